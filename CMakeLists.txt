@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(ds4 VERSION 0.1.0 LANGUAGES C CXX)
+
+option(DS4_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ON)
+option(DS4_BUILD_TESTS "Build the tests" ON)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "ds4 builds for Linux on x86-64 only")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+
+# Includes are spelled from the root. Generated headers are not ours to lint.
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
+
+include(cmake/Dependencies.cmake)
+include(cmake/FlatBuffersSchema.cmake)
+
+add_subdirectory(runtime)
+if(DS4_BUILD_COMPILER)
+  include(cmake/Mlir.cmake)
+  add_subdirectory(dialects)
+  add_subdirectory(codegen)
+  add_subdirectory(compiler)
+endif()
+add_subdirectory(tools)
+if(DS4_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,27 @@
+// A model's header, in GGUF's terms, whatever form the model came in.
+#pragma once
+
+#include "runtime/format/Gguf.h"
+#include "runtime/format/Program_generated.h"
+#include "runtime/format/Vocabulary.h"
+
+namespace ds4 {
+
+struct ModelSource {
+  /// The absolute path of the file or folder.
+  Path path;
+  std::string name;
+  std::string architecture;
+  Metadata metadata;
+  std::vector<fb::SourceFileT> files;
+  /// Under their GGUF names. Every one has a type that `findWeightType` knows.
+  std::vector<fb::TensorT> tensors;
+  Vocabulary vocabulary;
+  std::string chatTemplate;
+  fb::SamplingDefaultsT sampling;
+};
+
+/// Opens a GGUF file, any shard of one, a Hugging Face folder, or `hf:OWNER/NAME`. Reads no weight.
+Result<ModelSource> openModel(const std::string &model);
+
+} // namespace ds4

@@ -1,0 +1,55 @@
+// The encodings of weights, and their layouts in device memory.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace ds4 {
+
+/// One of ggml's encodings. A row of a matrix is a whole number of blocks.
+struct WeightType {
+  std::string_view name; ///< As ggml spells it, which is also the name of its kernel trait.
+  uint32_t id;           ///< As GGUF stores it.
+  uint32_t blockWeights;
+  uint32_t blockBytes;
+  /// Bytes that repacking moves from a block's front to its end, so that its codes are aligned.
+  uint32_t leadBytes = 0;
+
+  bool isQuantized() const { return blockWeights > 1; }
+  uint64_t rowBytes(uint64_t columns) const { return columns / blockWeights * blockBytes; }
+};
+
+/// The types that have kernels.
+std::span<const WeightType> weightTypes();
+const WeightType *findWeightType(uint32_t id);
+/// Ignores letter case.
+const WeightType *findWeightType(std::string_view name);
+
+/// Matrices are repacked into *panels* of 16 rows, so that 16 lanes, one per row, read adjacent
+/// bytes. A panel is its blocks in column order, and a panel's block holds the same block of all 16
+/// rows, each with `leadBytes` moved to its end:
+///
+///     body: for each granule of the first ⌊bytes/16⌋·16 bytes, that granule of rows 0 to 15
+///     tail: for each 2 bytes that remain, those bytes of rows 0 to 15
+///
+/// A granule is what one lane loads: 16 bytes on a GPU, 4 on the CPU. Float types form blocks of 32
+/// values here, the last one padded with zeros. Rows of zeros pad a matrix to whole *strips* of two
+/// panels.
+struct PanelLayout {
+  static constexpr uint32_t kPanelRows = 16;
+  static constexpr uint32_t kStripRows = 32;
+  static constexpr uint32_t kFloatBlockWeights = 32;
+
+  PanelLayout(const WeightType &type, uint64_t rows, uint64_t columns);
+
+  uint64_t panelBytes() const { return blocks * blockBytes * kPanelRows; }
+  uint64_t bytes() const { return panels * panelBytes(); }
+
+  uint32_t blockWeights;
+  uint32_t blockBytes;
+  uint64_t blocks; ///< In a row.
+  uint64_t panels;
+};
+
+} // namespace ds4

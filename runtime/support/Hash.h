@@ -1,0 +1,20 @@
+// Fingerprints and checksums. They catch accidents, not forgery.
+#pragma once
+
+#include <xxhash.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace ds4 {
+
+inline uint64_t hashBytes(std::span<const uint8_t> bytes, uint64_t seed = 0) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+inline uint64_t hashText(std::string_view text, uint64_t seed = 0) {
+  return XXH3_64bits_withSeed(text.data(), text.size(), seed);
+}
+
+} // namespace ds4

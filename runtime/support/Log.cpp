@@ -1,0 +1,23 @@
+#include "runtime/support/Log.h"
+
+#include <cstdio>
+
+namespace ds4 {
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (char c : text) {
+    auto byte = static_cast<unsigned char>(c);
+    if ((byte < 0x20 && c != '\n') || byte == 0x7f)
+      shown += fmt::format("\\x{:02x}", byte);
+    else
+      shown += c;
+  }
+  return shown;
+}
+
+void logLine(std::string_view level, std::string_view text) {
+  std::fputs(fmt::format("{}: {}\n", level, printable(text)).c_str(), stderr);
+}
+
+} // namespace ds4

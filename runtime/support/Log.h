@@ -1,0 +1,27 @@
+// Notices and warnings, on standard error.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+
+namespace ds4 {
+
+/// Writes "LEVEL: TEXT" as one line. Control characters in it, which may come from a model file,
+/// are shown escaped so that they cannot drive the terminal.
+void logLine(std::string_view level, std::string_view text);
+
+/// `text` with every control character but the newline written as `\xNN`.
+std::string printable(std::string_view text);
+
+template <class... Args>
+void note(fmt::format_string<Args...> format, Args &&...args) {
+  logLine("note", fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void warn(fmt::format_string<Args...> format, Args &&...args) {
+  logLine("warning", fmt::format(format, std::forward<Args>(args)...));
+}
+
+} // namespace ds4

@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+# ds4_add_unit_test(NAME SOURCES ... LIBRARIES ...) builds build/test/bin/NAME-tests.
+function(ds4_add_unit_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name}-tests ${ARG_SOURCES})
+  target_link_libraries(${name}-tests PRIVATE ${ARG_LIBRARIES} GTest::gmock GTest::gtest_main)
+  # Tests gain nothing from the optimizer, and it doubles their build time.
+  target_compile_options(${name}-tests PRIVATE -O0)
+  target_compile_definitions(${name}-tests PRIVATE DS4_TEST_DATA="${PROJECT_SOURCE_DIR}/test/data")
+  set_target_properties(${name}-tests PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+  add_test(NAME ${name} COMMAND ${name}-tests)
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(format)
+add_subdirectory(engine)
+add_subdirectory(text)
+add_subdirectory(chat)
+if(DS4_BUILD_COMPILER)
+  add_subdirectory(import)
+endif()
