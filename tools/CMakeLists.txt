@@ -1,0 +1,8 @@
+add_subdirectory(common)
+add_subdirectory(ds4-bench)
+add_subdirectory(ds4-inspect)
+add_subdirectory(ds4-run)
+if(DS4_BUILD_COMPILER)
+  add_subdirectory(ds4-compile)
+  add_subdirectory(ds4-opt)
+endif()

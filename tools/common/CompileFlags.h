@@ -1,0 +1,36 @@
+// The compiler's flags, which the tools that compile on demand take too.
+#pragma once
+
+#include "tools/common/Tool.h"
+
+#include <cstdint>
+#include <optional>
+
+namespace ds4 {
+
+/// Each field is empty unless its flag was given, and the parser has checked the choices and ranges
+/// noted here.
+struct CompileFlags {
+  /// What `context` holds for `--ctx max`.
+  static constexpr uint32_t kMaxContext = UINT32_MAX;
+
+  std::vector<std::string> devices; ///< `[HOST/]TARGET[:SIZE]`, as typed.
+  std::vector<int> gpus;            ///< Ordinals of `listDevices()`.
+  std::vector<std::string> targets;
+  std::optional<uint32_t> context;  ///< 1 to 2^30, or `kMaxContext`.
+  std::optional<uint32_t> parallel; ///< 1 to 1024.
+  std::optional<uint32_t> ubatch;   ///< 1 to 65536.
+  std::string cacheTypeK;           ///< f32, f16, q8_0 or q4_0.
+  std::string cacheTypeV;
+  std::string precision; ///< fast or exact.
+  std::string toolchain; ///< auto, hiprtc or clang.
+  bool embedWeights = false;
+};
+
+void addCompileFlags(CLI::App &app, CompileFlags &flags);
+
+/// The flags that were given, in one order and one spelling, as `--ctx`, `4096`. This is the form
+/// of `Program.flags`.
+std::vector<std::string> toArguments(const CompileFlags &flags);
+
+} // namespace ds4

@@ -1,0 +1,17 @@
+// A program's plans, for people and for scripts. Neither needs `Program.code`.
+#pragma once
+
+#include "runtime/format/Program_generated.h"
+
+#include <string>
+
+namespace ds4 {
+
+/// A table of each device's memory and the cost of a token, for each plan. Ends with a newline.
+std::string describePlan(const fb::ProgramT &program);
+
+/// `devices`, `stages` and `decode` describe the first plan, and `plans` has them for each. Ends
+/// with a newline.
+std::string describePlanAsJson(const fb::ProgramT &program);
+
+} // namespace ds4
