@@ -8,7 +8,7 @@
 namespace ds4 {
 
 struct ModelSource {
-  /// The absolute path of the file or folder.
+  /// The absolute path of the file (the first, of shards) or folder.
   Path path;
   std::string name;
   std::string architecture;
@@ -22,6 +22,8 @@ struct ModelSource {
 };
 
 /// Opens a GGUF file, any shard of one, a Hugging Face folder, or `hf:OWNER/NAME`. Reads no weight.
-Result<ModelSource> openModel(const std::string &model);
+/// A model of none of the `architectures` is refused for that, whatever else is wrong with it.
+Result<ModelSource> openModel(const std::string &model,
+                              std::span<const std::string_view> architectures);
 
 } // namespace ds4
