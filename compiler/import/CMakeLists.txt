@@ -1,5 +1,18 @@
 add_library(ds4-import STATIC
   Checks.cpp
+  FileKind.cpp
+  GgufModel.cpp
+  GgufVocabulary.cpp
+  Http.cpp
+  Hub.cpp
+  HuggingFaceConfig.cpp
+  HuggingFaceModel.cpp
+  Json.cpp
+  ModelSource.cpp
+  PreTokenizers.cpp
+  Safetensors.cpp
+  TokenIndex.cpp
+  TokenizerJson.cpp
 )
 target_link_libraries(ds4-import PUBLIC ds4-format
-                      PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)
+                      PRIVATE ds4-text CURL::libcurl nlohmann_json::nlohmann_json)

@@ -37,7 +37,7 @@ static Result<uint64_t> tensorBytes(const Path &path, const GgufTensor &tensor) 
 }
 
 static Status checkLayout(const InputFile &file, std::vector<GgufTensor> tensors) {
-  std::ranges::stable_sort(tensors, {}, &GgufTensor::offset);
+  std::ranges::sort(tensors, {}, &GgufTensor::offset);
   uint64_t end = 0;
   std::string_view previous;
   for (const GgufTensor &tensor : tensors) {

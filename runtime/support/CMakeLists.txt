@@ -1,4 +1,5 @@
-add_library(ds4-support STATIC File.cpp Log.cpp Process.cpp Size.cpp)
+add_library(ds4-support STATIC Console.cpp LoadedImage.cpp Machine.cpp
+            File.cpp Log.cpp Process.cpp ProgressBar.cpp ResumableFile.cpp Size.cpp)
 target_link_libraries(ds4-support PUBLIC fmt::fmt tl::expected PkgConfig::xxhash Threads::Threads
                       ${CMAKE_DL_LIBS})
 target_compile_definitions(ds4-support PUBLIC DS4_VERSION="${PROJECT_VERSION}")

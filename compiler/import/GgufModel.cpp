@@ -1,0 +1,112 @@
+#include "compiler/import/GgufModel.h"
+
+#include "compiler/import/Checks.h"
+#include "compiler/import/FileKind.h"
+#include "compiler/import/GgufVocabulary.h"
+
+namespace ds4 {
+namespace {
+
+struct Shard {
+  InputFile file;
+  GgufHeader header;
+  int64_t index;
+  int64_t count;
+};
+
+} // namespace
+
+static Result<Shard> openShard(const Path &path) {
+  constexpr int64_t kMaxShards = 99999;
+  DS4_ASSIGN(InputFile file, InputFile::open(path));
+  DS4_TRY(checkFileKind(file, FileKind::Gguf));
+  DS4_ASSIGN(GgufHeader header, readGgufHeader(file));
+  DS4_ASSIGN(int64_t index, header.metadata.integer("split.no", 0));
+  DS4_ASSIGN(int64_t count, header.metadata.integer("split.count", 1));
+  // Merging shards leaves a count of zero.
+  count = count == 0 ? 1 : count;
+  if (index < 0 || index >= count || count > kMaxShards)
+    return fail("'{}' is damaged: its split.no is {} and its split.count {}; download it again",
+                path.string(), index, count);
+  return Shard{std::move(file), std::move(header), index, count};
+}
+
+static std::string shardSuffix(int64_t index, int64_t count) {
+  return fmt::format("-{:05}-of-{:05}.gguf", index + 1, count);
+}
+
+/// Shards lie beside the name that was given or, if that is a link of another name, beside its
+/// target. Links are followed one at a time, because in a download cache the last leads to a hash.
+static Result<std::string> shardPrefix(const Shard &shard) {
+  constexpr int kMaxLinks = 40;
+  std::string suffix = shardSuffix(shard.index, shard.count);
+  Path path = shard.file.path();
+  std::error_code error;
+  for (int links = 0; links <= kMaxLinks && !error; ++links) {
+    if (std::string name = path.string(); name.ends_with(suffix))
+      return name.substr(0, name.size() - suffix.size());
+    path = path.parent_path() / read_symlink(path, error);
+  }
+  return fail(
+      "'{}' is shard {} of {}, and the others are found by its name; rename it to end in {}",
+      shard.file.path().string(), shard.index + 1, shard.count, suffix);
+}
+
+static Result<Shard> openSibling(const std::string &prefix, int64_t index, int64_t count) {
+  Path path = prefix + shardSuffix(index, count);
+  if (std::error_code ignored; !exists(path, ignored))
+    return fail("shard {} of {} is missing: there is no '{}'; download all shards into one folder",
+                index + 1, count, path.string());
+  DS4_ASSIGN(Shard shard, openShard(path));
+  if (shard.index != index || shard.count != count)
+    return fail("'{}' is really shard {} of {}; download it again", path.string(), shard.index + 1,
+                shard.count);
+  return shard;
+}
+
+static Result<std::string> architectureOf(const Path &path, const Metadata &metadata) {
+  DS4_ASSIGN(std::string type, metadata.text("general.type", "model"));
+  DS4_ASSIGN(std::string architecture, metadata.text("general.architecture", ""));
+  if (type == "adapter")
+    return fail("'{}' is a LoRA adapter, not a model; merge it into its base model first",
+                path.string());
+  if (type == "mmproj" || architecture == "clip")
+    return fail(
+        "'{}' is a multimodal projector (mmproj); give the language model that goes with it",
+        path.string());
+  if (architecture.empty())
+    return fail("'{}' is not a model: it has no general.architecture", path.string());
+  return architecture;
+}
+
+Result<ModelSource> openGgufModel(const Path &path,
+                                  std::span<const std::string_view> architectures) {
+  DS4_ASSIGN(Shard shard, openShard(path));
+  std::string prefix;
+  if (shard.count > 1) {
+    DS4_ASSIGN(prefix, shardPrefix(shard));
+    DS4_ASSIGN(shard, openSibling(prefix, 0, shard.count));
+  }
+
+  ModelSource model{.path = shard.file.path(), .metadata = std::move(shard.header.metadata)};
+  DS4_ASSIGN(model.architecture, architectureOf(model.path, model.metadata));
+  DS4_TRY(checkArchitecture(model.path, model.architecture, architectures));
+  for (int64_t index = 0; index < shard.count; ++index) {
+    if (index > 0) {
+      DS4_ASSIGN(shard, openSibling(prefix, index, shard.count));
+    }
+    DS4_TRY(addFile(model, shard.file, shard.header.bytes, std::move(shard.header.tensors)));
+  }
+
+  int64_t found = std::ssize(model.tensors);
+  DS4_ASSIGN(int64_t listed, model.metadata.integer("split.tensors.count", found));
+  if (found != listed)
+    return fail("'{}' should have {} tensors, but its shards hold {}; download them all again",
+                model.path.string(), listed, found);
+  if (found == 0)
+    return fail("'{}' has no tensors, only a vocabulary; give the whole model", path.string());
+  DS4_ASSIGN(model.vocabulary, vocabularyFromGguf(model.metadata));
+  return model;
+}
+
+} // namespace ds4

@@ -1,0 +1,222 @@
+#include "compiler/import/HuggingFaceConfig.h"
+
+#include "compiler/import/Checks.h"
+#include "compiler/import/Json.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+namespace ds4 {
+namespace {
+
+/// A `model_type`, and what transformers assumes for it where config.json is silent.
+struct Family {
+  std::string_view modelType;
+  std::string_view architecture;
+  int64_t context;
+  int64_t headSize = 0; ///< 0 is the width over the number of heads.
+  int64_t window = 0;   ///< 0 for a family that never has one.
+  bool windowIsOptIn = false;
+};
+
+constexpr Family kFamilies[] = {
+    {.modelType = "llama", .architecture = "llama", .context = 2048},
+    {.modelType = "mistral", .architecture = "llama", .context = 131072, .window = 4096},
+    {.modelType = "qwen2",
+     .architecture = "qwen2",
+     .context = 32768,
+     .window = 4096,
+     .windowIsOptIn = true},
+    {.modelType = "qwen3",
+     .architecture = "qwen3",
+     .context = 32768,
+     .headSize = 128,
+     .window = 4096,
+     .windowIsOptIn = true},
+};
+
+class Translator {
+public:
+  Translator(const Settings &config, const Family &family) : config(config), family(family) {}
+
+  Result<HuggingFaceConfig> translate() {
+    metadata.setText("general.architecture", std::string(family.architecture));
+    DS4_TRY(refuseUnsupported());
+    DS4_TRY(translateShape());
+    DS4_TRY(translateRope());
+    DS4_TRY(translateWindow());
+    DS4_ASSIGN(bool tied, config.flag("tie_word_embeddings", false));
+    return HuggingFaceConfig{std::string(family.architecture), std::move(metadata), tied};
+  }
+
+private:
+  void set(std::string_view key, Metadata::Value value) {
+    metadata.set(fmt::format("{}.{}", family.architecture, key), std::move(value));
+  }
+
+  Result<int64_t> count(const std::string &key, std::optional<int64_t> fallback = {}) const {
+    DS4_ASSIGN(int64_t value, fallback ? config.integer(key, *fallback) : config.integer(key));
+    if (value < 1 || value > INT32_MAX)
+      return fail("{} is {}, but should be from 1 to {}", key, value, INT32_MAX);
+    return value;
+  }
+
+  Result<double> positive(const std::string &key, std::optional<double> fallback = {}) const {
+    DS4_ASSIGN(double value, fallback ? config.real(key, *fallback) : config.real(key));
+    if (value <= 0)
+      return fail("{} is {}, but should be positive", key, value);
+    return value;
+  }
+
+  Status copyCount(const std::string &from, std::string_view to,
+                   std::optional<int64_t> fallback = {}) {
+    return count(from, fallback).map([&](int64_t value) { set(to, value); });
+  }
+
+  Status copyPositive(const std::string &from, std::string_view to,
+                      std::optional<double> fallback = {}) {
+    return positive(from, fallback).map([&](double value) { set(to, value); });
+  }
+
+  Status refuseUnsupported() const {
+    if (config.contains("quantization_config"))
+      return fail("its quantization_config ({}) is not supported; use the unquantized model or a "
+                  "GGUF file",
+                  config.text("quantization_config.quant_method").value_or("of no named method"));
+    DS4_ASSIGN(std::string activation, config.text("hidden_act", "silu"));
+    if (activation != "silu" && activation != "swish")
+      return fail("the activation '{}' is not supported, only silu", activation);
+    for (const char *key : {"partial_rotary_factor", "rope_parameters.partial_rotary_factor",
+                            "rope_scaling.partial_rotary_factor"})
+      if (config.real(key, 1) != 1.0)
+        return fail("a {} other than 1 is not supported", key);
+    if (config.contains("rope_parameters.full_attention"))
+      return fail("rope_parameters for each type of layer are not supported");
+    return {};
+  }
+
+  Status translateShape() {
+    DS4_ASSIGN(int64_t width, count("hidden_size"));
+    DS4_ASSIGN(int64_t heads, count("num_attention_heads"));
+    DS4_ASSIGN(int64_t headSize,
+               count("head_dim", family.headSize ? family.headSize : width / heads));
+    set("embedding_length", width);
+    set("attention.head_count", heads);
+    for (const char *key :
+         {"attention.key_length", "attention.value_length", "rope.dimension_count"})
+      set(key, headSize);
+    DS4_TRY(copyCount("num_key_value_heads", "attention.head_count_kv", heads));
+    DS4_TRY(copyCount("num_hidden_layers", "block_count"));
+    DS4_TRY(copyCount("intermediate_size", "feed_forward_length"));
+    DS4_TRY(copyCount("vocab_size", "vocab_size"));
+    return copyPositive("rms_norm_eps", "attention.layer_norm_rms_epsilon", 1e-6);
+  }
+
+  Status translateRope() {
+    // transformers 4 has rope_theta and rope_scaling, and 5 has rope_parameters for both. Model
+    // cards tell users to add rope_scaling by hand, so it wins.
+    std::string rope =
+        config.integer("rope_scaling", 0) != 0 ? "rope_scaling." : "rope_parameters.";
+    set("rope.pairing", std::string("halves"));
+    set("rope.freq_base", 10000.0);
+    for (const std::string &prefix : {std::string("rope_parameters."), std::string(), rope})
+      if (config.contains(prefix + "rope_theta"))
+        DS4_TRY(copyPositive(prefix + "rope_theta", "rope.freq_base"));
+    DS4_ASSIGN(int64_t context, count("max_position_embeddings", family.context));
+    set("context_length", context);
+
+    DS4_ASSIGN(std::string type, config.text(rope + "type", "default"));
+    DS4_ASSIGN(type, config.text(rope + "rope_type", type));
+    if (type == "default")
+      return {};
+    set("rope.scaling.type", type);
+    if (type == "linear")
+      return copyPositive(rope + "factor", "rope.scaling.factor");
+    if (type != "llama3" && type != "yarn")
+      return fail("the rope type '{}' is not supported; these are: default, linear, llama3, yarn",
+                  type);
+
+    DS4_ASSIGN(int64_t original, count(rope + "original_max_position_embeddings", context));
+    DS4_ASSIGN(original, count("original_max_position_embeddings", original));
+    set("rope.scaling.original_context_length", original);
+    if (type == "yarn")
+      return translateYarn(rope, static_cast<double>(context), static_cast<double>(original));
+    for (const std::string key : {"factor", "low_freq_factor", "high_freq_factor"})
+      DS4_TRY(copyPositive(rope + key, "rope.scaling." + key));
+    return {};
+  }
+
+  Status translateYarn(const std::string &rope, double context, double original) {
+    if (config.flag(rope + "truncate", true) != true)
+      return fail("YaRN without {}truncate is not supported", rope);
+    DS4_ASSIGN(double factor, positive(rope + "factor", context / original));
+    set("rope.scaling.factor", factor);
+    // Qwen's instructions for turning YaRN on leave max_position_embeddings as it was.
+    set("context_length",
+        static_cast<int64_t>(std::clamp<double>(original * factor, context, INT32_MAX)));
+    for (const std::string key : {"beta_fast", "beta_slow"})
+      if (config.contains(rope + key))
+        DS4_TRY(copyPositive(rope + key, "rope.scaling.yarn_" + key));
+
+    if (config.contains(rope + "attention_factor"))
+      return copyPositive(rope + "attention_factor", "rope.scaling.magnitude");
+    DS4_ASSIGN(double scale, config.real(rope + "mscale", 0));
+    DS4_ASSIGN(double scaleAll, config.real(rope + "mscale_all_dim", 0));
+    double slope = 0.1 * std::log(std::max(factor, 1.0));
+    if (scale > 0 && scaleAll > 0)
+      set("rope.scaling.magnitude", (1 + slope * scale) / (1 + slope * scaleAll));
+    return {};
+  }
+
+  Result<bool> anyLayerSlides() const {
+    DS4_ASSIGN(bool enabled, config.flag("use_sliding_window", false));
+    if (!enabled)
+      return false;
+    DS4_ASSIGN(int64_t layers, count("num_hidden_layers"));
+    DS4_ASSIGN(int64_t fullLayers, config.integer("max_window_layers", 28));
+    if (!config.contains("layer_types"))
+      return fullLayers < layers;
+    for (int layer = 0; config.contains(fmt::format("layer_types.{}", layer)); ++layer)
+      if (config.text(fmt::format("layer_types.{}", layer)) != "full_attention")
+        return true;
+    return false;
+  }
+
+  Status translateWindow() {
+    if (family.window == 0 || config.nullKeys.contains("sliding_window"))
+      return {};
+    DS4_ASSIGN(bool slides, family.windowIsOptIn ? anyLayerSlides() : true);
+    return slides ? copyCount("sliding_window", "attention.sliding_window", family.window)
+                  : Status();
+  }
+
+  const Settings &config;
+  const Family &family;
+  Metadata metadata;
+};
+
+} // namespace
+
+Result<HuggingFaceConfig> readHuggingFaceConfig(const Path &folder,
+                                                std::span<const std::string_view> architectures) {
+  Path path = folder / "config.json";
+  DS4_ASSIGN(Settings config, readSettings(path));
+  Result<std::string> modelType = config.text("model_type");
+  if (!modelType)
+    return fail("'{}' names no model_type, so it is not a transformers model", path.string());
+
+  std::vector<std::string_view> supported;
+  for (const Family &family : kFamilies)
+    if (std::ranges::find(architectures, family.architecture) != architectures.end())
+      supported.push_back(family.modelType);
+  DS4_TRY(checkArchitecture(folder, *modelType, supported));
+
+  const Family *family = std::ranges::find(kFamilies, *modelType, &Family::modelType);
+  Result<HuggingFaceConfig> translated = Translator(config, *family).translate();
+  if (!translated)
+    return fail("'{}': {}", path.string(), translated.error().message);
+  return translated;
+}
+
+} // namespace ds4

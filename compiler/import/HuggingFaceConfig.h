@@ -1,0 +1,24 @@
+// config.json, in GGUF's terms.
+#pragma once
+
+#include "runtime/format/Metadata.h"
+#include "runtime/support/File.h"
+
+namespace ds4 {
+
+struct HuggingFaceConfig {
+  std::string architecture;
+  Metadata metadata;
+  bool tiedEmbeddings = false;
+};
+
+/// Refuses every setting that would change the model's output and that has no key here. Beyond
+/// GGUF's own keys it may set, after the architecture's name:
+///
+///     rope.pairing             "halves", since the rows of Q and K stay in the checkpoint's order
+///     rope.scaling.type        also "llama3", with `low_freq_factor` and `high_freq_factor`
+///     rope.scaling.magnitude   what YaRN multiplies cos and sin by, if the model overrides it
+Result<HuggingFaceConfig> readHuggingFaceConfig(const Path &folder,
+                                                std::span<const std::string_view> architectures);
+
+} // namespace ds4

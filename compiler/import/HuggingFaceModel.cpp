@@ -1,0 +1,203 @@
+#include "compiler/import/HuggingFaceModel.h"
+
+#include "compiler/import/Checks.h"
+#include "compiler/import/Hub.h"
+#include "compiler/import/HuggingFaceConfig.h"
+#include "compiler/import/Json.h"
+#include "compiler/import/Safetensors.h"
+#include "compiler/import/TokenizerJson.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace ds4 {
+namespace {
+
+struct Renaming {
+  std::string_view from;
+  std::string_view to;
+};
+
+constexpr Renaming kModelModules[] = {
+    {"model.embed_tokens", "token_embd"},
+    {"model.norm", "output_norm"},
+    {"lm_head", "output"},
+};
+
+constexpr Renaming kLayerModules[] = {
+    {"input_layernorm", "attn_norm"},    {"self_attn.q_proj", "attn_q"},
+    {"self_attn.k_proj", "attn_k"},      {"self_attn.v_proj", "attn_v"},
+    {"self_attn.q_norm", "attn_q_norm"}, {"self_attn.k_norm", "attn_k_norm"},
+    {"self_attn.o_proj", "attn_output"}, {"post_attention_layernorm", "ffn_norm"},
+    {"mlp.gate_proj", "ffn_gate"},       {"mlp.up_proj", "ffn_up"},
+    {"mlp.down_proj", "ffn_down"},
+};
+
+constexpr Renaming kSamplingKeys[] = {
+    {"temperature", "general.sampling.temp"},
+    {"top_k", "general.sampling.top_k"},
+    {"top_p", "general.sampling.top_p"},
+    {"min_p", "general.sampling.min_p"},
+    {"repetition_penalty", "general.sampling.penalty_repeat"},
+};
+
+} // namespace
+
+static bool isPresent(const Path &path) {
+  std::error_code ignored;
+  return exists(path, ignored);
+}
+
+static std::optional<std::string> renameParameter(std::string_view name,
+                                                  std::span<const Renaming> modules) {
+  for (const Renaming &module : modules)
+    for (std::string_view parameter : {".weight", ".bias"})
+      if (name.starts_with(module.from) && name.substr(module.from.size()) == parameter)
+        return fmt::format("{}{}", module.to, parameter);
+  return std::nullopt;
+}
+
+static std::optional<std::string> ggufName(std::string_view name) {
+  constexpr std::string_view kLayers = "model.layers.";
+  if (!name.starts_with(kLayers))
+    return renameParameter(name, kModelModules);
+  name.remove_prefix(kLayers.size());
+  std::string_view layer = name.substr(0, name.find('.') + 1);
+  auto renamed = renameParameter(name.substr(layer.size()), kLayerModules);
+  return renamed ? fmt::format("blk.{}{}", layer, *renamed) : renamed;
+}
+
+static Status addWeights(ModelSource &model, const Path &path) {
+  if (!isPresent(path))
+    return fail("a shard is missing: there is no '{}'; finish the download", path.string());
+  DS4_ASSIGN(InputFile file, InputFile::open(path));
+  DS4_ASSIGN(GgufHeader header, readSafetensorsHeader(file));
+  // Old checkpoints carry this table, which transformers computes again too.
+  std::erase_if(header.tensors, [](const GgufTensor &tensor) {
+    return tensor.name.ends_with("rotary_emb.inv_freq");
+  });
+  for (GgufTensor &tensor : header.tensors) {
+    std::optional<std::string> name = ggufName(tensor.name);
+    if (!name)
+      return fail("'{}' has the tensor '{}', which is no part of a {} language model; ignoring it "
+                  "could give wrong output",
+                  path.string(), tensor.name, model.architecture);
+    tensor.name = std::move(*name);
+  }
+  return addFile(model, file, header.bytes, std::move(header.tensors));
+}
+
+/// GGUF says that the output is tied by leaving it out. A checkpoint may keep either copy or both.
+static Status settleOutput(ModelSource &model, bool tied) {
+  auto find = [&](std::string_view name) {
+    return std::ranges::find(model.tensors, name, &fb::TensorT::name);
+  };
+  auto output = find("output.weight");
+  if (output == model.tensors.end()) {
+    if (!tied)
+      return fail("'{}' has no lm_head.weight, and its config.json does not set "
+                  "tie_word_embeddings; give a model that generates text",
+                  model.path.string());
+  } else if (tied && find("token_embd.weight") == model.tensors.end()) {
+    output->name = "token_embd.weight";
+  } else if (tied) {
+    model.tensors.erase(output);
+  }
+  return {};
+}
+
+static Result<Settings> readOptionalSettings(const Path &path) {
+  return isPresent(path) ? readSettings(path) : Settings();
+}
+
+static Result<std::string> readChatTemplate(const Path &folder) {
+  if (Path path = folder / "chat_template.jinja"; isPresent(path)) {
+    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+    DS4_ASSIGN(std::string text, readFile(path));
+    return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  }
+  DS4_ASSIGN(Settings settings, readOptionalSettings(folder / "tokenizer_config.json"));
+  if (!settings.contains("chat_template.0"))
+    return settings.text("chat_template", "");
+  for (int i = 0; settings.contains(fmt::format("chat_template.{}", i)); ++i)
+    if (settings.text(fmt::format("chat_template.{}.name", i)) == "default")
+      return settings.text(fmt::format("chat_template.{}.template", i));
+  return fail("'{}' lists chat templates, but none named \"default\"; save the one to use as "
+              "chat_template.jinja beside it",
+              (folder / "tokenizer_config.json").string());
+}
+
+static Status translateSampling(const Path &folder, Metadata &metadata) {
+  DS4_ASSIGN(Settings settings, readOptionalSettings(folder / "generation_config.json"));
+  for (auto [from, to] : kSamplingKeys) {
+    if (!settings.contains(from))
+      continue;
+    DS4_ASSIGN(double value, settings.real(from));
+    metadata.setReal(std::string(to), value);
+  }
+  if (settings.flag("do_sample") == false)
+    metadata.setReal("general.sampling.temp", 0);
+  return {};
+}
+
+/// In the download cache, a folder is named after its commit.
+static std::string nameOf(const Path &folder) {
+  std::string repository = folder.parent_path().parent_path().filename().string();
+  return repository.starts_with("models--") ? repository.substr(repository.rfind("--") + 2)
+                                            : folder.filename().string();
+}
+
+static Status checkFolderKind(const Path &folder) {
+  if (isPresent(folder / "config.json"))
+    return {};
+  if (isPresent(folder / "adapter_config.json"))
+    return fail("'{}' is a LoRA adapter, not a model; merge it into its base model first",
+                folder.string());
+  return fail("the folder '{}' has no config.json; give a Hugging Face folder or, for GGUF, the "
+              "file itself",
+              folder.string());
+}
+
+Result<ModelSource> openHuggingFaceModel(const Path &folder,
+                                         std::span<const std::string_view> architectures) {
+  DS4_TRY(checkFolderKind(folder));
+  DS4_ASSIGN(HuggingFaceConfig config, readHuggingFaceConfig(folder, architectures));
+  ModelSource model{.path = folder,
+                    .architecture = std::move(config.architecture),
+                    .metadata = std::move(config.metadata)};
+
+  DS4_ASSIGN(std::vector<std::string> files, listSafetensors(folder));
+  for (const std::string &file : files)
+    DS4_TRY(addWeights(model, folder / file));
+  DS4_TRY(settleOutput(model, config.tiedEmbeddings));
+
+  model.metadata.setText("general.name", nameOf(folder));
+  DS4_ASSIGN(std::string chatTemplate, readChatTemplate(folder));
+  model.metadata.setText("tokenizer.chat_template", std::move(chatTemplate));
+  DS4_TRY(translateSampling(folder, model.metadata));
+  DS4_ASSIGN(model.vocabulary, vocabularyFromHuggingFace(folder));
+  return model;
+}
+
+Result<Path> downloadHuggingFaceModel(const std::string &repository,
+                                      std::span<const std::string_view> architectures) {
+  DS4_ASSIGN(HubSnapshot snapshot, HubSnapshot::open(repository));
+  // Small files first, so that a model which would be refused costs no large download.
+  DS4_TRY(snapshot.fetch("config.json"));
+  DS4_TRY(readHuggingFaceConfig(snapshot.folder(), architectures));
+  DS4_TRY(snapshot.fetch("tokenizer.json"));
+  for (const char *file :
+       {"tokenizer_config.json", "generation_config.json", "chat_template.jinja"})
+    DS4_TRY(snapshot.fetchIfPresent(file));
+
+  DS4_ASSIGN(bool isIndexed, snapshot.fetchIfPresent(kSafetensorsIndex));
+  if (!isIndexed)
+    DS4_TRY(snapshot.fetch(kSafetensorsFile));
+  DS4_ASSIGN(std::vector<std::string> files, listSafetensors(snapshot.folder()));
+  for (const std::string &file : files)
+    DS4_TRY(snapshot.fetch(file));
+  DS4_TRY(snapshot.remember());
+  return snapshot.folder();
+}
+
+} // namespace ds4

@@ -1,0 +1,66 @@
+#include "compiler/import/Json.h"
+
+#include "runtime/support/Size.h"
+
+#include <nlohmann/json.hpp>
+
+namespace ds4 {
+
+Result<nlohmann::json> parseJsonObject(std::string_view text, const Path &origin) {
+  try {
+    nlohmann::json value = nlohmann::json::parse(text);
+    if (!value.is_object())
+      return fail("'{}' holds a JSON {} in place of an object; download it again", origin.string(),
+                  value.type_name());
+    return value;
+  } catch (const nlohmann::json::exception &error) {
+    std::string_view reason = error.what(); // "[json.exception.KIND] REASON; last read: INPUT"
+    reason = reason.substr(0, reason.find(';')).substr(reason.find(' ') + 1);
+    return fail("'{}' is not valid JSON ({:.200}); correct it or download it again",
+                origin.string(), reason);
+  }
+}
+
+Result<nlohmann::json> readJsonObject(const Path &path) {
+  DS4_ASSIGN(InputFile file, InputFile::open(path));
+  if (file.size() > kMaxJsonBytes)
+    return fail("'{}' has {}, and the limit for such a file is {}", path.string(),
+                formatSize(file.size()), formatSize(kMaxJsonBytes));
+  DS4_ASSIGN(std::string text, readFile(path));
+  return parseJsonObject(text, path);
+}
+
+static void flatten(const nlohmann::json &container, const std::string &prefix,
+                    Settings &settings) {
+  // No setting that we read has a longer key. This also bounds the recursion.
+  constexpr size_t kMaxKeyBytes = 64;
+  for (const auto &member : container.items()) {
+    std::string key = prefix + member.key();
+    const nlohmann::json &value = member.value();
+    if (key.size() > kMaxKeyBytes)
+      continue;
+    if (value.is_structured()) {
+      settings.setInteger(key, static_cast<int64_t>(value.size()));
+      flatten(value, key + ".", settings);
+    } else if (value.is_boolean()) {
+      settings.setFlag(key, value.get<bool>());
+    } else if (value.is_number_integer()) {
+      settings.setInteger(key, value.get<int64_t>());
+    } else if (value.is_number()) {
+      settings.setReal(key, value.get<double>());
+    } else if (value.is_string()) {
+      settings.setText(key, value.get<std::string>());
+    } else {
+      settings.nullKeys.insert(key);
+    }
+  }
+}
+
+Result<Settings> readSettings(const Path &path) {
+  DS4_ASSIGN(nlohmann::json object, readJsonObject(path));
+  Settings settings;
+  flatten(object, "", settings);
+  return settings;
+}
+
+} // namespace ds4

@@ -1,0 +1,27 @@
+// The JSON files of a Hugging Face folder.
+#pragma once
+
+#include "runtime/format/Metadata.h"
+#include "runtime/support/File.h"
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <set>
+
+namespace ds4 {
+
+constexpr uint64_t kMaxJsonBytes = 64 << 20;
+
+/// Parses an object, with or without a byte order mark. `origin` names it in errors.
+Result<nlohmann::json> parseJsonObject(std::string_view text, const Path &origin);
+Result<nlohmann::json> readJsonObject(const Path &path);
+
+/// A JSON object under dotted keys: "rope_scaling.factor", "layer_types.0". An object or array
+/// itself holds its number of members, and a null counts as absent.
+struct Settings : Metadata {
+  std::set<std::string, std::less<>> nullKeys;
+};
+
+Result<Settings> readSettings(const Path &path);
+
+} // namespace ds4

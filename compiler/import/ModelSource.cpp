@@ -1,0 +1,63 @@
+#include "compiler/import/ModelSource.h"
+
+#include "compiler/import/GgufModel.h"
+#include "compiler/import/HuggingFaceModel.h"
+
+#include <algorithm>
+
+namespace ds4 {
+
+template <class T>
+static Status readSampling(const Metadata &metadata, std::string_view name, double lowest,
+                           double highest, T &setting) {
+  DS4_ASSIGN(double value, metadata.real(fmt::format("general.sampling.{}", name), setting));
+  if (!(value >= lowest && value <= highest))
+    return fail("the model recommends {} for the sampler's {}, which should be from {} to {}; "
+                "correct its metadata",
+                value, name, lowest, highest);
+  setting = static_cast<T>(value);
+  return {};
+}
+
+static Result<fb::SamplingDefaultsT> samplingDefaults(const Metadata &metadata) {
+  fb::SamplingDefaultsT sampling;
+  DS4_TRY(readSampling(metadata, "temp", 0, 100, sampling.temperature));
+  DS4_TRY(readSampling(metadata, "top_k", -1, INT32_MAX, sampling.top_k));
+  DS4_TRY(readSampling(metadata, "top_p", 0, 1, sampling.top_p));
+  DS4_TRY(readSampling(metadata, "min_p", 0, 1, sampling.min_p));
+  DS4_TRY(readSampling(metadata, "penalty_repeat", 0.01, 100, sampling.repeat_penalty));
+  // Models write both -1 and 0 for no limit.
+  sampling.top_k = std::max(sampling.top_k, 0);
+  return sampling;
+}
+
+static Result<ModelSource> openPath(const Path &path,
+                                    std::span<const std::string_view> architectures) {
+  std::error_code error;
+  Path resolved = canonical(path, error);
+  if (error)
+    return fail("cannot open the model '{}': {}; give a GGUF file, a Hugging Face folder or "
+                "hf:OWNER/NAME",
+                path.string(), error.message());
+  if (is_directory(resolved, error))
+    return openHuggingFaceModel(resolved, architectures);
+  // A file keeps its own name even if it is a link, since that is how its shards are found.
+  return openGgufModel(canonical(absolute(path, error).parent_path(), error) / path.filename(),
+                       architectures);
+}
+
+Result<ModelSource> openModel(const std::string &model,
+                              std::span<const std::string_view> architectures) {
+  constexpr std::string_view kHubPrefix = "hf:";
+  Path path = model;
+  if (model.starts_with(kHubPrefix)) {
+    DS4_ASSIGN(path, downloadHuggingFaceModel(model.substr(kHubPrefix.size()), architectures));
+  }
+  DS4_ASSIGN(ModelSource source, openPath(path, architectures));
+  DS4_ASSIGN(source.name, source.metadata.text("general.name", source.path.stem().string()));
+  DS4_ASSIGN(source.chatTemplate, source.metadata.text("tokenizer.chat_template", ""));
+  DS4_ASSIGN(source.sampling, samplingDefaults(source.metadata));
+  return source;
+}
+
+} // namespace ds4

@@ -1,0 +1,35 @@
+#include "runtime/support/ProgressBar.h"
+
+#include "runtime/support/Log.h"
+#include "runtime/support/Size.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+namespace ds4 {
+
+ProgressBar::ProgressBar(std::string_view label, uint64_t totalBytes)
+    : label(printable(label)), totalBytes(totalBytes), onTerminal(isatty(STDERR_FILENO) != 0) {
+  if (!onTerminal)
+    note("{} ({})", label, formatSize(totalBytes));
+}
+
+ProgressBar::~ProgressBar() {
+  if (shownPermille >= 0)
+    std::fputs("\n", stderr);
+}
+
+void ProgressBar::update(uint64_t doneBytes) {
+  int permille = doneBytes >= totalBytes ? 1000 : static_cast<int>(doneBytes * 1000 / totalBytes);
+  if (!onTerminal || permille == shownPermille)
+    return;
+  shownPermille = permille;
+  // Under 80 columns in all: a line that wraps cannot be redrawn.
+  std::string line =
+      fmt::format("\r{:<36.36} [{:<20}] {:3}% of {}", label, std::string(permille / 50, '#'),
+                  permille / 10, formatSize(totalBytes));
+  std::fputs(line.c_str(), stderr);
+}
+
+} // namespace ds4
