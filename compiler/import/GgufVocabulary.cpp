@@ -1,0 +1,109 @@
+#include "compiler/import/GgufVocabulary.h"
+
+#include "compiler/import/PreTokenizers.h"
+#include "compiler/import/TokenIndex.h"
+#include "runtime/support/Log.h"
+
+namespace ds4 {
+namespace {
+
+/// GGUF's token types, from 1. The second is its type for the unknown token.
+constexpr TokenKind kKindOfType[] = {TokenKind::Normal,      TokenKind::Control, TokenKind::Control,
+                                     TokenKind::UserDefined, TokenKind::Unused,  TokenKind::Byte};
+
+Status readTokens(const Metadata &metadata, Vocabulary &vocabulary) {
+  DS4_ASSIGN(vocabulary.tokens, metadata.texts("tokenizer.ggml.tokens"));
+  size_t count = vocabulary.tokens.size();
+  if (!metadata.contains("tokenizer.ggml.token_type")) {
+    vocabulary.tokenKinds.assign(count, TokenKind::Normal);
+    return {};
+  }
+  DS4_ASSIGN(std::vector<int64_t> types, metadata.integers("tokenizer.ggml.token_type"));
+  if (types.size() != count)
+    return fail("tokenizer.ggml.token_type has {} entries for {} tokens", types.size(), count);
+  for (int64_t type : types) {
+    if (type < 1 || type > std::ssize(kKindOfType))
+      return fail("token {} has type {}; GGUF's token types are 1 to {}",
+                  vocabulary.tokenKinds.size(), type, std::size(kKindOfType));
+    vocabulary.tokenKinds.push_back(kKindOfType[type - 1]);
+  }
+  return {};
+}
+
+Result<int32_t> readId(const Metadata &metadata, const TokenIndex &index, std::string_view role,
+                       int32_t fallback = kNoToken) {
+  std::string key = fmt::format("tokenizer.ggml.{}_token_id", role);
+  DS4_ASSIGN(int64_t id, metadata.integer(key, fallback));
+  return index.checkId(id, key);
+}
+
+Status readByteBpe(const Metadata &metadata, TokenIndex &index, Vocabulary &vocabulary) {
+  vocabulary.kind = TokenizerKind::ByteBpe;
+  DS4_ASSIGN(std::string name, metadata.text("tokenizer.ggml.pre", ""));
+  if (name.empty()) {
+    warn(
+        "the model has no tokenizer.ggml.pre, so text may be split unlike in training, which makes "
+        "replies worse; convert the model again");
+    name = "default";
+  }
+  DS4_ASSIGN(PreTokenizer preTokenizer, findPreTokenizer(name));
+  vocabulary.splitPatterns.assign(preTokenizer.patterns.begin(), preTokenizer.patterns.end());
+  vocabulary.normalizeNfc = preTokenizer.normalizeNfc;
+  vocabulary.keepWholePieces = preTokenizer.keepWholePieces;
+  vocabulary.addBos = preTokenizer.addBos;
+
+  DS4_ASSIGN(std::vector<std::string> merges, metadata.texts("tokenizer.ggml.merges"));
+  for (const std::string &merge : merges)
+    DS4_TRY(index.addMerge(merge));
+  return {};
+}
+
+Status readSentencePiece(const Metadata &metadata, const TokenIndex &index,
+                         Vocabulary &vocabulary) {
+  vocabulary.kind = TokenizerKind::SentencePiece;
+  DS4_ASSIGN(std::vector<double> scores, metadata.reals("tokenizer.ggml.scores"));
+  vocabulary.scores.assign(scores.begin(), scores.end());
+  vocabulary.addBos = true;
+  vocabulary.bos = index.find("<s>");
+  vocabulary.eos = index.find("</s>");
+  DS4_ASSIGN(vocabulary.unknown, readId(metadata, index, "unknown", index.find("<unk>")));
+  return {};
+}
+
+/// The keys that override the habits of a kind of tokenizer.
+Status readSettings(const Metadata &metadata, TokenIndex &index, Vocabulary &vocabulary) {
+  DS4_ASSIGN(vocabulary.bos, readId(metadata, index, "bos", vocabulary.bos));
+  DS4_ASSIGN(vocabulary.eos, readId(metadata, index, "eos", vocabulary.eos));
+  DS4_ASSIGN(vocabulary.addBos, metadata.flag("tokenizer.ggml.add_bos_token",
+                                              vocabulary.addBos && vocabulary.bos != kNoToken));
+  bool isSentencePiece = vocabulary.kind == TokenizerKind::SentencePiece;
+  DS4_ASSIGN(bool addSpace, metadata.flag("tokenizer.ggml.add_space_prefix", isSentencePiece));
+  if (addSpace)
+    vocabulary.spacePrefix =
+        isSentencePiece ? SpacePrefix::EveryRun : SpacePrefix::EveryRunIfMissing;
+  for (std::string_view role : {"eot", "eom"}) {
+    DS4_ASSIGN(int32_t id, readId(metadata, index, role));
+    index.addStopToken(id);
+  }
+  index.addUsualStopTokens();
+  return {};
+}
+
+} // namespace
+
+Result<Vocabulary> vocabularyFromGguf(const Metadata &metadata) {
+  DS4_ASSIGN(std::string model, metadata.text("tokenizer.ggml.model"));
+  if (model != "gpt2" && model != "llama")
+    return fail("tokenizer.ggml.model is '{:.64}', which is not supported (supported: gpt2, llama)",
+                model);
+  Vocabulary vocabulary;
+  DS4_TRY(readTokens(metadata, vocabulary));
+  TokenIndex index(vocabulary);
+  DS4_TRY(model == "gpt2" ? readByteBpe(metadata, index, vocabulary)
+                          : readSentencePiece(metadata, index, vocabulary));
+  DS4_TRY(readSettings(metadata, index, vocabulary));
+  DS4_TRY(verifyVocabulary(vocabulary));
+  return vocabulary;
+}
+
+} // namespace ds4

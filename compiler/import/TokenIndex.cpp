@@ -1,0 +1,73 @@
+#include "compiler/import/TokenIndex.h"
+
+#include "runtime/support/Log.h"
+
+#include <algorithm>
+
+namespace ds4 {
+namespace {
+
+/// Not `</s>`, which is ordinary text to some models and is named as EOS by the others.
+constexpr std::string_view kEndOfTurnSpellings[] = {
+    "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>",       "<|eom_id|>",
+    "<|im_end|>",    "<|end|>",         "<|EOT|>",          "<eos>",
+    "<end_of_turn>", "<turn|>",         "<|tool_response>", "<｜end▁of▁sentence｜>"};
+
+} // namespace
+
+TokenIndex::TokenIndex(Vocabulary &vocabulary) : vocabulary(vocabulary) {
+  ids.reserve(vocabulary.tokens.size());
+  for (int32_t id = 0; vocabulary.contains(id); ++id)
+    if (!vocabulary.tokens[id].empty())
+      ids[vocabulary.tokens[id]] = id;
+}
+
+int32_t TokenIndex::find(std::string_view spelling) const {
+  auto found = ids.find(spelling);
+  return found == ids.end() ? kNoToken : found->second;
+}
+
+int32_t TokenIndex::checkId(int64_t id, std::string_view source) const {
+  if (id < 0)
+    return kNoToken;
+  if (id < std::ssize(vocabulary.tokens))
+    return static_cast<int32_t>(id);
+  warn("ignoring {}: it is {}, but there are only {} tokens", source, id, vocabulary.tokens.size());
+  return kNoToken;
+}
+
+Status TokenIndex::addMerge(std::string_view left, std::string_view right) {
+  Merge merge{find(left), find(right), find(std::string(left).append(right))};
+  if (merge.left == kNoToken || merge.right == kNoToken || merge.joined == kNoToken)
+    return fail(
+        "merge {} joins '{:.64}' and '{:.64}', but one of them or the result is not a token",
+        vocabulary.merges.size(), left, right);
+  vocabulary.merges.push_back(merge);
+  return {};
+}
+
+Status TokenIndex::addMerge(std::string_view pair) {
+  size_t space = pair.find(' ', 1);
+  if (space == std::string_view::npos)
+    return fail("merge {} is '{:.64}', not two tokens with a space between",
+                vocabulary.merges.size(), pair);
+  return addMerge(pair.substr(0, space), pair.substr(space + 1));
+}
+
+void TokenIndex::addStopToken(int32_t id) {
+  auto place = std::ranges::lower_bound(vocabulary.stopTokens, id);
+  if (id != kNoToken && (place == vocabulary.stopTokens.end() || *place != id))
+    vocabulary.stopTokens.insert(place, id);
+}
+
+void TokenIndex::addUsualStopTokens() {
+  addStopToken(vocabulary.eos);
+  for (std::string_view spelling : kEndOfTurnSpellings)
+    if (int32_t id = find(spelling); id != kNoToken) {
+      // Whatever the file says: a template must be able to write it, and a message must not.
+      vocabulary.tokenKinds[id] = TokenKind::Control;
+      addStopToken(id);
+    }
+}
+
+} // namespace ds4

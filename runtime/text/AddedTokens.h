@@ -1,0 +1,29 @@
+// Finds control and user-defined tokens, which are cut out of a text before anything else.
+#pragma once
+
+#include "runtime/format/Vocabulary.h"
+
+namespace ds4 {
+
+class AddedTokens {
+public:
+  struct Token {
+    std::string_view spelling;
+    int32_t id;
+    bool isControl;
+    bool stripsLeft;
+    bool stripsRight;
+  };
+
+  /// `vocabulary` is verified, and outlives this.
+  explicit AddedTokens(const Vocabulary &vocabulary);
+
+  /// The longest token that `text` starts with, or null. A control token must lie within the first
+  /// `trustedBytes`.
+  const Token *match(std::string_view text, size_t trustedBytes) const;
+
+private:
+  std::vector<Token> sorted;
+};
+
+} // namespace ds4

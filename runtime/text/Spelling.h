@@ -1,0 +1,21 @@
+// How a vocabulary spells text: GPT-2's printable stand-ins for bytes, or U+2581 for a space.
+#pragma once
+
+#include "runtime/format/Vocabulary.h"
+
+#include <optional>
+
+namespace ds4 {
+
+constexpr std::string_view kSpaceMark = "\u2581";
+
+std::string spellWithStandIns(std::string_view bytes);
+std::string spellWithSpaceMarks(std::string_view text);
+
+/// The byte that `<0xHH>` names.
+std::optional<uint8_t> parseByteToken(std::string_view spelling);
+
+/// The bytes that the token `id` stands for.
+std::string bytesOfToken(const Vocabulary &vocabulary, int32_t id);
+
+} // namespace ds4

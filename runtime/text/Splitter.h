@@ -1,0 +1,28 @@
+// Cuts text into the pieces that are merged one by one.
+#pragma once
+
+#include "runtime/support/Result.h"
+
+#include <memory>
+#include <span>
+#include <vector>
+
+struct pcre2_real_code_8;
+
+namespace ds4 {
+
+class Splitter {
+public:
+  /// Takes `Vocabulary::splitPatterns`.
+  static Result<Splitter> create(std::span<const std::string> patterns);
+
+  /// Pieces that are not empty and join to `text`. Each byte of malformed UTF-8 is its own piece.
+  Result<std::vector<std::string_view>> split(std::string_view text) const;
+
+private:
+  using Pattern = std::unique_ptr<pcre2_real_code_8, void (*)(pcre2_real_code_8 *)>;
+
+  std::vector<Pattern> patterns;
+};
+
+} // namespace ds4
