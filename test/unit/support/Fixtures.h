@@ -1,0 +1,65 @@
+// What tests of files, the environment and errors have in common.
+#pragma once
+
+#include "runtime/support/File.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <optional>
+
+namespace ds4::test {
+
+/// Its name has a space in it, so that every test covers such paths.
+class TemporaryFolder {
+public:
+  TemporaryFolder() {
+    std::string name = canonical(std::filesystem::temp_directory_path()) / "ds4 test-XXXXXX";
+    EXPECT_NE(mkdtemp(name.data()), nullptr);
+    root = name;
+  }
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  ~TemporaryFolder() { remove_all(root); }
+
+  const Path &path() const { return root; }
+  Path operator/(const Path &name) const { return root / name; }
+
+  Path write(const Path &name, std::string_view contents) const {
+    create_directories((root / name).parent_path());
+    std::ofstream(root / name, std::ios::binary) << contents;
+    return root / name;
+  }
+
+private:
+  Path root;
+};
+
+/// Sets an environment variable for as long as it lives. An empty value counts as unset.
+class ScopedVariable {
+public:
+  ScopedVariable(const char *name, const std::string &value) : name(name) {
+    if (const char *old = std::getenv(name))
+      previous = old;
+    setenv(name, value.c_str(), 1);
+  }
+  ScopedVariable(const ScopedVariable &) = delete;
+  ~ScopedVariable() { previous ? setenv(name, previous->c_str(), 1) : unsetenv(name); }
+
+private:
+  const char *name;
+  std::optional<std::string> previous;
+};
+
+/// Empty for a success.
+template <class T>
+std::string errorOf(const Result<T> &result) {
+  return result ? "" : result.error().message;
+}
+
+template <class... Parts>
+auto mentions(const Parts &...parts) {
+  return testing::AllOf(testing::HasSubstr(parts)...);
+}
+
+} // namespace ds4::test
