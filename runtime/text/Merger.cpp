@@ -69,12 +69,17 @@ std::optional<Merger::Join> Merger::findJoin(std::string_view piece, const Symbo
 std::vector<Merger::Symbol> Merger::splitCharacters(std::string_view piece) const {
   std::vector<Symbol> symbols;
   symbols.reserve(piece.size());
-  for (uint32_t offset = 0; offset < piece.size(); offset += symbols.back().size) {
-    uint32_t size = std::max<size_t>(characterSize(piece.substr(offset)), 1);
+  // Some byte-level vocabularies lack a few bytes. In training, their neighbours merged over them.
+  bool skipMissing = vocabulary.kind == TokenizerKind::ByteBpe && vocabulary.unknown == kNoToken;
+  for (uint32_t offset = 0, size = 0; offset < piece.size(); offset += size) {
+    size = std::max<size_t>(characterSize(piece.substr(offset)), 1);
+    int32_t id = findToken(piece.substr(offset, size));
     auto index = static_cast<int32_t>(symbols.size());
-    symbols.push_back({offset, size, findToken(piece.substr(offset, size)), index - 1,
-                       offset + size < piece.size() ? index + 1 : kNoSymbol});
+    if (id != kNoToken || !skipMissing)
+      symbols.push_back({offset, size, id, index - 1, index + 1});
   }
+  if (!symbols.empty())
+    symbols.back().next = kNoSymbol;
   return symbols;
 }
 

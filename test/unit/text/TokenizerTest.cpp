@@ -65,6 +65,13 @@ TEST(Tokenizer, WritesOneUnknownTokenForARunWithoutByteTokens) {
   EXPECT_EQ(encode("bxxb", vocabulary), (Ids{kB, kPad, kB}));
 }
 
+TEST(Tokenizer, MergesOverAByteThatAByteLevelVocabularyLacks) {
+  Vocabulary vocabulary{.tokens = {"a", "aa"}, .merges = {{0, 0, 1}}};
+  vocabulary.tokenKinds.assign(2, TokenKind::Normal);
+  EXPECT_EQ(encode("xaxax", vocabulary), Ids{1});
+  EXPECT_EQ(encode("x", vocabulary), Ids{});
+}
+
 TEST(Tokenizer, KnowsItsStopTokens) {
   EXPECT_TRUE(tiny().isStop(kEnd));
   EXPECT_FALSE(tiny().isStop(kTool));
