@@ -119,7 +119,8 @@ Status HubSnapshot::checkStatus(const HttpResponse &response, std::string_view f
 }
 
 Status HubSnapshot::checkCommit(const HttpResponse &response) const {
-  if (response.header("x-repo-commit") != commit)
+  // Some mirrors name the commit only in answer to a HEAD.
+  if (std::string named = response.header("x-repo-commit"); !named.empty() && named != commit)
     return fail("'{}' changed during the download; run the command again", repository);
   return {};
 }

@@ -37,6 +37,8 @@ struct Hub : testing::Test {
     if (request.path != "/me/tiny/resolve/main/" + name || !files.contains(name))
       return reply(404);
     std::string headers = fmt::format("X-Repo-Commit: {}\r\n", commit);
+    if (request.method == "GET" && headersOfGet)
+      headers = *headersOfGet;
     std::string etag = fmt::format("\"{}{}\"", etagPrefix, name);
     if (!name.ends_with(".safetensors"))
       return serveContents(request, files[name], headers + "ETag: W/" + etag + "\r\n");
@@ -75,7 +77,7 @@ struct Hub : testing::Test {
       {"chat_template.jinja", "chat"},
       {"model.safetensors", safetensors({"model.embed_tokens.weight"})}};
   std::string commit = "c1", etagPrefix = "e-", surplus;
-  std::optional<std::string> hubAnswer;
+  std::optional<std::string> hubAnswer, headersOfGet;
   bool honoursRanges = true;
   size_t bytesPerConnection = SIZE_MAX, bytesLeft = SIZE_MAX;
   std::vector<std::string> hubTokens, storeTokens, ranges;
@@ -140,6 +142,13 @@ TEST_F(Hub, KeepsNothingOfAFileThatIsLongerThanAnnounced) {
   surplus = "more";
   EXPECT_THAT(error(), mentions("more than", "model.safetensors"));
   EXPECT_FALSE(exists(cached("blobs/e-model.safetensors")));
+}
+
+TEST_F(Hub, StopsOnlyIfADownloadNamesAnotherCommit) {
+  headersOfGet = "X-Repo-Commit: c2\r\n";
+  EXPECT_THAT(error(), mentions("changed during the download"));
+  headersOfGet = "";
+  expectWeights();
 }
 
 TEST_F(Hub, SendsTheTokenToTheHubAlone) {
