@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Workspace  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="every combination, not a covering set")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [i for i in items if not i.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="session")
+def workspace(tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp()
+    return Workspace(folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder)

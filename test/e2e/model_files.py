@@ -1,0 +1,177 @@
+"""Writes a tiny model as llama.cpp's converter would, or as transformers would."""
+
+import json
+import struct
+
+import gguf
+import numpy as np
+
+import synth_gguf
+from tiny_models import CONTEXT, EPSILON
+
+CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+
+CHECKPOINT_NAMES = {
+    "token_embd": "model.embed_tokens",
+    "output_norm": "model.norm",
+    "output": "lm_head",
+    "attn_norm": "input_layernorm",
+    "attn_q": "self_attn.q_proj",
+    "attn_k": "self_attn.k_proj",
+    "attn_v": "self_attn.v_proj",
+    "attn_q_norm": "self_attn.q_norm",
+    "attn_k_norm": "self_attn.k_norm",
+    "attn_output": "self_attn.o_proj",
+    "ffn_norm": "post_attention_layernorm",
+    "ffn_gate": "mlp.gate_proj",
+    "ffn_up": "mlp.up_proj",
+    "ffn_down": "mlp.down_proj",
+}
+
+
+def token_list(model):
+    """Control tokens, bytes in order, and "th", the one merge. A short list lacks some bytes."""
+    tokens = synth_gguf.tokenizer(model.vocabulary, [])["tokenizer.ggml.tokens"][1]
+    return tokens if len(tokens) == model.vocabulary else [*tokens[: model.vocabulary - 1], "th"]
+
+
+def encode_floats(kind, values):
+    if kind == "BF16":
+        return (values.view(np.uint32) >> 16).astype(np.uint16)
+    return values.astype({"F32": np.float32, "F16": np.float16}[kind])
+
+
+def llama3_divisors(model):
+    scaling = model.rope_scaling
+    wavelengths = (
+        2 * np.pi * model.rope_base ** (np.arange(0, model.head_size, 2) / model.head_size)
+    )
+    turns = scaling["original_max_position_embeddings"] / wavelengths
+    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
+    kept = np.clip((turns - low) / (high - low), 0, 1)
+    return (1 / (kept + (1 - kept) / scaling["factor"])).astype(np.float32)
+
+
+def write_gguf(model, path, **writer_options):
+    writer = gguf.GGUFWriter(path, model.architecture, **writer_options)
+    writer.add_name(model.name)
+    writer.add_block_count(model.layers)
+    writer.add_context_length(CONTEXT)
+    writer.add_embedding_length(model.width)
+    writer.add_feed_forward_length(model.ffn)
+    writer.add_head_count(model.heads)
+    writer.add_head_count_kv(model.kv_heads)
+    if model.heads * model.head_size != model.width:
+        writer.add_key_length(model.head_size)
+        writer.add_value_length(model.head_size)
+    writer.add_layer_norm_rms_eps(EPSILON)
+    writer.add_rope_freq_base(model.rope_base)
+    scaling = model.rope_scaling
+    if scaling.get("rope_type") == "llama3":
+        writer.add_tensor("rope_freqs.weight", llama3_divisors(model))
+    elif scaling:
+        writer.add_rope_scaling_type(gguf.RopeScalingType(scaling["rope_type"]))
+        writer.add_rope_scaling_factor(scaling["factor"])
+        if original := scaling.get("original_max_position_embeddings"):
+            writer.add_rope_scaling_orig_ctx_len(original)
+
+    tokens = token_list(model)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(tokens)
+    writer.add_token_types([3 if token in CONTROL_TOKENS else 1 for token in tokens])
+    writer.add_token_merges(["t h"])
+    writer.add_eos_token_id(2)
+    writer.add_chat_template(synth_gguf.CHAT_TEMPLATE)
+
+    for name, tensor in model.tensors.items():
+        data = encode_floats(tensor.kind, tensor.values) if tensor.blocks is None else tensor.blocks
+        writer.add_tensor(name, data, raw_dtype=gguf.GGMLQuantizationType[tensor.kind])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def checkpoint(model):
+    """Each tensor's name, type and data. What is quantized in the GGUF file is F32 here."""
+    for name, tensor in model.tensors.items():
+        *layer, module, parameter = name.split(".")
+        values = tensor.values
+        if model.architecture == "llama" and module in ("attn_q", "attn_k"):
+            # Within a head, GGUF's rows 2i and 2i + 1 are the checkpoint's i and i + d/2.
+            pairs = values.reshape(-1, model.head_size // 2, 2, model.width)
+            values = pairs.swapaxes(1, 2).reshape(values.shape)
+        kind = "BF16" if tensor.blocks is None else "F32"
+        prefix = f"model.layers.{layer[1]}." if layer else ""
+        yield f"{prefix}{CHECKPOINT_NAMES[module]}.{parameter}", kind, encode_floats(kind, values)
+
+
+def write_safetensors(tensors, path):
+    header, body = {"__metadata__": {"format": "pt"}}, b""
+    for name, kind, data in tensors:
+        offsets = [len(body), len(body) + data.nbytes]
+        header[name] = {"dtype": kind, "shape": data.shape, "data_offsets": offsets}
+        body += data.tobytes()
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    path.write_bytes(struct.pack("<Q", len(text)) + text + body)
+
+
+def tokenizer_json(model):
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {
+        "added_tokens": [
+            {"id": index, "content": token, "special": True, **flags}
+            for index, token in enumerate(CONTROL_TOKENS)
+        ],
+        "pre_tokenizer": byte_level | {"use_regex": True},
+        "decoder": byte_level,
+        "model": {
+            "type": "BPE",
+            "vocab": {token: index for index, token in enumerate(token_list(model))},
+            "merges": ["t h"],
+        },
+    }
+
+
+def write_hugging_face(model, folder):
+    """The llama family in two shards and transformers 4's spelling, the others in one and 5's."""
+    folder.mkdir()
+    config = {
+        "model_type": model.architecture,
+        "hidden_size": model.width,
+        "intermediate_size": model.ffn,
+        "num_hidden_layers": model.layers,
+        "num_attention_heads": model.heads,
+        "num_key_value_heads": model.kv_heads,
+        "head_dim": model.head_size,
+        "vocab_size": model.vocabulary,
+        "max_position_embeddings": CONTEXT,
+        "rms_norm_eps": EPSILON,
+        "tie_word_embeddings": model.tied,
+        "eos_token_id": 2,
+    }
+    files = {
+        "config.json": config,
+        "tokenizer.json": tokenizer_json(model),
+        "tokenizer_config.json": {
+            "eos_token": CONTROL_TOKENS[2],
+            "chat_template": synth_gguf.CHAT_TEMPLATE,
+        },
+    }
+    tensors = list(checkpoint(model))
+    if model.architecture == "llama":
+        config |= {"rope_theta": model.rope_base, "rope_scaling": model.rope_scaling or None}
+        shards = {f"model-0000{i + 1}-of-00002.safetensors": tensors[i::2] for i in range(2)}
+        weight_map = {name: file for file, shard in shards.items() for name, _, _ in shard}
+        files["model.safetensors.index.json"] = {"metadata": {}, "weight_map": weight_map}
+    else:
+        default = {"rope_type": "default", "rope_theta": model.rope_base}
+        config["rope_parameters"] = default | model.rope_scaling
+        shards = {"model.safetensors": tensors}
+    for name, shard in shards.items():
+        write_safetensors(shard, folder / name)
+    for name, contents in files.items():
+        (folder / name).write_text(json.dumps(contents, indent=2))
