@@ -29,7 +29,7 @@ SOURCES = [
 PARAMETERS = {
     "type": "object",
     "properties": {
-        "city": {"type": "string", "description": "Such as \"Zürich\" or <O'Fallon>"},
+        "city": {"type": "string", "description": 'Such as "Zürich" or <O\'Fallon>'},
         "unit": {"type": "string", "description": "Scale", "enum": ["C", "F"], "nullable": True},
         "days": {"type": "array", "description": "Offsets", "items": {"type": "integer"}},
         "area": {

@@ -164,7 +164,7 @@ Value toInteger(const Value &value, const Arguments &arguments) {
 
 Value absolute(const Value &value, const Arguments &arguments) {
   arguments.expectNone();
-  return std::signbit(value.asNumber()) ? negate(value) : value;
+  return applyOperator(Operator::Multiply, std::signbit(value.asNumber()) ? -1 : 1, value);
 }
 
 Value roundFilter(const Value &value, const Arguments &arguments) {
@@ -182,7 +182,7 @@ Value roundFilter(const Value &value, const Arguments &arguments) {
     return value.isInteger() ? Value(truncateToInteger(rounded)) : Value(rounded);
   }
   // Printing rounds the exact value, as Python does; scaling would round twice.
-  return value.isInteger() ? value
+  return value.isInteger() ? Value(value.asInteger())
                            : toFloat(formatPercent(Text(fmt::format("%.{}f", places)), value), {});
 }
 

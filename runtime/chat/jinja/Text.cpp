@@ -82,13 +82,13 @@ char *Text::extend(std::string_view bytes) {
   spendOnBytes(bytes.size());
   // Holds the old buffer, which `bytes` may point into.
   std::shared_ptr<Buffer> previous = buffer;
-  if (!buffer || window.data() + oldSize != buffer->storage.get() + buffer->used ||
+  if (!buffer || std::to_address(window.end()) != buffer->storage.get() + buffer->used ||
       bytes.size() > buffer->capacity - buffer->used)
     moveToBuffer(newSize + (newSize / 2) + 16);
   std::ranges::copy(bytes, buffer->storage.get() + buffer->used);
   buffer->used += bytes.size();
   buffer->ascii = buffer->ascii && std::ranges::none_of(bytes, [](char c) { return c & 0x80; });
-  window = {window.data(), newSize};
+  window = {buffer->storage.get() + buffer->used - newSize, newSize};
   return origins() + oldSize;
 }
 
