@@ -1,3 +1,8 @@
+# For files that only parse flags or print JSON: optimizing those libraries triples their build time.
+function(ds4_skip_optimizer)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
+endfunction()
+
 add_subdirectory(common)
 add_subdirectory(ds4-bench)
 add_subdirectory(ds4-inspect)

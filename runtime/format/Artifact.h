@@ -17,4 +17,25 @@ struct Artifact {
 /// are copied in.
 Status writeArtifact(const Artifact &artifact, const Path &path, bool embedWeights);
 
+/// Where a source file lies inside an artifact.
+struct EmbeddedFile {
+  uint64_t offset;
+  uint64_t size;
+};
+
+/// An artifact that has been read, and whose program has passed `checkProgram`.
+struct ArtifactFile : Artifact {
+  Path path;
+  /// One for each of `program.files`, or none. They are not read until they are needed.
+  std::vector<EmbeddedFile> embedded;
+};
+
+Result<ArtifactFile> readArtifact(const Path &path);
+
+/// Holds the embedded files to their checksums.
+Status checkEmbeddedFiles(const ArtifactFile &artifact);
+
+/// Whether `path` is meant as an artifact, by its extension or its first bytes, even a damaged one.
+bool isArtifact(const Path &path);
+
 } // namespace ds4

@@ -1,0 +1,12 @@
+// The host's processor as a device.
+#pragma once
+
+#include "runtime/device/Device.h"
+
+namespace ds4 {
+
+/// With 0 `threads`, one for each physical core. `isa` is "avx2", "avx512", or empty for the best
+/// that this processor has.
+Result<std::unique_ptr<Device>> openCpu(int threads, const std::string &isa);
+
+} // namespace ds4

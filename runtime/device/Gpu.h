@@ -1,0 +1,27 @@
+// The GPUs of this machine, of either vendor, as devices.
+#pragma once
+
+#include "runtime/device/GpuDriver.h"
+
+namespace ds4 {
+
+struct Gpu {
+  int ordinal; ///< As in `DeviceInfo`.
+  GpuIdentity identity;
+  std::shared_ptr<GpuDriver> driver;
+  int index; ///< Among the driver's GPUs.
+};
+
+struct GpuSurvey {
+  std::vector<Gpu> gpus;
+  /// Why there is no GPU of that vendor, and what to check. Empty if there is one.
+  std::string amdProblem;
+  std::string nvidiaProblem;
+};
+
+/// The GPUs with these ordinals, or all if none is given. Fails only if one of them is not there.
+Result<GpuSurvey> surveyGpus(const std::vector<int> &ordinals);
+
+Result<std::unique_ptr<Device>> openGpu(const Gpu &gpu, bool useGraphs);
+
+} // namespace ds4

@@ -1,0 +1,166 @@
+// What is particular to AMD's HIP runtime, of ROCm 6 and 7.
+#include "runtime/device/GpuDriver.h"
+#include "runtime/support/Machine.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstring>
+
+namespace ds4 {
+namespace {
+
+/// The fields that we read of `hipDeviceProp_tR0600`, with room for a later release to write more.
+struct alignas(8) DeviceProperties {
+  char name[256];
+  char beforeIntegrated[140];
+  int integrated;
+  char beforeArchitecture[760];
+  char architecture[256];
+  char rest[2680];
+};
+static_assert(offsetof(DeviceProperties, integrated) == 396);
+static_assert(offsetof(DeviceProperties, architecture) == 1160);
+
+template <size_t Size>
+std::string textOf(const char (&field)[Size]) {
+  return {field, std::find(field, field + Size, '\0')};
+}
+
+std::vector<std::string> libraryCandidates() {
+  if (auto chosen = environmentVariable("DS4_HIP_LIBRARY"))
+    return {*chosen};
+  std::vector<std::string> folders = {"", "/opt/rocm/lib/"};
+  if (auto rocm = environmentVariable("ROCM_PATH"))
+    folders.insert(folders.begin(), *rocm + "/lib/");
+  std::vector<std::string> candidates;
+  for (const std::string &folder : folders)
+    for (const char *name : {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"})
+      candidates.push_back(folder + name);
+  return candidates;
+}
+
+/// Opens the first candidate that loads. Of the others, only one that exists is worth a word.
+Result<SharedLibrary> openLibrary() {
+  std::vector<std::string> candidates = libraryCandidates();
+  std::string reason = "libamdhip64.so.7 and .so.6 were not found";
+  for (const std::string &name : candidates) {
+    Result<SharedLibrary> library = SharedLibrary::open({name});
+    if (library)
+      return library;
+    const std::string &message = library.error().message;
+    if (candidates.size() == 1 || !message.starts_with(name + ": cannot open"))
+      reason = message;
+  }
+  return fail("the HIP library does not load ({}); install ROCm 6 or 7, or locate it with "
+              "ROCM_PATH or DS4_HIP_LIBRARY",
+              reason);
+}
+
+class HipDriver final : public GpuDriver {
+public:
+  Status open() {
+    DS4_ASSIGN(SharedLibrary library, openLibrary());
+    if (Status bound = bindAll(library); !bound)
+      return fail("{}; ds4 needs ROCm 6 or 7", bound.error().message);
+    int code = start();
+    if (code == 0)
+      return {};
+    int version = 0;
+    runtimeVersion(&version);
+    return fail("HIP {}.{} ('{}') finds no AMD GPU: {}; check that the amdgpu driver is loaded, "
+                "that you may open /dev/kfd and /dev/dri (groups render and video; --device in a "
+                "container), and HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES",
+                version / 10'000'000, version / 100'000 % 100, library.name(), errorText(code));
+  }
+
+  Result<GpuIdentity> identify(int index) const override {
+    DS4_ASSIGN(DeviceProperties properties, propertiesOf(index));
+    // As in "gfx942:sramecc+:xnack-". Our code objects state no features, so they suit any.
+    std::string target = textOf(properties.architecture);
+    target = target.substr(0, target.find(':'));
+    if (!target.starts_with("gfx"))
+      return fail("HIP calls the target of GPU {} '{}'; ds4 needs ROCm 6 or 7", index, target);
+    std::string description = textOf(properties.name);
+    if (auto version = environmentVariable("HSA_OVERRIDE_GFX_VERSION"))
+      description += fmt::format(", as set by HSA_OVERRIDE_GFX_VERSION={}", *version);
+    return GpuIdentity{target, description};
+  }
+
+  Status activate(int index) override { return check(setDevice(index), "select the GPU"); }
+
+  Result<uint64_t> freeBytes(int index) const override {
+    DS4_ASSIGN(DeviceProperties properties, propertiesOf(index));
+    if (properties.integrated)
+      if (auto bytes = freeBytesOfIntegratedGpu(index))
+        return *bytes;
+    return GpuDriver::freeBytes(index);
+  }
+
+  Result<GpuApi::Handle> loadModule(const fb::CodeObjectT &code) const override {
+    GpuApi::Handle module = nullptr;
+    DS4_TRY(check(loadData(&module, code.image.data()),
+                  fmt::format("load the {} code '{}'", code.target, code.name)));
+    return module;
+  }
+
+private:
+  Status bindAll(const SharedLibrary &library) {
+    // The name without a suffix keeps the structure of ROCm 5.
+    DS4_TRY(library.bind(getProperties, "hipGetDevicePropertiesR0600"));
+    DS4_TRY(library.bind(getBusId, "hipDeviceGetPCIBusId"));
+    DS4_TRY(library.bind(setDevice, "hipSetDevice"));
+    DS4_TRY(library.bind(loadData, "hipModuleLoadData"));
+    DS4_TRY(library.bind(errorString, "hipGetErrorString"));
+    DS4_TRY(library.bind(runtimeVersion, "hipRuntimeGetVersion"));
+    return bindApi(library, Vendor::Amd);
+  }
+
+  Result<DeviceProperties> propertiesOf(int index) const {
+    DeviceProperties properties = {};
+    DS4_TRY(check(getProperties(&properties, index), "ask for the GPU's properties"));
+    return properties;
+  }
+
+  /// HIP misreports the memory of Strix Halo. It allocates from the larger of the BIOS carve-out
+  /// and the system memory that the GPU may map, and the kernel knows both.
+  std::optional<uint64_t> freeBytesOfIntegratedGpu(int index) const {
+    std::array<char, 64> busId = {};
+    if (getBusId(busId.data(), busId.size() - 1, index) != 0)
+      return std::nullopt;
+    auto read = [&](std::string_view pool, std::string_view figure) {
+      return readNumberFile(
+                 fmt::format("/sys/bus/pci/devices/{}/mem_info_{}_{}", busId.data(), pool, figure))
+          .value_or(0);
+    };
+    bool usesSystemMemory = read("gtt", "total") > read("vram", "total");
+    std::string_view pool = usesSystemMemory ? "gtt" : "vram";
+    uint64_t total = read(pool, "total");
+    if (total == 0)
+      return std::nullopt;
+    uint64_t free = total - std::min(total, read(pool, "used"));
+    return usesSystemMemory ? std::min(free, availableMemory()) : free;
+  }
+
+  std::string errorText(int code) const override {
+    const char *text = errorString(code);
+    return fmt::format("{} (HIP error {})", text ? text : "unknown error", code);
+  }
+
+  int (*getProperties)(DeviceProperties *properties, int index) = nullptr;
+  int (*getBusId)(char *text, int length, int index) = nullptr;
+  int (*setDevice)(int index) = nullptr;
+  int (*loadData)(GpuApi::Handle *module, const void *image) = nullptr;
+  const char *(*errorString)(int code) = nullptr;
+  int (*runtimeVersion)(int *version) = nullptr;
+};
+
+} // namespace
+
+Result<std::shared_ptr<GpuDriver>> openHipDriver() {
+  auto driver = std::make_shared<HipDriver>();
+  DS4_TRY(driver->open());
+  return driver;
+}
+
+} // namespace ds4

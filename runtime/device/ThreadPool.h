@@ -1,0 +1,58 @@
+// Runs the blocks of a launch on several threads.
+#pragma once
+
+#include "runtime/support/Result.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace ds4 {
+
+/// A token is over a hundred short launches, so starting one makes no system call while the workers
+/// are awake, and ending one waits for its blocks, never for a worker that took none.
+class ThreadPool {
+public:
+  /// The caller of `run` is one of the `threads`.
+  static Result<std::unique_ptr<ThreadPool>> create(int threads);
+  ~ThreadPool();
+
+  /// Calls `body(block)` once for each block, and returns when all are done. One run at a time.
+  template <class Body>
+  void run(int blocks, const Body &body) {
+    run({.function = [](const void *context,
+                        int block) { (*static_cast<const Body *>(context))(block); },
+         .context = &body,
+         .blocks = blocks});
+  }
+
+private:
+  static constexpr size_t kCacheLineBytes = 64;
+
+  struct Job {
+    void (*function)(const void *context, int block);
+    const void *context;
+    int blocks;
+  };
+
+  ThreadPool() = default;
+  void run(const Job &next);
+  void runBlocks();
+  /// False when the pool is closing.
+  bool awaitBlocks();
+
+  /// Read only by a thread that holds a block, which keeps the run from ending.
+  Job job = {};
+  std::vector<std::thread> workers;
+  std::mutex mutex;
+  std::condition_variable wakeUp;
+  std::atomic<int> sleepers = 0;
+  std::atomic<bool> closing = false;
+  alignas(kCacheLineBytes) std::atomic<int> unclaimed = 0;
+  alignas(kCacheLineBytes) std::atomic<int> unfinished = 0;
+};
+
+} // namespace ds4

@@ -1,0 +1,24 @@
+// Which of an artifact's plans this machine runs.
+#pragma once
+
+#include "runtime/device/Gpu.h"
+#include "runtime/engine/LoadOptions.h"
+#include "runtime/format/Artifact.h"
+
+namespace ds4 {
+
+struct PlanChoice {
+  const fb::PlanT *plan;
+  /// The GPU that each device of the plan is, and none for the CPU.
+  std::vector<std::optional<Gpu>> gpus;
+};
+
+/// The first plan with a GPU whose devices are all present, or else the first for the CPU alone.
+/// `target`, unless empty, leaves out the plans without it.
+Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &survey,
+                              std::string_view target);
+
+/// The same on this machine. It starts no GPU driver for an artifact that could not use one.
+Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &options);
+
+} // namespace ds4

@@ -1,0 +1,241 @@
+#include "runtime/engine/Engine.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ds4 {
+
+static constexpr size_t kMaxPicks = kMaxDecodeRows;
+
+void Engine::RowBuffer::start(size_t count) {
+  static_assert(offsetof(RowTable, count) == 0);
+  int header = static_cast<int>(count);
+  storage.assign(sizeof(RowTable), 0);
+  std::ranges::copy(bytesToWrite(std::span(&header, 1)), storage.begin());
+}
+
+void Engine::RowBuffer::append(const Row &row) {
+  std::span bytes = bytesToWrite(std::span(&row, 1));
+  storage.insert(storage.end(), bytes.begin(), bytes.end());
+}
+
+void Engine::RowBuffer::assign(std::span<const Row> rows) {
+  start(rows.size());
+  for (int index = 0; const Row &row : rows)
+    append({row.token, row.position, row.sequence, index++});
+}
+
+void Engine::RowBuffer::assign(std::span<const Row> rows, std::span<const int> picks) {
+  start(picks.size());
+  for (int pick : picks)
+    append({rows[pick].token, rows[pick].position, rows[pick].sequence, pick});
+}
+
+Engine::Engine(Executor executor)
+    : planExecutor(std::move(executor)), lengths(program().sequences),
+      samplings(program().sequences) {}
+
+Result<Engine> Engine::load(const ArtifactFile &artifact, const LoadOptions &options) {
+  DS4_ASSIGN(Executor executor, Executor::reserve(artifact, options));
+  return load(std::move(executor));
+}
+
+Result<Engine> Engine::load(Executor executor) {
+  Engine engine(std::move(executor));
+  Executor &loaded = engine.planExecutor;
+  DS4_ASSIGN(engine.rowsPort, loaded.port("rows"));
+  DS4_ASSIGN(engine.picksPort, loaded.port("picks"));
+  DS4_ASSIGN(engine.samplingPort, loaded.port("sampling"));
+  DS4_ASSIGN(engine.logitsPort, loaded.port("logits"));
+  DS4_ASSIGN(engine.tokensPort, loaded.port("tokens"));
+  DS4_TRY(engine.recordLists());
+  DS4_TRY(loaded.loadWeights());
+  return engine;
+}
+
+int Engine::maxRows() const { return std::max(static_cast<int>(program().chunk), kMaxDecodeRows); }
+
+Status Engine::recordLists() {
+  for (const auto &entry : planExecutor.plan().entries)
+    if (entry->name == "forward") {
+      DS4_ASSIGN(forwardLists[entry->rows], planExecutor.record({{"forward", entry->rows}}));
+    }
+  for (uint32_t picks : {1, kMaxDecodeRows}) {
+    DS4_ASSIGN(headLists[picks], planExecutor.record({{"head", picks}}));
+    DS4_ASSIGN(sampleLists[picks], planExecutor.record({{"head", picks}, {"sample", picks}}));
+    for (const auto &[size, list] : forwardLists) {
+      if (size < picks || size > kMaxDecodeRows)
+        continue;
+      DS4_ASSIGN(decodeLists[size][picks],
+                 planExecutor.record({{"forward", size}, {"head", picks}, {"sample", picks}}));
+    }
+  }
+  return {};
+}
+
+Status Engine::setSampling(int sequence, const Sampling &sampling) {
+  if (sequence < 0 || std::cmp_greater_equal(sequence, samplings.size()))
+    return fail("there is no sequence {}: the artifact has {}", sequence, samplings.size());
+  auto isFraction = [](float value) { return value >= 0 && value <= 1; };
+  if (!std::isfinite(sampling.temperature) || sampling.temperature < 0)
+    return fail("the temperature is {}; it must be 0 or more", sampling.temperature);
+  if (!isFraction(sampling.topP) || !isFraction(sampling.minP))
+    return fail("top-p is {} and min-p is {}; each must be from 0 to 1", sampling.topP,
+                sampling.minP);
+  if (sampling.topK < 0 || sampling.penaltyWindow < 0)
+    return fail("top-k is {} and the penalties' window is {}; each must be 0 or more",
+                sampling.topK, sampling.penaltyWindow);
+  if (!std::isfinite(sampling.repeatPenalty + sampling.presencePenalty +
+                     sampling.frequencyPenalty) ||
+      sampling.repeatPenalty <= 0)
+    return fail("the repeat, presence and frequency penalties are {}, {} and {}; each must be "
+                "finite, and the first over 0",
+                sampling.repeatPenalty, sampling.presencePenalty, sampling.frequencyPenalty);
+  samplings[sequence] = sampling;
+  samplingChanged = true;
+  return {};
+}
+
+// Kernels index memory by these numbers without checking them.
+Status Engine::checkRows(std::span<const Row> rows) const {
+  if (rows.empty() || std::cmp_greater(rows.size(), maxRows()))
+    return fail("a step has {} rows; it must have 1 to {}", rows.size(), maxRows());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Row &row = rows[i];
+    if (row.token < 0 || std::cmp_greater_equal(row.token, program().vocabulary))
+      return fail("token {} is outside the vocabulary of {}", row.token, program().vocabulary);
+    if (row.sequence < 0 || std::cmp_greater_equal(row.sequence, lengths.size()))
+      return fail("there is no sequence {}: the artifact has {}; compile with a larger --parallel",
+                  row.sequence, lengths.size());
+    if (row.position < 0 || std::cmp_greater_equal(row.position, program().context))
+      return fail("position {} is outside the context of {}; compile with a larger --ctx",
+                  row.position, program().context);
+    if (rows.size() > kMaxDecodeRows && row.sequence != rows[0].sequence)
+      return fail("a step of {} rows mixes sequences, which only steps of up to {} may",
+                  rows.size(), kMaxDecodeRows);
+
+    auto earlier = std::find_if(rows.rend() - i, rows.rend(),
+                                [&](const Row &other) { return other.sequence == row.sequence; });
+    if (earlier != rows.rend() && row.position != earlier->position + 1)
+      return fail("position {} follows {} in a step; a sequence's rows must be consecutive",
+                  row.position, earlier->position);
+    // A gap would attend to what an earlier user of the sequence left there.
+    if (earlier == rows.rend() && row.position > lengths[row.sequence])
+      return fail("position {} leaves a gap in sequence {}, which holds {} tokens", row.position,
+                  row.sequence, lengths[row.sequence]);
+  }
+  return {};
+}
+
+Status Engine::checkPicks(std::span<const Row> rows, std::span<const int> picks, size_t perPick,
+                          size_t outputSize) const {
+  for (int pick : picks)
+    if (pick < 0 || std::cmp_greater_equal(pick, rows.size()))
+      return fail("row {} is picked from a step of {} rows", pick, rows.size());
+  if (outputSize != picks.size() * perPick)
+    return fail("{} picks need room for {} values, but there is room for {}", picks.size(),
+                picks.size() * perPick, outputSize);
+  return {};
+}
+
+/// Writes those of the inputs that are given or have changed, in their order in memory.
+Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks) {
+  writes.clear();
+  if (std::exchange(samplingChanged, false))
+    writes.push_back({samplingPort, bytesToWrite(std::span(samplings))});
+  if (!picks.empty())
+    writes.push_back({picksPort, pickBuffer.bytes()});
+  if (!rows.empty()) {
+    rowBuffer.assign(rows);
+    writes.push_back({rowsPort, rowBuffer.bytes()});
+  }
+  for (const Row &row : rows)
+    lengths[row.sequence] = row.position + 1;
+  DS4_TRY(planExecutor.write(writes));
+  return planExecutor.run(list);
+}
+
+Status Engine::step(std::span<const Row> rows, std::span<const int> picks, Output output,
+                    std::span<uint8_t> results) {
+  auto smallest = [](const Lists &lists, size_t count) -> const CommandList & {
+    return lists.lower_bound(count)->second;
+  };
+  const auto &[size, forwardList] = *forwardLists.lower_bound(rows.size());
+  bool wantsTokens = output == Output::Tokens;
+
+  auto decode = decodeLists.find(size);
+  if (wantsTokens && decode != decodeLists.end() && !picks.empty() &&
+      picks.size() <= decode->second.rbegin()->first) {
+    pickBuffer.assign(rows, picks);
+    DS4_TRY(run(smallest(decode->second, picks.size()), rows, picks));
+    return planExecutor.read(tokensPort, results);
+  }
+
+  DS4_TRY(run(forwardList, rows, {}));
+  for (size_t first = 0; first < picks.size(); first += kMaxPicks) {
+    std::span some = picks.subspan(first, std::min(kMaxPicks, picks.size() - first));
+    size_t bytesPerPick = results.size() / picks.size();
+    pickBuffer.assign(rows, some);
+    DS4_TRY(run(smallest(wantsTokens ? sampleLists : headLists, some.size()), {}, some));
+    DS4_TRY(planExecutor.read(wantsTokens ? tokensPort : logitsPort,
+                              results.subspan(first * bytesPerPick, some.size() * bytesPerPick)));
+  }
+  return {};
+}
+
+Status Engine::forward(std::span<const Row> rows) {
+  DS4_TRY(checkRows(rows));
+  return step(rows, {}, Output::Logits, {});
+}
+
+Status Engine::computeLogits(std::span<const Row> rows, std::span<const int> picks,
+                             std::span<float> logits) {
+  DS4_TRY(checkRows(rows));
+  DS4_TRY(checkPicks(rows, picks, program().vocabulary, logits.size()));
+  return step(rows, picks, Output::Logits, bytesToFill(logits));
+}
+
+Status Engine::sample(std::span<const Row> rows, std::span<const int> picks,
+                      std::span<int> tokens) {
+  DS4_TRY(checkRows(rows));
+  DS4_TRY(checkPicks(rows, picks, 1, tokens.size()));
+  DS4_TRY(step(rows, picks, Output::Tokens, bytesToFill(tokens)));
+  for (size_t i = 0; i < picks.size(); ++i) {
+    int position = rows[picks[i]].position;
+    if (tokens[i] == sampler::kNoToken)
+      return fail("the logits after position {} are NaN or infinite; the weights may be damaged, "
+                  "or overflow 16-bit floats: try --precision exact",
+                  position);
+    if (tokens[i] < 0 || std::cmp_greater_equal(tokens[i], program().vocabulary))
+      return fail("{} sampled token {} after position {}, outside the vocabulary of {}; the device "
+                  "or its driver is at fault: try --no-graphs",
+                  planExecutor.deviceDescription(), tokens[i], position, program().vocabulary);
+  }
+  return {};
+}
+
+Result<std::optional<int>> Engine::feed(int sequence, int position, std::span<const int> tokens,
+                                        const std::function<bool()> &shouldStop) {
+  if (tokens.empty())
+    return fail("there is no token to feed");
+  if (position + std::ssize(tokens) > program().context)
+    return fail("{} tokens from position {} do not fit the context of {}; compile with a larger "
+                "--ctx",
+                tokens.size(), position, program().context);
+  do {
+    chunk.clear();
+    for (int token : tokens.first(std::min<size_t>(tokens.size(), program().chunk)))
+      chunk.push_back({token, position++, sequence});
+    tokens = tokens.subspan(chunk.size());
+    if (tokens.empty()) {
+      int last = static_cast<int>(chunk.size()) - 1;
+      int next = 0;
+      DS4_TRY(sample(chunk, {&last, 1}, {&next, 1}));
+      return next;
+    }
+    DS4_TRY(forward(chunk));
+  } while (!shouldStop || !shouldStop());
+  return std::nullopt;
+}
+
+} // namespace ds4

@@ -1,0 +1,87 @@
+// Steps of a language model: rows of tokens in, logits or sampled tokens out.
+#pragma once
+
+#include "runtime/engine/Executor.h"
+#include "runtime/format/Step.h"
+
+#include <map>
+
+namespace ds4 {
+
+/// A step is up to `kMaxDecodeRows` rows of any sequences, or up to a chunk of consecutive
+/// positions of one. A sequence's rows continue it, or start at an earlier position and so drop
+/// what followed. `picks` are indexes of the step's rows.
+class Engine {
+public:
+  /// The artifact must outlive the engine.
+  static Result<Engine> load(const ArtifactFile &artifact, const LoadOptions &options);
+  /// Takes an executor whose weights are not loaded yet.
+  static Result<Engine> load(Executor executor);
+
+  /// Holds from the next sampled token on. Sequences start greedy.
+  Status setSampling(int sequence, const Sampling &sampling);
+
+  /// Only advances the state, and does not wait for the device.
+  Status forward(std::span<const Row> rows);
+  /// Fills `logits` with a row of the vocabulary's length for each pick.
+  Status computeLogits(std::span<const Row> rows, std::span<const int> picks,
+                       std::span<float> logits);
+  /// Fills `tokens` with the token that follows each pick.
+  Status sample(std::span<const Row> rows, std::span<const int> picks, std::span<int> tokens);
+
+  /// Feeds `tokens` from `position` on, in chunks, and samples the token that follows them. Returns
+  /// none if `shouldStop`, which is asked between chunks, says so.
+  Result<std::optional<int>> feed(int sequence, int position, std::span<const int> tokens,
+                                  const std::function<bool()> &shouldStop = {});
+
+  /// The positions that the state holds of a sequence.
+  int length(int sequence) const { return lengths[sequence]; }
+  int maxRows() const;
+  const fb::ProgramT &program() const { return planExecutor.program(); }
+  Executor &executor() { return planExecutor; }
+
+private:
+  /// The bytes of a `rows` or `picks` port.
+  class RowBuffer {
+  public:
+    void assign(std::span<const Row> rows);
+    void assign(std::span<const Row> rows, std::span<const int> picks);
+    std::span<const uint8_t> bytes() const { return storage; }
+
+  private:
+    void start(size_t count);
+    void append(const Row &row);
+    std::vector<uint8_t> storage;
+  };
+
+  enum class Output : uint8_t { Logits, Tokens };
+  /// Command lists, by the rows that they hold.
+  using Lists = std::map<size_t, CommandList>;
+
+  explicit Engine(Executor executor);
+  Status recordLists();
+  Status checkRows(std::span<const Row> rows) const;
+  Status checkPicks(std::span<const Row> rows, std::span<const int> picks, size_t perPick,
+                    size_t outputSize) const;
+  Status run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks);
+  Status step(std::span<const Row> rows, std::span<const int> picks, Output output,
+              std::span<uint8_t> results);
+
+  Executor planExecutor;
+  Port rowsPort, picksPort, samplingPort, logitsPort, tokensPort;
+  Lists forwardLists;
+  Lists headLists;
+  Lists sampleLists; ///< Head and sample.
+  /// Forward, head and sample in one, by rows and then by picks.
+  std::map<size_t, Lists> decodeLists;
+
+  std::vector<int> lengths;
+  std::vector<Sampling> samplings;
+  bool samplingChanged = true;
+  // Kept for their capacity, so that a decode step allocates nothing.
+  RowBuffer rowBuffer, pickBuffer;
+  std::vector<PortWrite> writes;
+  std::vector<Row> chunk;
+};
+
+} // namespace ds4

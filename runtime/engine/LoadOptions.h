@@ -1,0 +1,21 @@
+// How to load an artifact.
+#pragma once
+
+#include "runtime/support/File.h"
+
+#include <vector>
+
+namespace ds4 {
+
+struct LoadOptions {
+  Path weights;          ///< Where the model is now, if it has moved.
+  std::vector<int> gpus; ///< The ordinals of the GPUs to consider. Empty is all.
+  std::string target;    ///< Consider only plans for this target, unless empty.
+  int threads = 0;       ///< On the CPU. 0 is one for each physical core.
+  std::string cpuIsa;    ///< "avx2" or "avx512". Empty is the best that the processor has.
+  bool useGraphs = true;
+  /// Time the device's memory first, while it holds no weights.
+  bool measureBandwidth = false;
+};
+
+} // namespace ds4

@@ -1,0 +1,137 @@
+#include "runtime/engine/WeightLoader.h"
+
+#include "runtime/device/ThreadPool.h"
+#include "runtime/format/Repack.h"
+#include "runtime/support/Console.h"
+#include "runtime/support/Hash.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Machine.h"
+#include "runtime/support/ProgressBar.h"
+
+#include <algorithm>
+#include <map>
+
+namespace ds4 {
+namespace {
+
+/// Large enough to hide the cost of a read and a copy, and small enough to stay in the cache.
+constexpr uint64_t kPieceBytes = 2 << 20;
+constexpr int kMaxThreads = 16;
+
+/// Some groups of rows of one buffer.
+struct Piece {
+  uint32_t tensor;
+  Repacker repacker;
+  uint64_t sourceOffset; ///< In the tensor.
+  uint64_t sourceBytes;
+  DeviceAddress address;
+  uint64_t packedBytes;
+  uint64_t hash = 0;
+  bool isZero = false;
+};
+
+std::vector<Piece> cutIntoPieces(const fb::ProgramT &program,
+                                 std::span<const WeightDestination> weights) {
+  std::vector<Piece> pieces;
+  for (auto [buffer, address] : weights) {
+    const fb::TensorT &tensor = *program.tensors[buffer->tensor];
+    Repacker repacker(*findWeightType(tensor.type), tensor.rows, tensor.columns, buffer->layout);
+    uint64_t groupBytes = repacker.packedGroupBytes();
+    uint64_t step = std::max<uint64_t>(kPieceBytes / groupBytes, 1);
+    for (uint64_t first = 0; first < repacker.groups(); first += step) {
+      uint64_t end = std::min(first + step, repacker.groups());
+      pieces.push_back({.tensor = buffer->tensor,
+                        .repacker = repacker,
+                        .sourceOffset = repacker.sourceOffset(first),
+                        .sourceBytes = repacker.sourceOffset(end) - repacker.sourceOffset(first),
+                        .address = address + first * groupBytes,
+                        .packedBytes = (end - first) * groupBytes});
+    }
+  }
+  return pieces;
+}
+
+void warnOfZeroMatrices(const fb::ProgramT &program, std::span<const Piece> pieces) {
+  std::map<uint32_t, bool> isZero;
+  for (const Piece &piece : pieces)
+    if (program.tensors[piece.tensor]->rows > 1)
+      isZero.try_emplace(piece.tensor, true).first->second &= piece.isZero;
+  size_t matrices = isZero.size();
+  std::erase_if(isZero, [](const auto &entry) { return !entry.second; });
+  if (!isZero.empty())
+    warn("{} of {} weight matrices hold only zeros, such as '{}'; if the output is nonsense, the "
+         "download may be unfinished",
+         isZero.size(), matrices, program.tensors[isZero.begin()->first]->name);
+}
+
+/// One thread's buffers.
+struct Staging {
+  std::vector<uint8_t> source;
+  PinnedMemory packed;
+};
+
+Status loadPiece(Piece &piece, const fb::TensorT &tensor, const OpenSource &file, Staging &staging,
+                 Device &device) {
+  std::span source(staging.source.data(), piece.sourceBytes);
+  std::span packed(staging.packed.get(), piece.packedBytes);
+  DS4_TRY(file.file.readAt(file.start + tensor.offset + piece.sourceOffset, source));
+  piece.hash = hashBytes(source);
+  // Compared with itself shifted, which the C library does fast.
+  piece.isZero = source.empty() ||
+                 (source[0] == 0 && std::equal(source.begin() + 1, source.end(), source.begin()));
+  piece.repacker.repack(source, packed);
+  return device.upload(piece.address, packed);
+}
+
+} // namespace
+
+Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const OpenSource> sources,
+                               std::span<const WeightDestination> weights, Device &device) {
+  std::vector<Piece> pieces = cutIntoPieces(program, weights);
+  uint64_t totalBytes = 0;
+  uint64_t largestPiece = 1;
+  for (const Piece &piece : pieces) {
+    totalBytes += piece.sourceBytes;
+    largestPiece = std::max(largestPiece, piece.packedBytes);
+  }
+
+  int threads = std::min(physicalCores(), kMaxThreads);
+  DS4_ASSIGN(auto pool, ThreadPool::create(threads));
+  std::vector<Staging> stagings(threads);
+  for (Staging &staging : stagings) {
+    staging.source.resize(largestPiece);
+    DS4_ASSIGN(staging.packed, device.allocatePinned(largestPiece));
+  }
+
+  std::optional<ProgressBar> progress;
+  if (isTerminal(stderr))
+    progress.emplace("loading weights", totalBytes);
+  std::atomic<size_t> next = 0;
+  std::mutex mutex;
+  Status status;
+  uint64_t doneBytes = 0;
+  pool->run(threads, [&](int thread) {
+    for (size_t i = next++; i < pieces.size(); i = next++) {
+      const fb::TensorT &tensor = *program.tensors[pieces[i].tensor];
+      Status loaded = loadPiece(pieces[i], tensor, sources[tensor.file], stagings[thread], device);
+      std::scoped_lock lock(mutex);
+      if (status)
+        status = std::move(loaded);
+      if (!status)
+        return;
+      doneBytes += pieces[i].sourceBytes;
+      if (progress)
+        progress->update(doneBytes);
+    }
+  });
+  progress.reset();
+  DS4_TRY(status);
+
+  warnOfZeroMatrices(program, pieces);
+  uint64_t hash = 0;
+  for (const Piece &piece : pieces)
+    hash = hashBytes({reinterpret_cast<const uint8_t *>(&piece.hash), sizeof piece.hash}, hash);
+  return hash;
+}
+
+} // namespace ds4

@@ -1,0 +1,20 @@
+// Streams weights from their files into device memory.
+#pragma once
+
+#include "runtime/device/Device.h"
+#include "runtime/format/SourceFiles.h"
+
+namespace ds4 {
+
+struct WeightDestination {
+  const fb::BufferT *buffer;
+  DeviceAddress address;
+};
+
+/// Reads, repacks and uploads on several threads, each through a few MiB of pinned memory. A file
+/// mapping would save a copy, but HIP pins what it copies from, and hangs on large mappings.
+/// Returns a hash of the bytes read, and warns once of matrices that are all zeros.
+Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const OpenSource> sources,
+                               std::span<const WeightDestination> weights, Device &device);
+
+} // namespace ds4

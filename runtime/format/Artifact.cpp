@@ -1,0 +1,256 @@
+#include "runtime/format/Artifact.h"
+
+#include "runtime/format/CheckProgram.h"
+#include "runtime/format/SourceFiles.h"
+#include "runtime/support/Hash.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <functional>
+
+namespace ds4 {
+namespace {
+
+// The file is a header, a table of sections and then the sections, with nothing between them. Each
+// of these parts is followed by its checksum, so every byte is covered and a part can be written as
+// a stream. docs/artifact.md has the details.
+using Magic = std::array<char, 8>;
+constexpr Magic kMagic = {'D', 'S', '4', 'B', 'I', 'N', '\r', '\n'};
+constexpr uint32_t kVersion = 1;
+constexpr uint32_t kMaxSections = 1 << 16;
+constexpr uint64_t kMaxHeldSectionBytes = (uint64_t{1} << 31) - 2;
+constexpr uint32_t kMaxProgramTables = 1 << 24;
+constexpr uint64_t kChecksumBytes = sizeof(uint64_t);
+constexpr uint64_t kPieceBytes = 1 << 20;
+
+struct Header {
+  Magic magic;
+  uint32_t version;
+  uint32_t sectionCount;
+};
+
+// NOLINTNEXTLINE(performance-enum-size): the width is the file's.
+enum class SectionKind : uint64_t { Program = 1, Vocabulary, ChatTemplate, SourceFile };
+
+struct Section {
+  SectionKind kind;
+  uint64_t size;
+};
+
+using Bytes = std::span<const uint8_t>;
+
+template <class T>
+std::span<uint8_t> bytesOf(T *values, size_t count = 1) {
+  return {reinterpret_cast<uint8_t *>(values), count * sizeof(T)};
+}
+
+uint64_t checksumOf(Bytes bytes) {
+  uint64_t checksum = 0;
+  for (uint64_t at = 0; at < bytes.size(); at += kPieceBytes)
+    checksum = hashBytes(bytes.subspan(at, std::min(kPieceBytes, bytes.size() - at)), checksum);
+  return checksum;
+}
+
+/// The checksum of a part of `file`, whose pieces `visit` sees in order.
+Result<uint64_t> streamPart(const InputFile &file, uint64_t offset, uint64_t size,
+                            const std::function<Status(Bytes)> &visit = {}) {
+  std::vector<uint8_t> piece;
+  uint64_t checksum = 0;
+  for (uint64_t at = 0; at < size; at += kPieceBytes) {
+    piece.resize(std::min(kPieceBytes, size - at));
+    DS4_TRY(file.readAt(offset + at, piece));
+    checksum = hashBytes(piece, checksum);
+    if (visit)
+      DS4_TRY(visit(piece));
+  }
+  return checksum;
+}
+
+Status appendPart(AtomicFile &file, Bytes bytes) {
+  uint64_t checksum = checksumOf(bytes);
+  DS4_TRY(file.append(bytes));
+  return file.append(bytesOf(&checksum));
+}
+
+tl::unexpected<Error> damaged(const Path &path, std::string_view cause) {
+  return fail("the artifact '{}' is damaged: {}; copy or compile it again", path.string(), cause);
+}
+
+Status expectChecksum(const InputFile &file, uint64_t offset, uint64_t checksum,
+                      std::string_view part) {
+  uint64_t stored = 0;
+  DS4_TRY(file.readAt(offset, bytesOf(&stored)));
+  if (stored != checksum)
+    return damaged(file.path(), fmt::format("its {} does not match its checksum", part));
+  return {};
+}
+
+/// Reads the parts of an artifact in order.
+class PartReader {
+public:
+  explicit PartReader(const InputFile &file) : file(file) {}
+
+  uint64_t remaining() const { return file.size() - offset; }
+
+  /// Passes over a part, and returns where it starts.
+  Result<uint64_t> skip(uint64_t size, std::string_view part) {
+    if (remaining() < kChecksumBytes || size > remaining() - kChecksumBytes)
+      return fail("the artifact '{}' is truncated: it ends after {} bytes, inside its {}; copy or "
+                  "compile it again",
+                  file.path().string(), file.size(), part);
+    return std::exchange(offset, offset + size + kChecksumBytes);
+  }
+
+  Result<std::vector<uint8_t>> read(uint64_t size, std::string_view part) {
+    DS4_ASSIGN(uint64_t start, skip(size, part));
+    if (size > kMaxHeldSectionBytes)
+      return damaged(file.path(), fmt::format("its {} has {} bytes, over 2 GiB", part, size));
+    std::vector<uint8_t> bytes(size);
+    DS4_TRY(file.readAt(start, bytes));
+    DS4_TRY(expectChecksum(file, start + size, checksumOf(bytes), part));
+    return bytes;
+  }
+
+private:
+  const InputFile &file;
+  uint64_t offset = 0;
+};
+
+/// Whether the file starts with the magic, or ends inside it.
+bool startsAsArtifact(const InputFile &file) {
+  Magic start = kMagic;
+  size_t count = std::min<uint64_t>(start.size(), file.size());
+  return count > 0 && file.readAt(0, bytesOf(start.data(), count)) && start == kMagic;
+}
+
+Result<std::vector<Section>> readSectionTable(const InputFile &file, PartReader &reader) {
+  if (!startsAsArtifact(file))
+    return fail("'{}' is not a ds4 artifact, or its first bytes are damaged; make one with "
+                "ds4-compile",
+                file.path().string());
+  DS4_ASSIGN(std::vector<uint8_t> bytes, reader.read(sizeof(Header), "header"));
+  Header header = {};
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.version != kVersion)
+    return fail("the artifact '{}' has format version {}, but this build reads version {}; compile "
+                "it again",
+                file.path().string(), header.version, kVersion);
+  if (header.sectionCount == 0 || header.sectionCount > kMaxSections)
+    return damaged(file.path(), fmt::format("it claims {} sections, outside 1 to {}",
+                                            header.sectionCount, kMaxSections));
+  DS4_ASSIGN(bytes, reader.read(header.sectionCount * sizeof(Section), "table of sections"));
+  std::vector<Section> sections(header.sectionCount);
+  std::memcpy(sections.data(), bytes.data(), bytes.size());
+  return sections;
+}
+
+Status readSection(const Section &section, PartReader &reader, ArtifactFile &artifact) {
+  switch (section.kind) {
+  case SectionKind::Program: {
+    DS4_ASSIGN(auto bytes, reader.read(section.size, "program"));
+    flatbuffers::Verifier verifier(bytes.data(), bytes.size(), 16, kMaxProgramTables);
+    if (!fb::VerifyProgramBuffer(verifier))
+      return damaged(artifact.path, "its program is malformed");
+    fb::GetProgram(bytes.data())->UnPackTo(&artifact.program);
+    return {};
+  }
+  case SectionKind::Vocabulary: {
+    DS4_ASSIGN(auto bytes, reader.read(section.size, "vocabulary"));
+    Result<Vocabulary> vocabulary = deserializeVocabulary(bytes);
+    if (!vocabulary)
+      return damaged(artifact.path, vocabulary.error().message);
+    artifact.vocabulary = std::move(*vocabulary);
+    return {};
+  }
+  case SectionKind::ChatTemplate: {
+    DS4_ASSIGN(auto bytes, reader.read(section.size, "chat template"));
+    artifact.chatTemplate.assign(bytes.begin(), bytes.end());
+    return {};
+  }
+  case SectionKind::SourceFile: {
+    DS4_ASSIGN(uint64_t offset, reader.skip(section.size, "weights"));
+    artifact.embedded.push_back({offset, section.size});
+    return {};
+  }
+  }
+  // A later release may add sections that an older one can do without.
+  DS4_TRY(reader.skip(section.size, "extensions"));
+  return {};
+}
+
+} // namespace
+
+Status writeArtifact(const Artifact &artifact, const Path &path, bool embedWeights) {
+  if (Status checked = checkProgram(artifact.program); !checked)
+    return fail("the compiled program is inconsistent: {}; this is a bug in ds4",
+                checked.error().message);
+  flatbuffers::FlatBufferBuilder builder;
+  fb::FinishProgramBuffer(builder, fb::Program::Pack(builder, &artifact.program));
+  Bytes program(builder.GetBufferPointer(), builder.GetSize());
+  std::vector<uint8_t> vocabulary = serializeVocabulary(artifact.vocabulary);
+
+  std::vector<Section> sections = {{SectionKind::Program, program.size()},
+                                   {SectionKind::Vocabulary, vocabulary.size()},
+                                   {SectionKind::ChatTemplate, artifact.chatTemplate.size()}};
+  std::vector<OpenSource> sources;
+  if (embedWeights) {
+    DS4_ASSIGN(sources, openSourceFiles(artifact.program, {}));
+    for (const OpenSource &source : sources)
+      sections.push_back({SectionKind::SourceFile, source.file.size()});
+  }
+
+  DS4_ASSIGN(AtomicFile file, AtomicFile::create(path));
+  Header header = {kMagic, kVersion, static_cast<uint32_t>(sections.size())};
+  for (Bytes part :
+       std::initializer_list<Bytes>{bytesOf(&header), bytesOf(sections.data(), sections.size()),
+                                    program, vocabulary, asBytes(artifact.chatTemplate)})
+    DS4_TRY(appendPart(file, part));
+  for (const OpenSource &source : sources) {
+    auto copy = [&](Bytes piece) { return file.append(piece); };
+    DS4_ASSIGN(uint64_t checksum, streamPart(source.file, 0, source.file.size(), copy));
+    DS4_TRY(file.append(bytesOf(&checksum)));
+  }
+  return file.commit();
+}
+
+Result<ArtifactFile> readArtifact(const Path &path) {
+  DS4_ASSIGN(InputFile file, InputFile::open(path));
+  PartReader reader(file);
+  DS4_ASSIGN(std::vector<Section> sections, readSectionTable(file, reader));
+  for (SectionKind kind : {SectionKind::Program, SectionKind::Vocabulary})
+    if (std::ranges::count(sections, kind, &Section::kind) != 1)
+      return damaged(path, "it does not have exactly one program and one vocabulary");
+
+  ArtifactFile artifact;
+  artifact.path = path;
+  for (const Section &section : sections)
+    DS4_TRY(readSection(section, reader, artifact));
+  if (reader.remaining() > 0)
+    return damaged(path, fmt::format("{} bytes follow its last section", reader.remaining()));
+  if (Status checked = checkProgram(artifact.program); !checked)
+    return damaged(path, checked.error().message);
+  if (!artifact.embedded.empty() &&
+      !std::ranges::equal(artifact.embedded, artifact.program.files, {}, &EmbeddedFile::size,
+                          [](const auto &source) { return source->size; }))
+    return damaged(path, "the embedded files are not those that its program names");
+  return artifact;
+}
+
+Status checkEmbeddedFiles(const ArtifactFile &artifact) {
+  for (const EmbeddedFile &embedded : artifact.embedded) {
+    DS4_ASSIGN(InputFile file, InputFile::open(artifact.path));
+    DS4_ASSIGN(uint64_t checksum, streamPart(file, embedded.offset, embedded.size));
+    DS4_TRY(expectChecksum(file, embedded.offset + embedded.size, checksum, "copy of the weights"));
+  }
+  return {};
+}
+
+bool isArtifact(const Path &path) {
+  if (path.extension() == ".ds4bin")
+    return true;
+  Result<InputFile> file = InputFile::open(path);
+  return file && startsAsArtifact(*file);
+}
+
+} // namespace ds4

@@ -1,0 +1,287 @@
+#include "runtime/format/CheckProgram.h"
+
+#include "runtime/format/Plans.h"
+#include "runtime/format/Repack.h"
+#include "runtime/format/Step.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+#include <tuple>
+
+namespace ds4 {
+namespace {
+
+// Far above any real model, and low enough that no sum or product below can wrap.
+constexpr uint64_t kMaxBytes = uint64_t{1} << 48;
+constexpr uint64_t kMaxHeaderBytes = uint64_t{1} << 30;
+constexpr uint64_t kMaxRows = uint64_t{1} << 32;
+constexpr uint64_t kMaxColumns = uint64_t{1} << 24;
+constexpr uint64_t kMaxCount = uint64_t{1} << 30;
+constexpr uint64_t kMaxArenas = 1 << 12;
+constexpr uint64_t kMaxSequences = 1 << 16;
+
+// What HIP and CUDA can launch. HIP does not check these while it captures a graph.
+constexpr uint64_t kMaxThreads = 1024;
+constexpr uint64_t kMaxBlocks = INT32_MAX;
+constexpr uint64_t kMaxGridThreads = UINT32_MAX;
+constexpr uint64_t kMaxArguments = 512;
+
+constexpr uint64_t kBufferAlignment = 16;
+
+bool fits(uint64_t offset, uint64_t size, uint64_t whole) {
+  return offset <= whole && size <= whole - offset;
+}
+
+Status checkRange(std::string_view what, uint64_t value, uint64_t low, uint64_t high) {
+  if (value < low || value > high)
+    return fail("{} is {}, outside {} to {}", what, value, low, high);
+  return {};
+}
+
+Status checkIndex(std::string_view what, uint64_t index, size_t count) {
+  if (index >= count)
+    return fail("there is no {} {}, only {}", what, index, count);
+  return {};
+}
+
+Status inside(std::string_view what, std::string_view name, const Status &status) {
+  if (!status)
+    return fail("{} '{}': {}", what, name, status.error().message);
+  return {};
+}
+
+/// HIP takes a code object without its length, and trusts its headers.
+Status checkElf(const std::vector<uint8_t> &image) {
+  Elf64_Ehdr header;
+  if (image.size() < sizeof header || std::memcmp(image.data(), ELFMAG, SELFMAG) != 0)
+    return fail("it is not an ELF file");
+  std::memcpy(&header, image.data(), sizeof header);
+  if (!fits(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr), image.size()) ||
+      !fits(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr), image.size()))
+    return fail("its ELF tables overrun its {} bytes", image.size());
+  for (size_t i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment;
+    std::memcpy(&segment, &image[header.e_phoff + i * sizeof segment], sizeof segment);
+    if (!fits(segment.p_offset, segment.p_filesz, image.size()))
+      return fail("its ELF segment {} overruns its {} bytes", i, image.size());
+  }
+  return {};
+}
+
+Status checkCode(const fb::CodeObjectT &code) {
+  if (code.image.empty())
+    return fail("it is empty");
+  return code.target.starts_with("sm_") ? Status() : checkElf(code.image);
+}
+
+Status checkTensor(const fb::ProgramT &program, const fb::TensorT &tensor) {
+  const WeightType *type = findWeightType(tensor.type);
+  if (!type)
+    return fail("its weight type {} is unknown", tensor.type);
+  DS4_TRY(checkRange("the number of rows", tensor.rows, 1, kMaxRows));
+  DS4_TRY(checkRange("the number of columns", tensor.columns, 1, kMaxColumns));
+  if (tensor.columns % type->blockWeights != 0)
+    return fail("{} columns are not whole blocks of {}", tensor.columns, type->name);
+  DS4_TRY(checkIndex("file", tensor.file, program.files.size()));
+  uint64_t bytes = tensor.rows * type->rowBytes(tensor.columns);
+  if (uint64_t fileBytes = program.files[tensor.file]->size; !fits(tensor.offset, bytes, fileBytes))
+    return fail("{} bytes at {} overrun a file of {}", bytes, tensor.offset, fileBytes);
+  return {};
+}
+
+Status checkDevice(const fb::DeviceT &device) {
+  DS4_TRY(checkRange("the number of arenas", device.arenas.size(), 0, kMaxArenas));
+  for (uint64_t arena : device.arenas)
+    DS4_TRY(checkRange("the size of an arena", arena, 0, kMaxBytes));
+  if (device.budget_bytes != 0 && arenaBytes(device) > device.budget_bytes)
+    return fail("arenas of {} bytes exceed the budget of {}", arenaBytes(device),
+                device.budget_bytes);
+  return {};
+}
+
+class PlanChecker {
+public:
+  PlanChecker(const fb::ProgramT &program, const fb::PlanT &plan) : program(program), plan(plan) {}
+
+  Status check() const {
+    if (plan.devices.empty())
+      return fail("a plan has no device");
+    for (const auto &device : plan.devices)
+      DS4_TRY(inside("device", device->name, checkDevice(*device)));
+    for (const auto &buffer : plan.buffers)
+      DS4_TRY(inside("buffer", buffer->name, checkBuffer(*buffer)));
+    DS4_TRY(checkOverlaps());
+    for (const auto &kernel : plan.kernels)
+      DS4_TRY(inside("kernel", kernel->name, checkKernel(*kernel)));
+    for (const auto &entry : plan.entries)
+      DS4_TRY(inside("entry", entry->name, checkEntry(*entry)));
+    return checkStepInterface();
+  }
+
+private:
+  Status checkBuffer(const fb::BufferT &buffer) const {
+    DS4_TRY(checkIndex("kind", static_cast<uint64_t>(buffer.kind),
+                       std::size(fb::EnumValuesBufferKind())));
+    DS4_TRY(checkIndex("device", buffer.device, plan.devices.size()));
+    const auto &arenas = plan.devices[buffer.device]->arenas;
+    DS4_TRY(checkIndex("arena", buffer.arena, arenas.size()));
+    if (!fits(buffer.offset, buffer.size, arenas[buffer.arena]))
+      return fail("{} bytes at {} overrun an arena of {}", buffer.size, buffer.offset,
+                  arenas[buffer.arena]);
+    if (buffer.offset % kBufferAlignment != 0)
+      return fail("its offset {} is not a multiple of {}", buffer.offset, kBufferAlignment);
+    if (buffer.contents.size() > buffer.size)
+      return fail("{} bytes of contents overrun its {}", buffer.contents.size(), buffer.size);
+    return buffer.kind == fb::BufferKind::Weight ? checkWeight(buffer) : Status();
+  }
+
+  Status checkWeight(const fb::BufferT &buffer) const {
+    DS4_TRY(checkIndex("tensor", buffer.tensor, program.tensors.size()));
+    DS4_TRY(checkIndex("layout", static_cast<uint64_t>(buffer.layout),
+                       std::size(fb::EnumValuesWeightLayout())));
+    const fb::TensorT &tensor = *program.tensors[buffer.tensor];
+    DS4_TRY(inside("tensor", tensor.name, checkTensor(program, tensor)));
+    const WeightType &type = *findWeightType(tensor.type);
+    if (buffer.layout == fb::WeightLayout::Floats && type.isQuantized())
+      return fail("{} weights cannot be loaded as floats", type.name);
+    Repacker repacker(type, tensor.rows, tensor.columns, buffer.layout);
+    if (buffer.size < repacker.packedBytes())
+      return fail("it has {} bytes, but its tensor needs {}", buffer.size, repacker.packedBytes());
+    return {};
+  }
+
+  Status checkOverlaps() const {
+    std::vector<const fb::BufferT *> buffers;
+    for (const auto &buffer : plan.buffers)
+      if (buffer->size > 0)
+        buffers.push_back(buffer.get());
+    std::ranges::sort(buffers, {}, [](const fb::BufferT *buffer) {
+      return std::tuple(buffer->device, buffer->arena, buffer->offset);
+    });
+    // Of the earlier buffers of the arena, the one that ends last. Any other that reaches the
+    // current buffer overlaps that one too, so both are scratch.
+    const fb::BufferT *reach = nullptr;
+    auto end = [](const fb::BufferT *buffer) { return buffer->offset + buffer->size; };
+    for (const fb::BufferT *buffer : buffers) {
+      if (reach && (reach->device != buffer->device || reach->arena != buffer->arena))
+        reach = nullptr;
+      if (reach && end(reach) > buffer->offset &&
+          (reach->kind != fb::BufferKind::Scratch || buffer->kind != fb::BufferKind::Scratch))
+        return fail("buffers '{}' and '{}' overlap at offset {}", reach->name, buffer->name,
+                    buffer->offset);
+      if (!reach || end(buffer) > end(reach))
+        reach = buffer;
+    }
+    return {};
+  }
+
+  Status checkKernel(const fb::KernelT &kernel) const {
+    if (kernel.code.empty())
+      return fail("it has no code");
+    for (uint32_t code : kernel.code) {
+      DS4_TRY(checkIndex("code object", code, program.code.size()));
+      if (program.code[code]->target != targetOf(kernel))
+        return fail("its code is for several targets");
+    }
+    if (targetOf(kernel) != kCpuTarget) {
+      DS4_TRY(checkRange("the number of code objects", kernel.code.size(), 1, 1));
+      DS4_TRY(checkRange("the number of threads", kernel.threads, 1, kMaxThreads));
+    }
+    return checkRange("the number of arguments",
+                      uint64_t{kernel.buffer_count} + kernel.scalar_count, 0, kMaxArguments);
+  }
+
+  Status checkEntry(const fb::EntryT &entry) const {
+    DS4_TRY(checkRange("the number of rows", entry.rows, 1, kMaxCount));
+    for (const auto &stage : entry.stages) {
+      DS4_TRY(checkIndex("device", stage->device, plan.devices.size()));
+      for (const auto &launch : stage->launches) {
+        DS4_TRY(checkIndex("kernel", launch->kernel, plan.kernels.size()));
+        const fb::KernelT &kernel = *plan.kernels[launch->kernel];
+        DS4_TRY(inside("launch of", kernel.name, checkLaunch(*launch, kernel, stage->device)));
+      }
+    }
+    return {};
+  }
+
+  Status checkLaunch(const fb::LaunchT &launch, const fb::KernelT &kernel, uint32_t device) const {
+    const std::string &target = plan.devices[device]->target;
+    if (targetOf(kernel) != target)
+      return fail("its code is for {}, but its device is {}", targetOf(kernel), target);
+    uint64_t threads = target == kCpuTarget ? 1 : kernel.threads;
+    DS4_TRY(checkRange("the number of blocks", launch.blocks, 1,
+                       std::min(kMaxBlocks, kMaxGridThreads / threads)));
+    if (launch.buffers.size() != kernel.buffer_count ||
+        launch.scalars.size() != kernel.scalar_count)
+      return fail("it passes {} buffers and {} scalars, but the kernel takes {} and {}",
+                  launch.buffers.size(), launch.scalars.size(), kernel.buffer_count,
+                  kernel.scalar_count);
+    for (uint32_t buffer : launch.buffers) {
+      DS4_TRY(checkIndex("buffer", buffer, plan.buffers.size()));
+      if (plan.buffers[buffer]->device != device)
+        return fail("buffer '{}' is on another device", plan.buffers[buffer]->name);
+    }
+    return {};
+  }
+
+  /// The entries and ports that Step.h describes.
+  Status checkStepInterface() const {
+    std::set<std::string_view> portNames;
+    for (const auto &buffer : plan.buffers)
+      if (buffer->kind == fb::BufferKind::Port && !portNames.insert(buffer->name).second)
+        return fail("two ports are called '{}'", buffer->name);
+
+    using Need = std::pair<std::string_view, uint64_t>;
+    uint64_t picks = kMaxDecodeRows;
+    uint64_t rows = std::max<uint64_t>(program.chunk, picks);
+    for (auto [name, count] : {Need{"forward", rows}, {"head", picks}, {"sample", picks}})
+      if (!findEntry(plan, name, count))
+        return fail("there is no entry '{}' for {} rows", name, count);
+    for (auto [name, bytes] : {Need{"rows", sizeof(RowTable) + rows * sizeof(Row)},
+                               {"picks", sizeof(RowTable) + picks * sizeof(Row)},
+                               {"sampling", program.sequences * sizeof(Sampling)},
+                               {"logits", picks * program.vocabulary * sizeof(float)},
+                               {"tokens", picks * sizeof(int)}}) {
+      const fb::BufferT *port = findPort(plan, name);
+      if (!port)
+        return fail("there is no port '{}'", name);
+      if (port->size < bytes)
+        return fail("port '{}' has {} bytes, but needs {}", name, port->size, bytes);
+    }
+    return {};
+  }
+
+  const std::string &targetOf(const fb::KernelT &kernel) const {
+    return program.code[kernel.code.front()]->target;
+  }
+
+  const fb::ProgramT &program;
+  const fb::PlanT &plan;
+};
+
+} // namespace
+
+Status checkProgram(const fb::ProgramT &program) {
+  DS4_TRY(checkRange("the size of the vocabulary", program.vocabulary, 1, kMaxColumns));
+  DS4_TRY(checkRange("the context", program.context, 1, kMaxCount));
+  DS4_TRY(checkRange("the number of sequences", program.sequences, 1, kMaxSequences));
+  DS4_TRY(checkRange("the prefill chunk", program.chunk, 1, kMaxCount));
+  for (const auto &file : program.files) {
+    DS4_TRY(inside("file", file->path, checkRange("its size", file->size, 0, kMaxBytes)));
+    DS4_TRY(inside("file", file->path,
+                   checkRange("the size of its header", file->header_bytes, 0,
+                              std::min(file->size, kMaxHeaderBytes))));
+  }
+  for (const auto &code : program.code)
+    DS4_TRY(inside("code object", code->name, checkCode(*code)));
+  if (program.plans.empty())
+    return fail("there is no plan");
+  for (const auto &plan : program.plans)
+    DS4_TRY(PlanChecker(program, *plan).check());
+  return {};
+}
+
+} // namespace ds4

@@ -1,0 +1,27 @@
+// Questions about a plan that the checker, the runtime and the reports all ask.
+#pragma once
+
+#include "runtime/format/Program_generated.h"
+
+#include <string_view>
+
+namespace ds4 {
+
+constexpr std::string_view kCpuTarget = "cpu";
+
+/// Of the entries called `name`, the smallest that holds `rows` rows, or null.
+const fb::EntryT *findEntry(const fb::PlanT &plan, std::string_view name, uint64_t rows);
+
+const fb::BufferT *findPort(const fb::PlanT &plan, std::string_view name);
+
+/// All that is allocated on the device.
+uint64_t arenaBytes(const fb::DeviceT &device);
+
+/// Of one token of one sequence.
+struct DecodeCost {
+  uint64_t launches = 0;
+  uint64_t weightBytes = 0;
+};
+DecodeCost decodeCost(const fb::PlanT &plan);
+
+} // namespace ds4

@@ -1,0 +1,40 @@
+// Turns a tensor as it lies in its file into its layout in device memory.
+#pragma once
+
+#include "runtime/format/Program_generated.h"
+#include "runtime/format/WeightType.h"
+
+namespace ds4 {
+
+/// Works in *groups* of rows, which are contiguous both in the file and on the device, so that a
+/// tensor can be streamed in pieces. A group is a panel, or one row of floats.
+class Repacker {
+public:
+  /// `layout` may be `Floats` only for a float type.
+  Repacker(const WeightType &type, uint64_t rows, uint64_t columns, fb::WeightLayout layout);
+
+  uint64_t groups() const { return isFloats() ? rows : panels.panels; }
+  uint64_t packedGroupBytes() const {
+    return isFloats() ? columns * sizeof(float) : panels.panelBytes();
+  }
+  uint64_t packedBytes() const { return groups() * packedGroupBytes(); }
+
+  /// Where in the tensor's own bytes a group starts. Groups of padding start at its end.
+  uint64_t sourceOffset(uint64_t group) const;
+
+  /// Fills `packed`, which holds whole groups, from those groups' own bytes.
+  void repack(std::span<const uint8_t> source, std::span<uint8_t> packed) const;
+
+private:
+  bool isFloats() const { return layout == fb::WeightLayout::Floats; }
+  template <size_t Granule>
+  void repackPanels(std::span<const uint8_t> source, std::span<uint8_t> packed) const;
+
+  const WeightType &type;
+  uint64_t rows;
+  uint64_t columns;
+  fb::WeightLayout layout;
+  PanelLayout panels;
+};
+
+} // namespace ds4

@@ -1,0 +1,32 @@
+// Shared objects that exist only in memory.
+#pragma once
+
+#include "runtime/support/Result.h"
+
+#include <cstdint>
+#include <span>
+
+namespace ds4 {
+
+class LoadedImage {
+public:
+  static Result<LoadedImage> load(const std::string &name, std::span<const uint8_t> image);
+  LoadedImage(LoadedImage &&other) noexcept
+      : descriptor(std::exchange(other.descriptor, -1)),
+        handle(std::exchange(other.handle, nullptr)) {}
+  LoadedImage &operator=(LoadedImage &&) = delete;
+  ~LoadedImage();
+
+  /// Null if there is no such symbol.
+  void *find(const std::string &symbol) const;
+
+private:
+  explicit LoadedImage(int descriptor) : descriptor(descriptor) {}
+
+  /// Stays open: the dynamic loader knows the image by a path that holds this number, and would
+  /// take a later image with the same number for this one.
+  int descriptor;
+  void *handle = nullptr;
+};
+
+} // namespace ds4

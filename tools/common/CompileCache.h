@@ -1,0 +1,13 @@
+// Artifacts that the tools compile for themselves.
+#pragma once
+
+#include "runtime/format/Artifact.h"
+#include "tools/common/CompileFlags.h"
+
+namespace ds4 {
+
+/// The cached artifact for this model, these flags and this compiler. Runs the `ds4-compile` beside
+/// this tool if there is none, or if it is damaged or no longer fits the model's files.
+Result<ArtifactFile> compileIntoCache(const std::string &model, const CompileFlags &flags);
+
+} // namespace ds4

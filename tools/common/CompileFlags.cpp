@@ -1,0 +1,83 @@
+#include "tools/common/CompileFlags.h"
+
+#include "tools/common/Options.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+namespace ds4 {
+
+static uint32_t parseContext(const std::string &text) {
+  constexpr uint32_t kLimit = 1 << 30;
+  if (text == "max")
+    return CompileFlags::kMaxContext;
+  uint32_t context = 0;
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), context);
+  if (error != std::errc() || end != text.data() + text.size() || context == 0 || context > kLimit)
+    throw CLI::ValidationError(
+        "--ctx", fmt::format("'{}' is neither 'max' nor a number from 1 to {}", text, kLimit));
+  return context;
+}
+
+void addCompileFlags(CLI::App &app, CompileFlags &flags) {
+  auto cacheTypes = CLI::IsMember({"f32", "f16", "q8_0", "q4_0"}, CLI::ignore_case);
+  std::initializer_list<CLI::Option *> options = {
+      app.add_option("--device", flags.devices,
+                     "A device and the memory to use on it, as gfx1151:120GiB, sm_90 or cpu; "
+                     "repeatable (default: this machine's)")
+          ->allow_extra_args(false)
+          ->type_name("[HOST/]TARGET[:SIZE]"),
+      addList(app, "--gpus", flags.gpus, "Use only these GPUs of this machine, as 0,2")
+          ->check(atLeast(0)),
+      addList(app, "--target", flags.targets, "Also carry code for these targets, as gfx906,cpu"),
+      app.add_option_function<std::string>(
+             "-c,--ctx,--ctx-size",
+             [&flags](const std::string &text) { flags.context = parseContext(text); },
+             "Tokens of context for each sequence (default: what fits, up to 32768)")
+          ->type_name("N|max"),
+      addOptional(app, "--parallel", flags.parallel, "Sequences (also -np; default: 1)")
+          ->check(CLI::Range(1, 1024)),
+      addOptional(app, "--ubatch,--ubatch-size", flags.ubatch,
+                  "Tokens in a prefill chunk (also -ub; default: 512)")
+          ->check(CLI::Range(1, 65536)),
+      app.add_option("--cache-type-k", flags.cacheTypeK,
+                     "The type of cached keys (also -ctk; default: f16, or f32 if exact)")
+          ->transform(cacheTypes),
+      app.add_option("--cache-type-v", flags.cacheTypeV, "The type of cached values (also -ctv)")
+          ->transform(cacheTypes),
+      app.add_option("--precision", flags.precision,
+                     "exact keeps activations and state in f32 (default: fast)")
+          ->check(CLI::IsMember({"fast", "exact"})),
+      app.add_option("--toolchain", flags.toolchain, "What compiles AMD kernels (default: auto)")
+          ->check(CLI::IsMember({"auto", "hiprtc", "clang"})),
+      app.add_flag("--embed-weights", flags.embedWeights, "Copy the weights into the artifact"),
+  };
+  for (CLI::Option *option : options)
+    option->group("Compiling");
+}
+
+std::vector<std::string> toArguments(const CompileFlags &flags) {
+  std::vector<std::string> arguments;
+  auto add = [&](const char *name, const std::string &value) {
+    if (!value.empty())
+      arguments.insert(arguments.end(), {name, value});
+  };
+  auto number = [](std::optional<uint32_t> value) { return value ? std::to_string(*value) : ""; };
+  for (const std::string &device : flags.devices)
+    add("--device", device);
+  add("--gpus", fmt::to_string(fmt::join(flags.gpus, ",")));
+  add("--target", fmt::to_string(fmt::join(flags.targets, ",")));
+  add("--ctx", flags.context == CompileFlags::kMaxContext ? "max" : number(flags.context));
+  add("--parallel", number(flags.parallel));
+  add("--ubatch", number(flags.ubatch));
+  add("--cache-type-k", flags.cacheTypeK);
+  add("--cache-type-v", flags.cacheTypeV);
+  add("--precision", flags.precision);
+  add("--toolchain", flags.toolchain);
+  if (flags.embedWeights)
+    arguments.emplace_back("--embed-weights");
+  return arguments;
+}
+
+} // namespace ds4

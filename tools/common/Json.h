@@ -1,0 +1,15 @@
+// JSON as the tools print it.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+namespace ds4 {
+
+using Json = nlohmann::ordered_json;
+
+/// Names come from model files, so bytes that are not UTF-8 are replaced rather than refused.
+inline std::string formatJson(const Json &json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+} // namespace ds4

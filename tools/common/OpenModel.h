@@ -1,0 +1,20 @@
+// From what the user named to an artifact that honours the flags.
+#pragma once
+
+#include "runtime/format/Artifact.h"
+#include "tools/common/RunFlags.h"
+
+namespace ds4 {
+
+struct OpenedModel {
+  ArtifactFile artifact;
+  LoadOptions load;
+  /// The artifact's context, or the smaller one that `--ctx` asks for.
+  int context;
+};
+
+/// Compiles a model into the cache if it is not there yet. An artifact is refused, with the command
+/// that compiles it again, if a flag asks for what it lacks.
+Result<OpenedModel> openModel(const ModelFlags &flags);
+
+} // namespace ds4

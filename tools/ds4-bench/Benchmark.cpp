@@ -1,0 +1,123 @@
+#include "tools/ds4-bench/Benchmark.h"
+
+#include "runtime/engine/Engine.h"
+#include "runtime/format/Plans.h"
+#include "runtime/support/Stopwatch.h"
+#include "tools/common/OpenModel.h"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+namespace ds4 {
+namespace {
+
+Result<std::vector<BenchTest>> listTests(const BenchOptions &options, int context) {
+  auto sequences = static_cast<int>(options.model.compile.parallel.value_or(1));
+  std::vector<BenchTest> tests;
+  for (int depth : options.depths) {
+    for (int prompt : options.prompts)
+      if (prompt > 0)
+        tests.push_back({.prompt = prompt, .depth = depth});
+    for (int generation : options.generations)
+      if (generation > 0)
+        tests.push_back({.generation = generation, .depth = depth, .sequences = sequences});
+  }
+  for (const BenchTest &test : tests)
+    if (int64_t needed = int64_t{test.depth} + test.prompt + test.generation; needed > context)
+      return fail("{} tokens at depth {} do not fit the context of {}; compile with --ctx {}",
+                  test.prompt + test.generation, test.depth, context, needed);
+  return tests;
+}
+
+class Bench {
+public:
+  explicit Bench(Engine &engine) : engine(engine) {}
+
+  Status measure(BenchTest &test, const BenchOptions &options) {
+    for (int sequence = 0; sequence < test.sequences; ++sequence)
+      if (int length = engine.length(sequence); length < test.depth)
+        DS4_TRY(engine.feed(sequence, length, randomTokens(test.depth - length)));
+
+    constexpr int kWarmUpSteps = 8;
+    BenchTest warmUp = test;
+    warmUp.prompt = std::min(test.prompt, engine.maxRows());
+    warmUp.generation = std::min(test.generation, kWarmUpSteps);
+    DS4_TRY(runOnce(warmUp));
+
+    for (int repetition = 0; repetition < options.repetitions; ++repetition) {
+      DS4_ASSIGN(double rate, runOnce(test));
+      test.tokensPerSecond.push_back(rate);
+    }
+    if (options.profile) {
+      engine.executor().startProfile();
+      DS4_TRY(runOnce(test));
+      test.profile = engine.executor().finishProfile();
+    }
+    return {};
+  }
+
+private:
+  std::vector<int> randomTokens(size_t count) {
+    std::vector<int> tokens(count);
+    std::ranges::generate(tokens, [&] { return random() % engine.program().vocabulary; });
+    return tokens;
+  }
+
+  /// Returns tokens per second. Each run rewinds to the test's depth, and ends with a token read.
+  Result<double> runOnce(const BenchTest &test) {
+    std::vector<int> tokens = randomTokens(size_t(test.prompt + test.generation) * test.sequences);
+    Stopwatch stopwatch;
+    if (test.prompt > 0)
+      DS4_TRY(engine.feed(0, test.depth, tokens));
+    else
+      DS4_TRY(decode(test, tokens));
+    return static_cast<double>(tokens.size()) / stopwatch.seconds();
+  }
+
+  Status decode(const BenchTest &test, std::span<const int> tokens) {
+    std::array<Row, kMaxDecodeRows> rows;
+    std::array<int, kMaxDecodeRows> picks;
+    std::array<int, kMaxDecodeRows> sampled;
+    std::iota(picks.begin(), picks.end(), 0);
+    auto token = tokens.begin();
+    for (int position = test.depth; position < test.depth + test.generation; ++position) {
+      for (int first = 0; first < test.sequences; first += kMaxDecodeRows) {
+        size_t count = std::min(kMaxDecodeRows, test.sequences - first);
+        for (size_t i = 0; i < count; ++i)
+          rows[i] = {*token++, position, first + static_cast<int>(i)};
+        DS4_TRY(
+            engine.sample({rows.data(), count}, {picks.data(), count}, {sampled.data(), count}));
+      }
+    }
+    return {};
+  }
+
+  Engine &engine;
+  std::mt19937 random; // NOLINT(bugprone-random-generator-seed): every run gets the same tokens.
+};
+
+} // namespace
+
+Result<BenchResults> runBenchmark(const BenchOptions &options) {
+  DS4_ASSIGN(OpenedModel model, openModel(options.model));
+  const fb::ProgramT &program = model.artifact.program;
+  DS4_ASSIGN(std::vector<BenchTest> tests, listTests(options, model.context));
+  model.load.measureBandwidth = true;
+  DS4_ASSIGN(Engine engine, Engine::load(model.artifact, model.load));
+  if (options.sampling != SamplingFlags())
+    for (int sequence = 0; std::cmp_less(sequence, program.sequences); ++sequence)
+      DS4_TRY(engine.setSampling(sequence, resolveSampling(options.sampling, program)));
+
+  Bench bench(engine);
+  for (BenchTest &test : tests)
+    DS4_TRY(bench.measure(test, options));
+  const Executor &executor = engine.executor();
+  return BenchResults{.model = program.model_name,
+                      .device = executor.deviceDescription(),
+                      .bandwidth = executor.bandwidth(),
+                      .decodeWeightBytes = decodeCost(executor.plan()).weightBytes,
+                      .tests = std::move(tests)};
+}
+
+} // namespace ds4

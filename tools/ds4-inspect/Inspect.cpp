@@ -1,0 +1,102 @@
+#include "tools/ds4-inspect/Inspect.h"
+
+#include "runtime/support/Console.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Size.h"
+#include "tools/common/PlanReport.h"
+#include "tools/common/Table.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <set>
+
+namespace ds4 {
+
+static std::string describeOrigin(const ArtifactFile &artifact) {
+  const fb::ProgramT &program = artifact.program;
+  std::vector<std::string> command = {"ds4-compile", program.model};
+  command.insert(command.end(), program.flags.begin(), program.flags.end());
+  Table table = {{"command", shellCommand(command)}};
+  for (const auto &file : program.files)
+    table.push_back({"weights", fmt::format("{} ({}{})", file->path, formatSize(file->size),
+                                            artifact.embedded.empty() ? "" : ", embedded")});
+  table.push_back(
+      {"vocabulary",
+       fmt::format("{} tokens, {} logits", artifact.vocabulary.tokens.size(), program.vocabulary)});
+  table.push_back({"chat template", artifact.chatTemplate.empty()
+                                        ? "none"
+                                        : formatSize(artifact.chatTemplate.size())});
+  if (const auto &sampling = program.sampling)
+    table.push_back(
+        {"sampling", fmt::format("--temp {} --top-k {} --top-p {} --min-p {} --repeat-penalty {}",
+                                 sampling->temperature, sampling->top_k, sampling->top_p,
+                                 sampling->min_p, sampling->repeat_penalty)});
+  return formatTable(table, 2);
+}
+
+static std::string describeEntries(const fb::ProgramT &program) {
+  Table table = {{"device", "entry", "rows", "stages", "launches"}};
+  for (const auto &plan : program.plans) {
+    for (const auto &entry : plan->entries) {
+      size_t launches = 0;
+      for (const auto &stage : entry->stages)
+        launches += stage->launches.size();
+      table.push_back({plan->devices.front()->name, entry->name, std::to_string(entry->rows),
+                       std::to_string(entry->stages.size()), std::to_string(launches)});
+    }
+  }
+  return formatTable(table, 2);
+}
+
+static std::string describeCode(const fb::ProgramT &program) {
+  struct Total {
+    size_t objects = 0;
+    uint64_t bytes = 0;
+  };
+  std::map<std::pair<std::string, std::string>, Total> totals;
+  for (const auto &code : program.code) {
+    Total &total =
+        totals[{code->target + (code->isa.empty() ? "" : " ") + code->isa, code->toolchain}];
+    ++total.objects;
+    total.bytes += code->image.size();
+  }
+  Table table = {{"code", "toolchain", "objects", "size"}};
+  for (const auto &[key, total] : totals)
+    table.push_back(
+        {key.first, key.second, std::to_string(total.objects), formatSize(total.bytes)});
+  return formatTable(table, 2);
+}
+
+std::string describeArtifact(const ArtifactFile &artifact) {
+  return fmt::format("{}\n{}\n{}\n{}", describePlan(artifact.program), describeOrigin(artifact),
+                     describeEntries(artifact.program), describeCode(artifact.program));
+}
+
+/// Names come from the artifact, and must not lead out of the folder.
+static std::string safeName(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return !std::isalnum(c) && c != '-'; }, '_');
+  return name.empty() ? "_" : name;
+}
+
+Status extractCode(const fb::ProgramT &program, const Path &folder) {
+  std::set<Path> written;
+  for (const auto &code : program.code) {
+    Path targetFolder = folder / safeName(code->target);
+    std::error_code error;
+    create_directories(targetFolder, error);
+    if (error)
+      return fail("cannot create '{}': {}", targetFolder.string(), error.message());
+    std::string name = safeName(code->name);
+    if (!name.ends_with(code->isa))
+      name += "-" + safeName(code->isa);
+    Path path = targetFolder / (name + ".co");
+    for (int copy = 2; !written.insert(path).second; ++copy)
+      path = targetFolder / fmt::format("{}-{}.co", name, copy);
+    DS4_TRY(writeFile(path, {reinterpret_cast<char *>(code->image.data()), code->image.size()}));
+  }
+  note("wrote {} code objects under '{}'", written.size(), folder.string());
+  return {};
+}
+
+} // namespace ds4

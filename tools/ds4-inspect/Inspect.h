@@ -1,0 +1,13 @@
+// What is inside an artifact.
+#pragma once
+
+#include "runtime/format/Artifact.h"
+
+namespace ds4 {
+
+std::string describeArtifact(const ArtifactFile &artifact);
+
+/// Writes each code object as `folder/TARGET/NAME.co`.
+Status extractCode(const fb::ProgramT &program, const Path &folder);
+
+} // namespace ds4

@@ -1,0 +1,148 @@
+#include "tools/ds4-run/Run.h"
+
+#include "runtime/support/Log.h"
+#include "runtime/text/Detokenizer.h"
+#include "tools/ds4-run/Conversation.h"
+#include "tools/ds4-run/Generator.h"
+#include "tools/ds4-run/LineReader.h"
+#include "tools/ds4-run/TokenFiles.h"
+
+#include <fmt/format.h>
+
+namespace ds4 {
+namespace {
+
+class Runner {
+public:
+  Runner(const RunOptions &options, const OpenedModel &model) : options(options), model(model) {}
+
+  Status run() {
+    // A run from ids to ids or logits works even for a model without a tokenizer.
+    if (!options.tokenFile || !(options.printIds || options.logitsFile)) {
+      DS4_ASSIGN(tokenizer, Tokenizer::create(model.artifact.vocabulary));
+    }
+    if (options.tokenize)
+      return printTokens();
+    if (!options.hasPrompt())
+      return chat();
+
+    DS4_ASSIGN(std::vector<int> prompt, promptTokens());
+    DS4_TRY(checkPromptLength(prompt.size(), model.context));
+    if (options.logitsFile)
+      return dumpLogits(model, prompt, options.step, *options.logitsFile);
+    DS4_ASSIGN(Generator generator, loadGenerator());
+    if (options.printIds)
+      return printIds(generator, prompt);
+    DS4_TRY(printReply(generator, prompt));
+    return {};
+  }
+
+private:
+  bool usesTemplate() const {
+    return !options.raw && !options.tokenFile && !model.artifact.chatTemplate.empty();
+  }
+
+  Result<std::string> promptText() const {
+    return options.prompt ? *options.prompt : readFile(*options.promptFile);
+  }
+
+  Result<Conversation> startConversation() const {
+    return Conversation::start(model.artifact.chatTemplate, *tokenizer, options.system);
+  }
+
+  Result<std::vector<int>> promptTokens() const {
+    if (options.tokenFile)
+      return readTokenFile(*options.tokenFile, model.artifact.program.vocabulary);
+    DS4_ASSIGN(std::string text, promptText());
+    if (usesTemplate() || options.system) {
+      DS4_ASSIGN(Conversation conversation, startConversation());
+      return conversation.promptFor(text);
+    }
+    if (!options.raw)
+      note("the model has no chat template, so it continues the prompt, as with --raw");
+    DS4_ASSIGN(std::vector<int> tokens, tokenizer->encode(text, SpecialTokens::Parse));
+    const Vocabulary &vocabulary = model.artifact.vocabulary;
+    if (vocabulary.addBos && (tokens.empty() || tokens.front() != vocabulary.bos))
+      tokens.insert(tokens.begin(), vocabulary.bos);
+    return tokens;
+  }
+
+  Result<Generator> loadGenerator() const {
+    ReplyLimits limits = {.context = model.context, .maxTokens = options.maxTokens};
+    if (!options.ignoreEos)
+      limits.stopTokens = model.artifact.vocabulary.stopTokens;
+    return Generator::load(model, resolveSampling(options.sampling, model.artifact.program),
+                           std::move(limits));
+  }
+
+  Status printTokens() const {
+    DS4_ASSIGN(std::string text, promptText());
+    DS4_ASSIGN(std::vector<int> tokens, tokenizer->encode(text, SpecialTokens::Parse));
+    return printResult(fmt::format("{}\n", fmt::join(tokens, " ")));
+  }
+
+  static Status printIds(Generator &generator, std::span<const int> prompt) {
+    const char *separator = "";
+    auto print = [&](int token) {
+      return printResult(fmt::format("{}{}", std::exchange(separator, " "), token));
+    };
+    DS4_ASSIGN(ReplyReport report, generator.reply(prompt, print));
+    DS4_TRY(printResult("\n"));
+    report.log();
+    return {};
+  }
+
+  /// Returns the text that it streamed.
+  Result<std::string> printReply(Generator &generator, std::span<const int> prompt) const {
+    Detokenizer detokenizer(*tokenizer, {.startsText = usesTemplate()});
+    std::string reply;
+    auto print = [&](const std::string &text) {
+      reply += text;
+      return printResult(text);
+    };
+    auto onToken = [&](int token) {
+      return tokenizer->isStop(token) ? Status() : print(detokenizer.push(token));
+    };
+    DS4_ASSIGN(ReplyReport report, generator.reply(prompt, onToken));
+    DS4_TRY(print(detokenizer.finish()));
+    DS4_TRY(printResult("\n"));
+    report.log();
+    return reply;
+  }
+
+  Status chat() const {
+    DS4_ASSIGN(Conversation conversation, startConversation());
+    DS4_ASSIGN(Generator generator, loadGenerator());
+    LineReader reader;
+    if (reader.isInteractive())
+      note("Ctrl-C stops a reply, /clear starts again, and /exit or Ctrl-D ends the chat");
+    for (auto line = reader.next(); line && *line != "/exit"; line = reader.next()) {
+      if (*line == "/clear")
+        conversation.clear();
+      if (*line == "/clear" || line->empty())
+        continue;
+      DS4_ASSIGN(std::vector<int> prompt, conversation.promptFor(*line));
+      if (Status fits = checkPromptLength(prompt.size(), model.context);
+          !fits && reader.isInteractive()) {
+        logLine("error", fits.error().message + ", or start again with /clear");
+        continue;
+      }
+      DS4_ASSIGN(std::string reply, printReply(generator, prompt));
+      conversation.addTurn(std::move(*line), std::move(reply));
+    }
+    return {};
+  }
+
+  const RunOptions &options;
+  const OpenedModel &model;
+  std::optional<Tokenizer> tokenizer;
+};
+
+} // namespace
+
+Status run(const RunOptions &options) {
+  DS4_ASSIGN(OpenedModel model, openModel(options.model));
+  return Runner(options, model).run();
+}
+
+} // namespace ds4

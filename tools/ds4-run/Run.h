@@ -1,0 +1,28 @@
+// What ds4-run does with its flags.
+#pragma once
+
+#include "tools/common/RunFlags.h"
+
+namespace ds4 {
+
+struct RunOptions {
+  ModelFlags model;
+  SamplingFlags sampling;
+  std::optional<std::string> prompt;
+  std::optional<std::string> promptFile;
+  std::optional<std::string> tokenFile;
+  std::optional<std::string> system;
+  std::optional<std::string> logitsFile;
+  std::optional<int> step;
+  int maxTokens = -1;
+  bool raw = false;
+  bool ignoreEos = false;
+  bool printIds = false;
+  bool tokenize = false;
+
+  bool hasPrompt() const { return prompt || promptFile || tokenFile; }
+};
+
+Status run(const RunOptions &options);
+
+} // namespace ds4

@@ -1,0 +1,68 @@
+#include "tools/ds4-run/TokenFiles.h"
+
+#include "runtime/engine/Engine.h"
+#include "runtime/support/Size.h"
+
+#include <charconv>
+
+namespace ds4 {
+
+Result<std::vector<int>> readTokenFile(const Path &path, uint32_t vocabulary) {
+  constexpr std::string_view kSeparators = " \t\r\n,[]";
+  constexpr size_t kMaxShownBytes = 24;
+  DS4_ASSIGN(std::string contents, readFile(path));
+  std::string_view text = contents;
+  std::vector<int> tokens;
+  for (size_t at = text.find_first_not_of(kSeparators); at != text.npos;) {
+    std::string_view word = text.substr(at, text.find_first_of(kSeparators, at) - at);
+    uint32_t id = 0;
+    auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), id);
+    if (error != std::errc() || end != word.data() + word.size() || id >= vocabulary)
+      return fail("entry {} of '{}' is '{}', but token ids run from 0 to {}", tokens.size() + 1,
+                  path.string(), word.substr(0, kMaxShownBytes), vocabulary - 1);
+    tokens.push_back(static_cast<int>(id));
+    at = text.find_first_not_of(kSeparators, at + word.size());
+  }
+  return tokens;
+}
+
+/// Version 1.0 of NumPy's format: the data starts at a multiple of 64 bytes.
+static std::string npyHeader(size_t rows, size_t columns) {
+  constexpr std::string_view kMagic("\x93NUMPY\x01\x00", 8);
+  constexpr size_t kPrefixBytes = kMagic.size() + sizeof(uint16_t);
+  std::string fields =
+      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);
+  fields.resize(roundUp(kPrefixBytes + fields.size() + 1, 64) - kPrefixBytes, ' ');
+  fields.back() = '\n';
+  return std::string(kMagic) + static_cast<char>(fields.size()) +
+         static_cast<char>(fields.size() >> 8) + fields;
+}
+
+Status dumpLogits(const OpenedModel &model, std::span<const int> tokens, std::optional<int> step,
+                  const Path &path) {
+  const fb::ProgramT &program = model.artifact.program;
+  size_t stepRows = std::min<size_t>(step.value_or(program.chunk), tokens.size());
+  if (stepRows > program.chunk && stepRows > kMaxDecodeRows)
+    return fail("--step {} is more than the artifact's prefill chunk of {}; compile with a larger "
+                "--ubatch",
+                *step, program.chunk);
+  DS4_ASSIGN(AtomicFile file, AtomicFile::create(path));
+  DS4_TRY(file.append(asBytes(npyHeader(tokens.size(), program.vocabulary))));
+  DS4_ASSIGN(Engine engine, Engine::load(model.artifact, model.load));
+
+  std::vector<float> logits;
+  for (size_t first = 0; first < tokens.size(); first += stepRows) {
+    std::vector<Row> rows;
+    std::vector<int> picks;
+    for (size_t at = first; at < std::min(first + stepRows, tokens.size()); ++at) {
+      picks.push_back(static_cast<int>(rows.size()));
+      rows.push_back({.token = tokens[at], .position = static_cast<int>(at)});
+    }
+    logits.resize(rows.size() * program.vocabulary);
+    DS4_TRY(engine.computeLogits(rows, picks, logits));
+    DS4_TRY(file.append(bytesToWrite(std::span(logits))));
+  }
+  return file.commit();
+}
+
+} // namespace ds4
