@@ -37,7 +37,7 @@ Status checkFileKind(const InputFile &file, FileKind expected) {
     return refuse("is empty; finish the download or copy it again");
   if (start.find_first_not_of('\0') == std::string::npos)
     return refuse("starts with zeros, like an unfinished download; finish it or download it again");
-  if (exists(Path(file.path()) += ".aria2", ignored))
+  if (exists(Path(file.path().string() + ".aria2"), ignored))
     return refuse("is an unfinished download, as the .aria2 file beside it shows; finish it");
 
   if (expected == FileKind::Gguf && start.starts_with("GGUF"))
