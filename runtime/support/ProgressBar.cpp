@@ -1,16 +1,15 @@
 #include "runtime/support/ProgressBar.h"
 
+#include "runtime/support/Console.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
-
-#include <unistd.h>
 
 #include <cstdio>
 
 namespace ds4 {
 
 ProgressBar::ProgressBar(std::string_view label, uint64_t totalBytes)
-    : label(printable(label)), totalBytes(totalBytes), onTerminal(isatty(STDERR_FILENO) != 0) {
+    : label(printable(label)), totalBytes(totalBytes), onTerminal(isTerminal(stderr)) {
   if (!onTerminal)
     note("{} ({})", label, formatSize(totalBytes));
 }
