@@ -141,10 +141,11 @@ Status Engine::checkPicks(std::span<const Row> rows, std::span<const int> picks,
 /// Writes those of the inputs that are given or have changed, in their order in memory.
 Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks) {
   writes.clear();
-  if (std::exchange(samplingChanged, false))
-    writes.push_back({samplingPort, bytesToWrite(std::span(samplings))});
-  if (!picks.empty())
+  if (!picks.empty()) {
+    if (std::exchange(samplingChanged, false))
+      writes.push_back({samplingPort, bytesToWrite(std::span(samplings))});
     writes.push_back({picksPort, pickBuffer.bytes()});
+  }
   if (!rows.empty()) {
     rowBuffer.assign(rows);
     writes.push_back({rowsPort, rowBuffer.bytes()});

@@ -1,0 +1,304 @@
+#include "runtime/engine/Engine.h"
+#include "runtime/device/CpuDevice.h"
+#include "runtime/engine/ChoosePlan.h"
+#include "test/unit/format/ToyModel.h"
+
+#include <numeric>
+
+namespace ds4 {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr int kVocabulary = ToyModel::kVocabulary;
+
+/// The CPU, made to do everything as late as a GPU may. `calls` gets a letter for each call.
+class LateDevice final : public Device {
+public:
+  explicit LateDevice(std::string &calls) : calls(calls) {}
+
+  Status submit(size_t list) override {
+    return queue('L', [=, this] { return cpu->submit(list); });
+  }
+  Status copyIn(DeviceAddress to, std::span<const uint8_t> from) override {
+    return queue('I', [=, this] { return cpu->copyIn(to, from); });
+  }
+  Status copyOut(std::span<uint8_t> to, DeviceAddress from) override {
+    return queue('O', [=, this] { return cpu->copyOut(to, from); });
+  }
+  Status clear(DeviceAddress start, uint64_t bytes) override {
+    return queue('C', [=, this] { return cpu->clear(start, bytes); });
+  }
+  Status synchronize() override {
+    calls += 'S';
+    for (auto &work : std::exchange(queued, {}))
+      DS4_TRY(work());
+    return {};
+  }
+
+  Result<DeviceAddress> allocate(uint64_t bytes) override { return cpu->allocate(bytes); }
+  Result<PinnedMemory> allocatePinned(uint64_t bytes) override {
+    return cpu->allocatePinned(bytes);
+  }
+  Status loadKernels(const fb::ProgramT &program,
+                     std::span<const fb::KernelT *const> kernels) override {
+    return cpu->loadKernels(program, kernels);
+  }
+  Result<size_t> record(std::vector<KernelCall> list) override {
+    return cpu->record(std::move(list));
+  }
+  Result<std::vector<double>> time(size_t list) override {
+    return synchronize().and_then([&] { return cpu->time(list); });
+  }
+  Status upload(DeviceAddress to, std::span<const uint8_t> from) override {
+    return cpu->upload(to, from);
+  }
+  Result<double> measureBandwidth(DeviceAddress start, uint64_t bytes) override {
+    return cpu->measureBandwidth(start, bytes);
+  }
+  std::string description() const override { return "a late device"; }
+
+private:
+  Status queue(char letter, std::function<Status()> work) {
+    calls += letter;
+    queued.push_back(std::move(work));
+    return {};
+  }
+
+  std::string &calls;
+  std::unique_ptr<Device> cpu = *openCpu(2, "avx2");
+  std::vector<std::function<Status()>> queued;
+};
+
+class EngineTest : public FolderTest {
+protected:
+  Engine load() {
+    std::vector<std::unique_ptr<Device>> devices;
+    devices.push_back(std::make_unique<LateDevice>(calls));
+    Engine engine = Engine::load(Executor::reserve(model.program, model.plan(), std::move(devices),
+                                                   openSourceFiles(model.program, {}).value())
+                                     .value())
+                        .value();
+    calls.clear();
+    return engine;
+  }
+
+  ArtifactFile saved() {
+    EXPECT_EQ(errorOf(writeArtifact(model, folder / "toy.ds4bin", false)), "");
+    return readArtifact(folder / "toy.ds4bin").value();
+  }
+
+  static int next(Engine &engine, int sequence, int position, const std::vector<int> &tokens) {
+    return engine.feed(sequence, position, tokens).value().value();
+  }
+
+  ToyModel model = {folder, "cpu", readFile(DS4_TOY_KERNELS).value()};
+  std::string calls;
+};
+
+TEST_F(EngineTest, RunsAnArtifactFromItsFile) {
+  ArtifactFile artifact = saved();
+  Result<Engine> engine = Engine::load(artifact, {.cpuIsa = "avx2", .measureBandwidth = true});
+  ASSERT_EQ(errorOf(engine), "");
+  EXPECT_EQ(next(*engine, 0, 0, {5, 6, 7}), 18 % kVocabulary);
+  EXPECT_GT(engine->executor().bandwidth(), 0);
+}
+
+TEST_F(EngineTest, ADecodeStepIsOneCopyEachWayAndOneLaunch) {
+  Engine engine = load();
+  EXPECT_EQ(next(engine, 0, 0, {3}), 3);
+  EXPECT_EQ(next(engine, 0, 1, {4}), 7);
+  ASSERT_TRUE(engine.setSampling(0, {.topK = 2}));
+  EXPECT_EQ(next(engine, 0, 2, {1}), 8 + 2);
+  EXPECT_EQ(calls, "ILOS"
+                   "ILOS"
+                   "ILOS");
+}
+
+TEST_F(EngineTest, ACopyNeverCoversABufferBetweenPorts) {
+  std::swap(model.buffer("rows").offset, model.buffer("history").offset);
+  Engine engine = load();
+  EXPECT_EQ(next(engine, 0, 0, {3}), 3);
+  calls.clear();
+  EXPECT_EQ(next(engine, 0, 1, {4}), 7);
+  EXPECT_EQ(calls, "IILOS");
+}
+
+TEST_F(EngineTest, APromptIsCutIntoChunksWithoutWaiting) {
+  Engine engine = load();
+  std::vector<int> prompt(45);
+  for (size_t i = 0; i < prompt.size(); ++i)
+    prompt[i] = static_cast<int>(i * i % kVocabulary);
+  EXPECT_EQ(next(engine, 1, 0, prompt),
+            std::accumulate(prompt.begin(), prompt.end(), 0) % kVocabulary);
+  EXPECT_EQ(calls, "ILILIL"
+                   "ILOS");
+  EXPECT_EQ(engine.length(1), 45);
+}
+
+TEST_F(EngineTest, QueuedInputsSurviveWhenTheirMemoryRunsOut) {
+  Engine engine = load();
+  // The first step matters to the end, so later ones must not overwrite its queued input.
+  ASSERT_TRUE(engine.forward(std::array{Row{5, 0, 0}}));
+  for (int step = 0; step < 1000; ++step)
+    ASSERT_TRUE(engine.forward(std::array{Row{1, 0, 1}}));
+  EXPECT_THAT(calls, HasSubstr("S"));
+  EXPECT_EQ(next(engine, 0, 1, {2}), 7);
+}
+
+TEST_F(EngineTest, FeedingStopsBetweenChunks) {
+  Engine engine = load();
+  EXPECT_EQ(engine.feed(0, 0, std::vector(40, 1), [] { return true; }).value(), std::nullopt);
+  EXPECT_EQ(engine.length(0), ToyModel::kChunk);
+}
+
+TEST_F(EngineTest, ReusingAPositionRewinds) {
+  Engine engine = load();
+  next(engine, 0, 0, {1, 2, 3, 4});
+  EXPECT_EQ(next(engine, 0, 2, {8}), 11);
+  EXPECT_EQ(engine.length(0), 3);
+}
+
+TEST_F(EngineTest, ADecodeStepMixesSequences) {
+  Engine engine = load();
+  ASSERT_TRUE(engine.setSampling(2, {.topK = 1}));
+  std::array<int, 3> tokens = {};
+  ASSERT_TRUE(engine.sample(std::vector<Row>{{1, 0, 2}, {5, 0, 0}, {2, 1, 2}, {9, 0, 1}},
+                            std::array{3, 2, 1}, tokens));
+  EXPECT_THAT(tokens, ElementsAre(9, 3 + 1, 5));
+}
+
+TEST_F(EngineTest, TheHeadTakesPicksEightAtATime) {
+  Engine engine = load();
+  std::vector<Row> rows;
+  std::vector<int> picks;
+  for (int i = 0; i < 9; ++i) {
+    rows.push_back({1, i, 0});
+    picks.push_back(8 - i);
+  }
+  std::vector<float> logits(9 * kVocabulary);
+  ASSERT_TRUE(engine.computeLogits(rows, picks, logits));
+  for (int i = 0; i < 9; ++i)
+    for (int distance = 0; distance < kVocabulary; ++distance)
+      EXPECT_EQ(logits[i * kVocabulary + (picks[i] + 1 + distance) % kVocabulary], -distance);
+}
+
+TEST_F(EngineTest, AnInvalidStepNeverReachesTheDevice) {
+  Engine engine = load();
+  std::vector<Row> longStep(ToyModel::kChunk + 1);
+  std::vector<Row> mixedStep(9);
+  for (int i = 0; i < 9; ++i)
+    mixedStep[i] = {0, i % 8, i / 8};
+  std::pair<std::vector<Row>, const char *> cases[] = {
+      {{}, "has 0 rows"},
+      {longStep, "has 17 rows"},
+      {mixedStep, "mixes sequences"},
+      {{{13, 0, 0}}, "token 13 is outside"},
+      {{{-1, 0, 0}}, "token -1 is outside"},
+      {{{0, 96, 0}}, "position 96 is outside"},
+      {{{0, -1, 0}}, "position -1 is outside"},
+      {{{0, 0, 3}}, "no sequence 3"},
+      {{{0, 1, 0}}, "leaves a gap"},
+      {{{0, 0, 0}, {0, 0, 1}, {0, 0, 0}}, "must be consecutive"},
+  };
+  for (const auto &[rows, cause] : cases)
+    EXPECT_THAT(errorOf(engine.forward(rows)), HasSubstr(cause));
+  std::array<int, 1> token = {};
+  std::array<Row, 1> row = {};
+  EXPECT_THAT(errorOf(engine.sample(row, std::array{1}, token)), HasSubstr("row 1 is picked"));
+  EXPECT_THAT(errorOf(engine.sample(row, std::array{0, 0}, token)), HasSubstr("room for 1"));
+  EXPECT_THAT(errorOf(engine.feed(0, 0, std::vector(97, 0))), HasSubstr("context of 96"));
+  EXPECT_THAT(errorOf(engine.setSampling(0, {.temperature = NAN})), HasSubstr("temperature"));
+  EXPECT_THAT(errorOf(engine.setSampling(0, {.topP = 2})), HasSubstr("top-p is 2"));
+  EXPECT_THAT(errorOf(engine.setSampling(0, {.repeatPenalty = 0})), HasSubstr("over 0"));
+  EXPECT_EQ(calls, "");
+}
+
+TEST_F(EngineTest, ATokenOutOfRangeIsAnError) {
+  Engine engine = load();
+  ASSERT_TRUE(engine.setSampling(0, {.topK = kVocabulary}));
+  EXPECT_THAT(errorOf(engine.feed(0, 0, std::array{0})), HasSubstr("sampled token 13"));
+}
+
+TEST_F(EngineTest, NanLogitsAreAnError) {
+  model.buffer("scores").kind = fb::BufferKind::Constant;
+  model.buffer("scores").contents = {0xff, 0xff, 0xff, 0x7f};
+  EXPECT_THAT(errorOf(load().feed(0, 0, std::array{0})), HasSubstr("NaN"));
+}
+
+TEST_F(EngineTest, ZeroMatricesDrawOneWarning) {
+  fb::TensorT &tensor = *model.program.tensors[0];
+  tensor.rows = 2;
+  tensor.columns = 6;
+  auto logOfLoading = [&] {
+    testing::internal::CaptureStderr();
+    uint64_t hash = load().executor().weightsHash();
+    return std::pair(testing::internal::GetCapturedStderr(), hash);
+  };
+  auto [quiet, hash] = logOfLoading();
+  EXPECT_EQ(quiet, "");
+  ASSERT_TRUE(writeFile(model.program.model, "a header" + std::string(26, '\0')));
+  auto [warning, zerosHash] = logOfLoading();
+  EXPECT_THAT(warning, AllOf(HasSubstr("1 of 1 weight matrices"), HasSubstr("'scores'")));
+  EXPECT_NE(hash, zerosHash);
+}
+
+TEST_F(EngineTest, AProfileCountsLaunches) {
+  Engine engine = load();
+  engine.executor().startProfile();
+  EXPECT_EQ(next(engine, 0, 0, std::vector(40, 1)), 40 % kVocabulary);
+  std::map<std::string, int> launches;
+  for (const KernelProfile &kernel : engine.executor().finishProfile())
+    launches[kernel.name] = static_cast<int>(kernel.launches);
+  EXPECT_EQ(launches, (std::map<std::string, int>{{"forward", 3}, {"head", 1}, {"sample", 1}}));
+}
+
+TEST_F(EngineTest, APlanThatCannotFitIsRefused) {
+  model.plan().devices[0]->arenas[0] = uint64_t{1} << 47;
+  EXPECT_THAT(errorOf(Engine::load(saved(), {})), HasSubstr("smaller --ctx"));
+}
+
+TEST_F(EngineTest, APlanForSeveralDevicesIsRefused) {
+  model.plan().devices.push_back(std::make_unique<fb::DeviceT>(*model.plan().devices[0]));
+  EXPECT_THAT(errorOf(Engine::load(saved(), {})), HasSubstr("uses 2 devices"));
+}
+
+ArtifactFile artifactFor(const std::vector<std::string> &targets) {
+  ArtifactFile artifact;
+  artifact.path = "out.ds4bin";
+  artifact.program.model = "my model.gguf";
+  artifact.program.flags = {"--ctx", "512"};
+  for (const std::string &target : targets) {
+    auto &plan = artifact.program.plans.emplace_back(std::make_unique<fb::PlanT>());
+    plan->devices.emplace_back(std::make_unique<fb::DeviceT>())->target = target;
+  }
+  return artifact;
+}
+
+TEST(ChoosePlan, PrefersTheFirstGpuPlanThatCanRun) {
+  ArtifactFile artifact = artifactFor({"cpu", "gfx906", "gfx1201", "gfx1103"});
+  GpuSurvey survey = {.gpus = {{0, {"gfx1103"}}, {1, {"gfx1201"}}}};
+  PlanChoice choice = choosePlan(artifact, survey, "").value();
+  EXPECT_EQ(choice.plan, artifact.program.plans[2].get());
+  EXPECT_EQ(choice.gpus[0]->ordinal, 1);
+  EXPECT_EQ(choosePlan(artifact, survey, "cpu")->plan, artifact.program.plans[0].get());
+}
+
+TEST(ChoosePlan, SaysWhyItFallsBackToTheCpu) {
+  ArtifactFile artifact = artifactFor({"gfx906", "cpu"});
+  testing::internal::CaptureStderr();
+  auto choice = choosePlan(artifact, {.amdProblem = "no HIP", .nvidiaProblem = "no CUDA"}, "");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              AllOf(HasSubstr("on the CPU"), HasSubstr("no HIP"), Not(HasSubstr("no CUDA"))));
+  EXPECT_EQ(choice->plan, artifact.program.plans[1].get());
+}
+
+TEST(ChoosePlan, GivesTheCommandThatAddsTheMissingTarget) {
+  EXPECT_THAT(errorOf(choosePlan(artifactFor({"gfx906"}), {.gpus = {{0, {"gfx1151"}}}}, "")),
+              HasSubstr("ds4-compile 'my model.gguf' --ctx 512 --target gfx1151 -o out.ds4bin"));
+}
+
+} // namespace
+} // namespace ds4

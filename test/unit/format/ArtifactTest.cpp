@@ -1,0 +1,162 @@
+#include "runtime/format/CheckProgram.h"
+#include "runtime/format/SourceFiles.h"
+#include "test/unit/format/ToyModel.h"
+
+#include <fstream>
+
+namespace ds4 {
+namespace {
+
+using testing::HasSubstr;
+
+class ArtifactTest : public FolderTest {
+protected:
+  std::string written(bool embedWeights) {
+    EXPECT_EQ(errorOf(writeArtifact(model, path, embedWeights)), "");
+    return *readFile(path);
+  }
+
+  /// The error of loading an artifact of these bytes.
+  std::string errorOfLoading(std::string_view bytes) {
+    std::ofstream(path, std::ios::binary) << bytes;
+    Result<ArtifactFile> artifact = readArtifact(path);
+    return artifact ? errorOf(openWeights(*artifact, {})) : errorOf(artifact);
+  }
+
+  ToyModel model = {folder, "sm_90", "PTX"};
+  Path path = folder / "toy.ds4bin";
+};
+
+TEST_F(ArtifactTest, ReadsBackWhatWasWritten) {
+  std::string bytes = written(false);
+  Result<ArtifactFile> read = readArtifact(path);
+  ASSERT_EQ(errorOf(read), "");
+  EXPECT_EQ(read->vocabulary, model.vocabulary);
+  EXPECT_EQ(read->chatTemplate, "{{ messages }}");
+  EXPECT_EQ(read->program.plans[0]->entries[2]->rows, ToyModel::kChunk);
+  ASSERT_EQ(errorOf(writeArtifact(*read, path, false)), "");
+  EXPECT_EQ(*readFile(path), bytes);
+}
+
+TEST_F(ArtifactTest, EmbeddedWeightsOutliveTheirFile) {
+  std::string weights = *readFile(model.program.model);
+  std::string bytes = written(true);
+  remove(Path(model.program.model));
+  auto sources = openWeights(*readArtifact(path), {});
+  ASSERT_EQ(errorOf(sources), "");
+  EXPECT_EQ(sources->at(0).file.path(), path);
+  EXPECT_EQ(bytes.substr(sources->at(0).start, weights.size()), weights);
+}
+
+TEST_F(ArtifactTest, EveryDamagedByteIsNoticed) {
+  std::string bytes = written(true);
+  ASSERT_EQ(errorOfLoading(bytes), "");
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    std::string damaged = bytes;
+    damaged[at] ^= static_cast<char>(1 << at % 8);
+    ASSERT_THAT(errorOfLoading(damaged), HasSubstr("damaged")) << "byte " << at;
+  }
+  EXPECT_THAT(errorOfLoading(bytes + "x"), HasSubstr("1 bytes follow"));
+}
+
+TEST_F(ArtifactTest, EveryTruncationIsNamed) {
+  std::string bytes = written(true);
+  for (size_t size = 1; size < bytes.size(); ++size)
+    ASSERT_THAT(errorOfLoading(bytes.substr(0, size)), HasSubstr("is truncated")) << size;
+  EXPECT_THAT(errorOfLoading(""), HasSubstr("not a ds4 artifact"));
+}
+
+TEST_F(ArtifactTest, AFailedWriteLeavesTheOlderFile) {
+  std::string bytes = written(false);
+  remove(Path(model.program.model));
+  EXPECT_THAT(errorOf(writeArtifact(model, path, true)), HasSubstr("toy.gguf"));
+  EXPECT_EQ(*readFile(path), bytes);
+}
+
+TEST_F(ArtifactTest, FindsMovedWeightsByFileOrFolder) {
+  Path moved = folder / "elsewhere";
+  create_directory(moved);
+  rename(model.program.model, moved / "toy.gguf");
+  EXPECT_THAT(errorOf(openSourceFiles(model.program, {})), HasSubstr("--weights"));
+  EXPECT_EQ(errorOf(openSourceFiles(model.program, moved)), "");
+  rename(moved / "toy.gguf", moved / "renamed.gguf");
+  EXPECT_EQ(errorOf(openSourceFiles(model.program, moved / "renamed.gguf")), "");
+}
+
+TEST_F(ArtifactTest, RefusesOtherWeights) {
+  std::string weights = *readFile(model.program.model);
+  auto errorWith = [&](const std::string &contents) {
+    std::ofstream(model.program.model, std::ios::binary) << contents;
+    return errorOf(openSourceFiles(model.program, {}));
+  };
+  EXPECT_THAT(errorWith("A" + weights.substr(1)), HasSubstr("another layout"));
+  EXPECT_THAT(errorWith(weights.substr(0, 20)), HasSubstr("has 20 bytes"));
+  EXPECT_THAT(errorWith(weights.substr(0, 3)), HasSubstr("truncated"));
+}
+
+fb::LaunchT &firstLaunch(ToyModel &model) {
+  return *model.plan().entries[0]->stages[0]->launches[0];
+}
+
+TEST_F(ArtifactTest, CheckerNamesEachInconsistency) {
+  using M = ToyModel &;
+  std::pair<void (*)(M), const char *> cases[] = {
+      {[](M m) { m.program.plans.clear(); }, "no plan"},
+      {[](M m) { m.program.context = 0; }, "the context is 0"},
+      {[](M m) { m.program.files[0]->header_bytes = 99; }, "header is 99"},
+      {[](M m) { m.program.code[0]->target = "gfx906"; }, "not an ELF"},
+      {[](M m) { m.program.code[0]->target = "sm_80"; }, "code is for sm_80"},
+      {[](M m) { m.program.tensors[0]->type = 999; }, "type 999 is unknown"},
+      {[](M m) { m.program.tensors[0]->type = 8; }, "not whole blocks"},
+      {[](M m) { m.program.tensors[0]->file = 1; }, "no file 1"},
+      {[](M m) { m.program.tensors[0]->offset = 9; }, "overrun a file"},
+      {[](M m) { m.program.tensors[0]->offset = UINT64_MAX - 3; }, "overrun a file"},
+      {[](M m) { m.program.tensors[0]->rows = uint64_t{1} << 63; }, "number of rows"},
+      {[](M m) { m.plan().devices[0]->budget_bytes = 100; }, "exceed the budget"},
+      {[](M m) { m.buffer("rows").device = 1; }, "no device 1"},
+      {[](M m) { m.buffer("rows").arena = 1; }, "no arena 1"},
+      {[](M m) { m.buffer("rows").kind = fb::BufferKind{9}; }, "no kind 9"},
+      {[](M m) { m.buffer("rows").offset = UINT64_MAX - 15; }, "overrun an arena"},
+      {[](M m) { m.buffer("rows").offset += 4; }, "multiple of 16"},
+      {[](M m) { m.buffer("rows").size = 2049; }, "'rows' and 'tokens' overlap"},
+      {[](M m) { m.buffer("rows").size = 16 * 17 - 1; }, "needs 272"},
+      {[](M m) { m.buffer("rows").name = "other"; }, "no port 'rows'"},
+      {[](M m) { m.buffer("hidden").name = "rows"; }, "two ports"},
+      {[](M m) { m.buffer("logits").size = 8 * 13 * 4 - 1; }, "needs 416"},
+      {[](M m) { m.buffer("sampling").size = 80; }, "needs 120"},
+      {[](M m) { m.buffer("history").contents.resize(2000); }, "contents overrun"},
+      {[](M m) { m.buffer("scores").tensor = 1; }, "no tensor 1"},
+      {[](M m) { m.buffer("scores").size = 51; }, "needs 52"},
+      {[](M m) { m.buffer("scores").layout = fb::WeightLayout::Panels4; }, "needs 2048"},
+      {[](M m) { m.plan().kernels[0]->code = {1}; }, "no code object 1"},
+      {[](M m) { m.plan().kernels[0]->threads = 1025; }, "threads is 1025"},
+      {[](M m) { m.plan().entries.pop_back(); }, "no entry 'sample' for 8"},
+      {[](M m) { m.plan().entries[0]->stages[0]->device = 1; }, "no device 1"},
+      {[](M m) { firstLaunch(m).kernel = 3; }, "no kernel 3"},
+      {[](M m) { firstLaunch(m).blocks = 0; }, "blocks is 0"},
+      {[](M m) { firstLaunch(m).blocks = 1U << 31; }, "blocks is 2147483648"},
+      {[](M m) { firstLaunch(m).buffers[0] = 8; }, "no buffer 8"},
+      {[](M m) { firstLaunch(m).scalars.clear(); }, "0 scalars"},
+  };
+  for (auto [change, cause] : cases) {
+    ToyModel changed(folder, "sm_90", "PTX");
+    change(changed);
+    EXPECT_THAT(errorOf(checkProgram(changed.program)), HasSubstr(cause));
+  }
+}
+
+TEST_F(ArtifactTest, OnlyScratchMayOverlapScratch) {
+  fb::BufferT &hidden = model.buffer("hidden");
+  fb::BufferT &history = model.buffer("history");
+  history.offset = hidden.offset + 16;
+  hidden.kind = fb::BufferKind::Scratch;
+  EXPECT_THAT(errorOf(checkProgram(model.program)), HasSubstr("overlap"));
+  history.kind = fb::BufferKind::Scratch;
+  EXPECT_EQ(errorOf(checkProgram(model.program)), "");
+  // Past the end of its neighbour, into the weights.
+  hidden.size = 4097;
+  EXPECT_THAT(errorOf(checkProgram(model.program)), HasSubstr("'hidden' and 'scores' overlap"));
+}
+
+} // namespace
+} // namespace ds4

@@ -1,0 +1,87 @@
+#include "runtime/format/Repack.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstring>
+
+namespace ds4 {
+namespace {
+
+using Bytes = std::vector<uint8_t>;
+
+/// WeightType.h's description of panels, step by step.
+Bytes panelsAsDescribed(const WeightType &type, size_t rows, size_t columns, size_t granule,
+                        const Bytes &source) {
+  size_t blockBytes = type.isQuantized() ? type.blockBytes : 32 * type.blockBytes;
+  size_t rowBytes = columns / type.blockWeights * type.blockBytes;
+  Bytes packed;
+  for (size_t panel = 0; panel < (rows + 31) / 32 * 2; ++panel) {
+    for (size_t start = 0; start < rowBytes; start += blockBytes) {
+      std::vector<Bytes> blocks(16, Bytes(blockBytes));
+      for (size_t lane = 0, row = panel * 16; lane < 16 && row < rows; ++lane, ++row) {
+        Bytes &block = blocks[lane];
+        for (size_t i = 0; i < blockBytes && start + i < rowBytes; ++i)
+          block[i] = source[row * rowBytes + start + i];
+        std::rotate(block.begin(), block.begin() + type.leadBytes, block.end());
+      }
+      for (size_t at = 0, step = 0; at < blockBytes; at += step) {
+        step = at < blockBytes / 16 * 16 ? granule : 2;
+        for (const Bytes &block : blocks)
+          packed.insert(packed.end(), block.begin() + at, block.begin() + at + step);
+      }
+    }
+  }
+  return packed;
+}
+
+Bytes repackInPieces(const Repacker &repacker, const Bytes &source, uint64_t step) {
+  Bytes packed(repacker.packedBytes(), 0xee);
+  for (uint64_t first = 0; first < repacker.groups(); first += step) {
+    uint64_t end = std::min(first + step, repacker.groups());
+    repacker.repack(
+        {source.data() + repacker.sourceOffset(first), source.data() + repacker.sourceOffset(end)},
+        std::span(packed).subspan(first * repacker.packedGroupBytes(),
+                                  (end - first) * repacker.packedGroupBytes()));
+  }
+  return packed;
+}
+
+TEST(Repack, PanelsFollowTheirDescription) {
+  for (const WeightType &type : weightTypes()) {
+    for (size_t rows : {1, 16, 33, 64}) {
+      size_t columns = type.isQuantized() ? 3 * type.blockWeights : 75;
+      Bytes source(rows * type.rowBytes(columns));
+      for (size_t i = 0; i < source.size(); ++i)
+        source[i] = 1 + i % 251;
+      for (auto [layout, granule] :
+           {std::pair(fb::WeightLayout::Panels4, 4), {fb::WeightLayout::Panels16, 16}})
+        for (uint64_t step : {1, 3})
+          EXPECT_TRUE(repackInPieces(Repacker(type, rows, columns, layout), source, step) ==
+                      panelsAsDescribed(type, rows, columns, granule, source))
+              << type.name << ", " << rows << " rows, granule " << granule << ", step " << step;
+    }
+  }
+}
+
+template <class T>
+std::vector<float> asFloats(const char *type, const std::vector<T> &values) {
+  Bytes source(values.size() * sizeof(T));
+  std::memcpy(source.data(), values.data(), source.size());
+  Repacker repacker(*findWeightType(type), 2, values.size() / 2, fb::WeightLayout::Floats);
+  Bytes packed = repackInPieces(repacker, source, 1);
+  std::vector<float> floats(packed.size() / sizeof(float));
+  std::memcpy(floats.data(), packed.data(), packed.size());
+  return floats;
+}
+
+TEST(Repack, FloatsKeepTheirValues) {
+  using testing::ElementsAre;
+  EXPECT_THAT(asFloats<float>("F32", {0.1F, -3}), ElementsAre(0.1F, -3));
+  EXPECT_THAT(asFloats<uint16_t>("BF16", {0x3f80, 0xc049}), ElementsAre(1, -3.140625));
+  EXPECT_THAT(asFloats<uint16_t>("F16", {0x3c00, 0x7bff, 0x0001, 0x83ff, 0xfc00, 0x7e00}),
+              ElementsAre(1, 65504, 0x1p-24, -1023 * 0x1p-24, -INFINITY, testing::IsNan()));
+}
+
+} // namespace
+} // namespace ds4
