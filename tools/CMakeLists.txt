@@ -1,4 +1,4 @@
-# For files that only parse flags or print JSON: optimizing those libraries triples their build time.
+# For files that only parse flags or print JSON, where optimizing costs build time for nothing.
 function(ds4_skip_optimizer)
   set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
 endfunction()

@@ -32,6 +32,7 @@ Result<std::vector<BenchTest>> listTests(const BenchOptions &options, int contex
 
 class Bench {
 public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run gets the same tokens.
   explicit Bench(Engine &engine) : engine(engine) {}
 
   Status measure(BenchTest &test, const BenchOptions &options) {
@@ -94,7 +95,7 @@ private:
   }
 
   Engine &engine;
-  std::mt19937 random; // NOLINT(bugprone-random-generator-seed): every run gets the same tokens.
+  std::mt19937 random;
 };
 
 } // namespace
