@@ -1,0 +1,20 @@
+add_library(ds4-dialects STATIC graph/GraphDialect.cpp graph/GraphOps.cpp plan/PlanDialect.cpp)
+target_link_libraries(ds4-dialects PUBLIC ds4-mlir ds4-format)
+
+foreach(pair "graph/Graph;ds4" "plan/Plan;plan")
+  list(GET pair 0 stem)
+  list(GET pair 1 dialect)
+  set(td ${stem}Ops.td)
+  ds4_tablegen(ds4-dialects ${td} ${stem}Dialect.h.inc -gen-dialect-decls -dialect=${dialect})
+  ds4_tablegen(ds4-dialects ${td} ${stem}Dialect.cpp.inc -gen-dialect-defs -dialect=${dialect})
+  ds4_tablegen(ds4-dialects ${td} ${stem}Types.h.inc -gen-typedef-decls -typedefs-dialect=${dialect})
+  ds4_tablegen(ds4-dialects ${td} ${stem}Types.cpp.inc -gen-typedef-defs -typedefs-dialect=${dialect})
+  ds4_tablegen(ds4-dialects ${td} ${stem}Enums.h.inc -gen-enum-decls)
+  ds4_tablegen(ds4-dialects ${td} ${stem}Enums.cpp.inc -gen-enum-defs)
+  ds4_tablegen(ds4-dialects ${td} ${stem}Ops.h.inc -gen-op-decls)
+  ds4_tablegen(ds4-dialects ${td} ${stem}Ops.cpp.inc -gen-op-defs)
+endforeach()
+ds4_tablegen(ds4-dialects graph/GraphOps.td graph/GraphAttrs.h.inc
+             -gen-attrdef-decls -attrdefs-dialect=ds4)
+ds4_tablegen(ds4-dialects graph/GraphOps.td graph/GraphAttrs.cpp.inc
+             -gen-attrdef-defs -attrdefs-dialect=ds4)

@@ -1,0 +1,70 @@
+// The graph dialect: a model's mathematics on tensors.
+#pragma once
+
+#include "dialects/graph/GraphTraits.h"
+#include "runtime/format/WeightType.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "dialects/graph/GraphDialect.h.inc"
+#include "dialects/graph/GraphEnums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/graph/GraphAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/graph/GraphTypes.h.inc"
+
+namespace ds4::graph {
+
+constexpr llvm::StringLiteral kOptionsAttr = "ds4.options";
+constexpr llvm::StringLiteral kPortAttr = "ds4.port";
+constexpr llvm::StringLiteral kPrefillAttr = "ds4.prefill";
+constexpr llvm::StringLiteral kEntryAttr = "ds4.entry";
+constexpr llvm::StringLiteral kRowsAttr = "ds4.rows";
+
+/// Logits that share one of `ds4.penalize`'s peaks.
+constexpr int64_t kPeakSpan = 32;
+
+constexpr bool isSupportedHeadSize(int64_t size) { return size % 16 == 0 && size <= 512; }
+
+/// The width of `ds4.split_attention`'s result for queries of `width`.
+int64_t partialsWidth(int64_t width, int64_t headSize, SplitsAttr splits);
+
+bool isRowTensor(mlir::Type type);
+bool isFloatRows(mlir::Type type);
+bool isPackedRows(mlir::Type type);
+bool isWeight(mlir::Type type, int64_t rank);
+
+mlir::RankedTensorType getRowTensor(int64_t width, mlir::Type element,
+                                    mlir::Attribute encoding = {});
+
+/// The last dimension of a tensor.
+int64_t widthOf(mlir::Value tensor);
+
+const WeightType &weightTypeOf(mlir::Value weight);
+
+/// How a packed tensor's values are stored.
+mlir::Type storageOf(mlir::Type packed);
+
+/// Includes the element-wise ops of `arith` and `math`.
+bool isLight(mlir::Operation *op);
+
+/// A light op that is cheaper to repeat wherever it is used than to store.
+bool isFree(mlir::Operation *op);
+
+/// The options of the module around `op`, or an error on `op`.
+mlir::FailureOr<OptionsAttr> getOptions(mlir::Operation *op);
+
+/// The row bound of the specialized entry around `op`, or an error on `op`.
+mlir::FailureOr<int64_t> getRowBound(mlir::Operation *op);
+
+} // namespace ds4::graph
+
+#define GET_OP_CLASSES
+#include "dialects/graph/GraphOps.h.inc"

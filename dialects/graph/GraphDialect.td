@@ -1,0 +1,110 @@
+#ifndef DS4_GRAPH_DIALECT_TD
+#define DS4_GRAPH_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Graph_Dialect : Dialect {
+  let name = "ds4";
+  let cppNamespace = "::ds4::graph";
+  let summary = "A model's mathematics";
+  let description = [{
+    Values are `tensor<?xNxf32>`: one row for each token of a step. The number of rows is the only
+    dynamic dimension. Element-wise work is upstream `arith` and `math` on those tensors.
+
+    Each function is an entry point. Its one `!ds4.rows` argument says how many rows there are, and
+    its arguments and results carry a `ds4.port` name by which the runtime finds them. A function
+    marked `ds4.prefill` also takes prefill chunks. `--ds4-specialize-entries` makes a copy for each
+    bound on the rows, marked with `ds4.entry` and `ds4.rows`.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Attributes
+//===----------------------------------------------------------------------===//
+
+class Graph_Attr<string name, string keyword> : AttrDef<Graph_Dialect, name> {
+  let mnemonic = keyword;
+}
+
+def Graph_EncodingAttr : Graph_Attr<"Encoding", "encoding"> {
+  let summary = "How a weight is stored: the encoding of its tensor type";
+  let parameters = (ins StringRefParameter<"the name of a ggml type">:$format);
+  let assemblyFormat = "`<` $format `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{ const ::ds4::WeightType &getWeightType() const; }];
+}
+
+def Graph_PackedAttr : Graph_Attr<"Packed", "packed"> {
+  let summary = "How a product's input is stored: the encoding of its tensor type";
+  let description = [{
+    `i8` is groups of 32 codes with a scale and sums, `f16` is halves with one scale for the row, and
+    `f32` is the values themselves. Rows are padded with zeros.
+  }];
+  let parameters = (ins "::mlir::Type":$storage);
+  let assemblyFormat = "`<` $storage `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_OptionsAttr : Graph_Attr<"Options", "options"> {
+  let summary = "What a module is compiled for, as its `ds4.options` attribute";
+  let description = [{ `positions` is the context of each sequence; `chunk` bounds a prefill step. }];
+  let parameters = (ins "int64_t":$positions, "int64_t":$sequences, "int64_t":$chunk,
+                        DefaultValuedParameter<"bool", "false">:$exact);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_SplitsAttr : Graph_Attr<"Splits", "splits"> {
+  let summary = "How attention divides a row's positions";
+  let description = [{
+    Into at most `most` runs of equal length, a multiple of `granule`. The division follows from the
+    row's own position, so the rows beside it cannot change its result.
+  }];
+  let parameters = (ins "int64_t":$most, "int64_t":$granule);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_Pairing : I32EnumAttr<"Pairing", "which values of a head turn together", [
+    I32EnumAttrCase<"Adjacent", 0, "adjacent">, I32EnumAttrCase<"Halves", 1, "halves">]> {
+  let cppNamespace = "::ds4::graph";
+}
+
+//===----------------------------------------------------------------------===//
+// Types
+//===----------------------------------------------------------------------===//
+
+class Graph_Type<string name, string keyword> : TypeDef<Graph_Dialect, name> {
+  let mnemonic = keyword;
+}
+
+def Graph_Rows : Graph_Type<"Rows", "rows"> {
+  let summary = "the token, position and sequence of each row of a step";
+}
+
+def Graph_Sampling : Graph_Type<"Sampling", "sampling"> {
+  let summary = "the sampling parameters of each sequence";
+}
+
+def Graph_Cache : Graph_Type<"Cache", "cache"> {
+  let summary = "state that grows by one row for each position of each sequence";
+  let parameters = (ins "int64_t":$heads, "int64_t":$headSize, "::mlir::Type":$elementType);
+  let assemblyFormat = "`<` $heads `,` $headSize `,` $elementType `>`";
+  let genVerifyDecl = 1;
+}
+
+class Graph_Constraint<string predicate, string summary>
+    : Type<CPred<"::ds4::graph::" # predicate>, summary, "::mlir::RankedTensorType">;
+
+def Graph_RowTensor : Graph_Constraint<"isRowTensor($_self)", "tensor with a row for each token">;
+def Graph_Floats : Graph_Constraint<"isFloatRows($_self)", "f32 tensor with a row for each token">;
+def Graph_Packed : Graph_Constraint<"isPackedRows($_self)", "packed tensor">;
+def Graph_Matrix : Graph_Constraint<"isWeight($_self, 2)", "weight matrix">;
+def Graph_Vector : Graph_Constraint<"isWeight($_self, 1)", "weight vector">;
+
+#endif // DS4_GRAPH_DIALECT_TD

@@ -1,0 +1,159 @@
+#ifndef DS4_PLAN_OPS_TD
+#define DS4_PLAN_OPS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::ds4::plan";
+  let summary = "Where work runs, what runs together, and where values lie";
+  let description = [{
+    Placement puts an entry's work into stages. Fusion groups a stage's ops into dispatches, which
+    become calls of kernels. Bufferization turns calls on tensors into launches on buffers, and
+    planning gives each buffer an offset in its device's memory.
+  }];
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Plan_Buffer : TypeDef<Plan_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "a range of one device's memory";
+}
+
+def Plan_BufferKind : I32EnumAttr<"BufferKind", "what a lasting buffer holds", [
+    I32EnumAttrCase<"Vector", 0, "vector">, I32EnumAttrCase<"Matrix", 1, "matrix">,
+    I32EnumAttrCase<"Table", 2, "table">, I32EnumAttrCase<"State", 3, "state">,
+    I32EnumAttrCase<"Port", 4, "port">]> {
+  let cppNamespace = "::ds4::plan";
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
+
+class Plan_Integer<Attr base> : ConfinedAttr<base, [IntNonNegative]> {
+  let returnType = "int64_t";
+  let convertFromStorage = "$_self.getInt()";
+}
+def Plan_Count : Plan_Integer<I64Attr>;
+
+def Plan_InModule : HasParent<"::mlir::ModuleOp">;
+def Plan_InStage : HasParent<"StageOp">;
+defvar Plan_SymbolUser = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
+
+//===----------------------------------------------------------------------===//
+// Placement
+//===----------------------------------------------------------------------===//
+
+def Plan_DeviceOp : Plan_Op<"device", [Symbol, Plan_InModule]> {
+  let summary = "A GPU or the CPU, and the bytes that the plan may use on it";
+  let description = [{
+    Planning adds `live_scratch`, the most scratch that is live at one time: no plan can need less.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$target, OptionalAttr<Plan_Count>:$budget,
+                       OptionalAttr<Plan_Count>:$liveScratch);
+  let assemblyFormat = [{
+    $sym_name $target (`budget` $budget^)? (`live_scratch` $liveScratch^)? attr-dict
+  }];
+}
+
+def Plan_StageOp : Plan_Op<"stage", [RecursiveMemoryEffects, NoRegionArguments, Plan_SymbolUser,
+                                     SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "A run of work on one device";
+  let arguments = (ins FlatSymbolRefAttr:$device);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`on` $device (`->` type($results)^)? $region attr-dict";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{ DeviceOp getDeviceOp(); }];
+}
+
+def Plan_YieldOp : Plan_Op<"yield", [Pure, Terminator,
+                                     ParentOneOf<["StageOp", "DispatchOp", "KernelOp"]>]> {
+  let summary = "The results of a stage, a dispatch or a kernel";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, ::mlir::ValueRange()); }]>];
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+//===----------------------------------------------------------------------===//
+// Fusion
+//===----------------------------------------------------------------------===//
+
+def Plan_DispatchOp : Plan_Op<"dispatch", [RecursiveMemoryEffects, NoRegionArguments, Plan_InStage,
+                                           SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "Ops that run in one launch";
+  let description = [{
+    It holds one anchor, or sibling products of one input, or only light ops (a *map*). The light ops
+    that feed the anchor are its prologue, and those that it feeds are its epilogue.
+  }];
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`->` type($results) $region attr-dict";
+  let hasRegionVerifier = 1;
+}
+
+def Plan_KernelOp : Plan_Op<"kernel", [Symbol, IsolatedFromAbove, Plan_InModule,
+                                       SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "A dispatch's body, shared by every dispatch that is the same but for its operands";
+  let description = [{ Its first argument is the step's rows, of which there are at most `rows`. }];
+  let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$target, Plan_Count:$rows);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name `for` $target `rows` $rows $region attr-dict";
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getYielded();
+    /// The yielded values that need a buffer: all but the caches, which are updated in place.
+    ::llvm::SmallVector<::mlir::Value> getOutputs();
+  }];
+}
+
+def Plan_CallOp : Plan_Op<"call", [Pure, Plan_InStage, Plan_SymbolUser]> {
+  let summary = "Run a kernel on tensors";
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<AnyType>:$inputs);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = "$kernel `(` $inputs `)` attr-dict `:` functional-type($inputs, $results)";
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+def Plan_BufferOp : Plan_Op<"buffer", [Symbol, Plan_InModule, Plan_SymbolUser]> {
+  let summary = "Memory that lasts from load to exit";
+  let description = [{
+    `source` is the name of its tensor in the model's file, or of its port. A table has `contents`.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefAttr:$device, Plan_BufferKind:$kind,
+                       StrAttr:$source, Plan_Count:$size, OptionalAttr<Plan_Count>:$offset,
+                       OptionalAttr<F64ElementsAttr>:$contents);
+  let assemblyFormat = [{
+    $sym_name `on` $device $kind $source `size` $size (`offset` $offset^)? (`=` $contents^)? attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_AddressOp : Plan_Op<"address", [Pure, Plan_InStage, Plan_SymbolUser]> {
+  let summary = "A lasting buffer, as a value";
+  let arguments = (ins FlatSymbolRefAttr:$buffer);
+  let results = (outs Plan_Buffer:$result);
+  let assemblyFormat = "$buffer attr-dict";
+}
+
+def Plan_AllocOp : Plan_Op<"alloc", [Plan_InStage]> {
+  let summary = "Scratch memory, live from the launch that writes it to the last that reads it";
+  let arguments = (ins Plan_Count:$size, OptionalAttr<Plan_Count>:$offset);
+  let results = (outs Res<Plan_Buffer, "", [MemAlloc]>:$result);
+  let assemblyFormat = "`size` $size (`offset` $offset^)? attr-dict";
+}
+
+def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments, Plan_InStage, Plan_SymbolUser]> {
+  let summary = "Run a kernel on buffers";
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_Buffer>:$inputs,
+                       Variadic<Plan_Buffer>:$outputs);
+  let assemblyFormat = "$kernel `(` $inputs `)` (`into` $outputs^)? attr-dict";
+}
+
+#endif // DS4_PLAN_OPS_TD
