@@ -1,0 +1,21 @@
+file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} kernels/*.h)
+list(APPEND kernel_headers runtime/format/Step.h)
+list(TRANSFORM kernel_headers PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE kernel_paths)
+set(embedded ${PROJECT_BINARY_DIR}/include/codegen/KernelFiles.inc)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_headers}" -DOUTPUT=${embedded}
+          -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  DEPENDS ${kernel_paths} ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
+  VERBATIM)
+
+# The part that needs no MLIR: from source text to code objects.
+add_library(ds4-toolchain STATIC KernelLibrary.cpp Target.cpp Toolchain.cpp ${embedded})
+target_link_libraries(ds4-toolchain PUBLIC ds4-format)
+target_compile_definitions(ds4-toolchain PRIVATE DS4_CLANG="${LLVM_TOOLS_BINARY_DIR}/clang")
+
+add_library(ds4-codegen STATIC
+  Emit.cpp EmitAnchor.cpp EmitMap.cpp EmitProduct.cpp KernelWriter.cpp Layout.cpp RegionFunction.cpp
+  Tiling.cpp)
+target_link_libraries(ds4-codegen PUBLIC ds4-dialects ds4-toolchain)

@@ -203,7 +203,7 @@ Status Engine::sample(std::span<const Row> rows, std::span<const int> picks,
   DS4_TRY(step(rows, picks, Output::Tokens, bytesToFill(tokens)));
   for (size_t i = 0; i < picks.size(); ++i) {
     int position = rows[picks[i]].position;
-    if (tokens[i] == sampler::kNoToken)
+    if (tokens[i] == kNoToken)
       return fail("the logits after position {} are NaN or infinite; the weights may be damaged, "
                   "or overflow 16-bit floats: try --precision exact",
                   position);

@@ -37,10 +37,7 @@ struct Sampling {
   int penaltyWindow = 64;
 };
 
-// Vocabulary.h has a constant of the same name.
-inline namespace sampler {
-/// What the `tokens` port holds for a row with a NaN logit or no finite best one.
+/// No token at all. The `tokens` port holds it for a row with a NaN logit or no finite best one.
 constexpr int kNoToken = -1;
-} // namespace sampler
 
 } // namespace ds4

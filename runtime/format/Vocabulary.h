@@ -1,6 +1,7 @@
 // A tokenizer as data: the compiler reads it from the model, and the artifact carries it.
 #pragma once
 
+#include "runtime/format/Step.h"
 #include "runtime/support/Result.h"
 
 #include <cstdint>
@@ -10,7 +11,6 @@
 
 namespace ds4 {
 
-constexpr int32_t kNoToken = -1;
 constexpr size_t kMaxTokens = size_t{1} << 22;
 constexpr size_t kMaxTokenBytes = 4096;
 

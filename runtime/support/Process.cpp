@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -66,6 +67,12 @@ Result<SharedLibrary> SharedLibrary::open(const std::vector<std::string> &candid
     reasons += fmt::format("{}{}", reasons.empty() ? "" : "; ", dlerror());
   }
   return fail("{}", reasons);
+}
+
+Path SharedLibrary::file() const {
+  link_map *entry = nullptr;
+  return dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void *>(&entry)) == 0 ? entry->l_name
+                                                                           : libraryName;
 }
 
 Result<void *> SharedLibrary::find(const char *symbol) const {

@@ -34,6 +34,8 @@ public:
   static Result<SharedLibrary> open(const std::vector<std::string> &candidates);
 
   const std::string &name() const { return libraryName; }
+  /// Where the dynamic loader found it.
+  Path file() const;
 
   template <class Function>
   Status bind(Function *&function, const char *symbol) const {

@@ -264,7 +264,7 @@ TEST_F(Sampler, LogitsWithoutAFiniteBestGiveNoToken) {
   rows[4][vocabulary() / 2] = INFINITY;
   rows[6].assign(vocabulary(), -INFINITY);
   setLogits(rows);
-  constexpr int kNone = sampler::kNoToken;
+  constexpr int kNone = kNoToken;
   for (Sampling sampling : {Sampling{}, {.temperature = 1}, {.temperature = 1, .topK = 3}}) {
     auto some = testing::AllOf(testing::Ge(0), testing::Lt(vocabulary()));
     EXPECT_THAT(drawRows(sampling),

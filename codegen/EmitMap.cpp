@@ -1,0 +1,143 @@
+// Row programs (see kernels/RowProgram.h): the branches of a map, and the prologue of a product.
+
+#include "codegen/RegionFunction.h"
+#include "runtime/support/Size.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace ds4::codegen {
+namespace {
+
+/// The light ops that compute one result, and how lanes share them.
+struct Chain {
+  Chain(const Site &site, Value result);
+
+  Value result;
+  Value stored;
+  int64_t width;
+  SmallVector<graph::SumOp> sums; ///< Each after those that it uses.
+  int64_t span = 0;
+  int64_t run = 0;
+  int lanes = 1;
+};
+
+} // namespace
+
+static void collectProducers(Value value, llvm::SetVector<Operation *> &producers) {
+  Operation *op = value.getDefiningOp();
+  if (!op || producers.contains(op))
+    return;
+  for (Value operand : op->getOperands())
+    collectProducers(operand, producers);
+  producers.insert(op);
+}
+
+Chain::Chain(const Site &site, Value result)
+    : result(result), stored(storedValue(result)), width(graph::widthOf(stored)) {
+  llvm::SetVector<Operation *> producers;
+  collectProducers(stored, producers);
+  bool costly = false;
+  for (Operation *op : producers) {
+    costly |= op->hasTrait<graph::Costly>();
+    if (auto sum = dyn_cast<graph::SumOp>(op))
+      sums.push_back(sum);
+  }
+
+  // A costly op is a long wait for memory, so it is spread over as many lanes as there are columns.
+  run = site.isCpu() ? 32 : costly ? 1 : 8;
+  lanes = site.family().waveSize;
+  bool packs = graph::isPackedRows(result.getType());
+  if (!sums.empty())
+    span = sums.front().getSpanAttr().getInt();
+  else if (packs && graph::storageOf(result.getType()).isF16())
+    span = width;
+  if (span == 0) {
+    span = std::max<int64_t>(lanes * run, site.isCpu() ? 512 : 64);
+    return;
+  }
+  if (span != width)
+    run = std::gcd(run, span);
+  constexpr int64_t kLongestForWave = 1024;
+  if (packs || span > kLongestForWave)
+    lanes = site.family().decodeThreads;
+}
+
+/// The members that every row program has.
+static FailureOr<std::string> emitRowProgram(KernelWriter &writer, const Chain &chain) {
+  std::string text =
+      fmt::format("using Lanes = Team<{}>;\nstatic constexpr u32 kWidth = {}, kSpan = {}, kRun = "
+                  "{}, kSums = {};\n",
+                  chain.lanes, chain.width, chain.span, chain.run, chain.sums.size());
+  if (!chain.sums.empty())
+    text += "float sums[kSums];\n";
+
+  auto addFunction = [&](StringRef name, ArrayRef<std::string> extra, Value tensor) {
+    RegionFunction function(writer, name, extra);
+    for (auto [index, sum] : llvm::enumerate(chain.sums))
+      function.bindSum(sum, index);
+    FailureOr<std::string> code = function.finish(function.valueAt(tensor, function.column()));
+    text += code.value_or("");
+    return succeeded(code);
+  };
+  for (size_t index = 0; index < chain.sums.size(); ++index) {
+    graph::SumOp sum = chain.sums[index];
+    if (sum.getSpanAttr().getInt() != chain.span)
+      return sum.emitOpError("has another span than the sums that it is fused with");
+    if (!addFunction("term", {fmt::format("Index<{}>", index)}, sum.getInput()))
+      return failure();
+  }
+  if (!addFunction("value", {}, chain.stored))
+    return failure();
+  return text;
+}
+
+FailureOr<std::string> emitPrologue(KernelWriter &writer, graph::PackOp pack) {
+  Chain chain(writer.site, pack);
+  chain.span = chain.width;
+  chain.lanes = writer.site.family().decodeThreads;
+  FailureOr<std::string> program = emitRowProgram(writer, chain);
+  if (failed(program))
+    return failure();
+  return writer.addStruct("Prologue", *program);
+}
+
+static FailureOr<std::string> emitDestination(KernelWriter &writer, const Chain &chain) {
+  if (graph::isPackedRows(chain.result.getType()))
+    return fmt::format("DS4_INLINE auto packed() {{ return {}; }}\n", writer.nameOf(chain.result));
+  RegionFunction function(writer, "store",
+                          {graph::isFloatRows(chain.stored.getType()) ? "float" : "i32"});
+  function.store(chain.result, function.column(), function.extra(0));
+  return function.finish();
+}
+
+LogicalResult emitMap(KernelWriter &writer) {
+  const Site &site = writer.site;
+  SmallVector<Chain> chains;
+  int threads = site.isCpu() ? 1 : 128;
+  for (Value result : writer.kernel.getYielded())
+    threads = std::max(threads, chains.emplace_back(site, result).lanes);
+  writer.setThreads(threads);
+  writer.include("Map.h");
+
+  for (auto [index, chain] : llvm::enumerate(chains)) {
+    FailureOr<std::string> program = emitRowProgram(writer, chain);
+    FailureOr<std::string> destination = emitDestination(writer, chain);
+    if (failed(program) || failed(destination))
+      return failure();
+    // A CPU block must be worth handing to another thread.
+    constexpr int64_t kCpuBlockColumns = 8192;
+    int64_t items = site.isCpu() ? divideUp(kCpuBlockColumns, chain.span) : threads / chain.lanes;
+    std::string branch = writer.addStruct(
+        fmt::format("Branch{}", index),
+        fmt::format("static constexpr u32 kItems = {};\n{}{}", items, *program, *destination));
+    writer.addBranch(divideUp(site.rows * divideUp(chain.width, chain.span), items),
+                     fmt::format("map<{}>(block, {})", threads, branch));
+  }
+  return success();
+}
+
+} // namespace ds4::codegen

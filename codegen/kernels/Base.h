@@ -1,0 +1,71 @@
+// Types and helpers for every target. Kernels use no system header, and keep their names in a
+// namespace because hiprtc predefines some of the usual ones.
+//
+// A wave header comes first in every kernel's source and defines DS4_INLINE.
+#pragma once
+
+namespace ds4 {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i32 = int;
+using i64 = long long;
+using f16 = _Float16;
+
+template <class T, int N>
+using Vec = T __attribute__((ext_vector_type(N)));
+
+constexpr float kInfinity = __builtin_inff();
+constexpr float kLog2E = 1.44269504f;
+constexpr float kLn2 = 0.693147181f;
+
+/// A number as a type, to choose among overloads.
+template <u32 N>
+struct Index {};
+
+template <class A, class B>
+constexpr bool kSame = __is_same(A, B);
+
+constexpr u32 divideUp(u32 value, u32 divisor) { return (value + divisor - 1) / divisor; }
+constexpr u32 roundUp(u32 value, u32 multiple) { return divideUp(value, multiple) * multiple; }
+constexpr u32 smaller(u32 a, u32 b) { return a < b ? a : b; }
+constexpr u32 larger(u32 a, u32 b) { return a > b ? a : b; }
+
+template <class To, class From>
+DS4_INLINE To bitCast(From value) {
+  return __builtin_bit_cast(To, value);
+}
+
+template <class T>
+DS4_INLINE T *aligned16(T *pointer) {
+  return static_cast<T *>(__builtin_assume_aligned(pointer, 16));
+}
+
+/// The only fused multiply-add: kernels are built with contraction off, so that the same source
+/// rounds the same way in the kernels for one row and for eight.
+template <class T>
+DS4_INLINE T multiplyAdd(T a, T b, T c) {
+  return __builtin_elementwise_fma(a, b, c);
+}
+
+struct Plus {
+  template <class T>
+  DS4_INLINE T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+struct Max {
+  DS4_INLINE float operator()(float a, float b) const { return __builtin_fmaxf(a, b); }
+  DS4_INLINE u64 operator()(u64 a, u64 b) const { return a > b ? a : b; }
+};
+
+// What a weight format computes with. The CPU's wave header adds the same for 16 rows at once.
+DS4_INLINE float toFloat(u32 word) { return float(i32(word)); }
+DS4_INLINE float bitsToFloat(u32 word) { return bitCast<float>(word); }
+DS4_INLINE float halfToFloat(u32 word) { return float(bitCast<f16>(u16(word))); }
+DS4_INLINE u32 signExtendByte(u32 word) { return u32(i32(word << 24) >> 24); }
+
+} // namespace ds4

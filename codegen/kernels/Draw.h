@@ -1,0 +1,228 @@
+// The sampler's second launch, one block for a row: truncate the distribution and draw from it.
+//
+// Nothing is sorted. A token's *gap* is how far its logit lies below the best, and top-k, top-p and
+// min-p each lower one limit on the gap. Sums are of integers and the draw is a race of per-token
+// random numbers, so the result does not depend on the order in which lanes work.
+#pragma once
+
+#include "codegen/kernels/Penalize.h"
+
+namespace ds4 {
+
+/// SplitMix64's output function.
+DS4_INLINE u64 scramble(u64 bits) {
+  bits += 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return bits ^ bits >> 31;
+}
+
+/// An exponentially distributed time. The short ones win races, so those are kept precise.
+DS4_INLINE float arrivalTime(u64 random) {
+  float u = (float(u32(random >> 32)) + 0.5f) * 0x1p-32f;
+  if (u < 0x1p-5f)
+    return u * (1 + u * (0.5f + u * (1.0f / 3 + u * 0.25f)));
+  return -log2(Max()(1 - u, 0x1p-32f)) * kLn2;
+}
+
+template <u32 Threads, u32 Tokens>
+struct Candidates {
+  using Lanes = Team<Threads>;
+  static constexpr u32 kPeaks = divideUp(Tokens, kPeakSpan);
+
+  const float *logits;
+  const float *peaks;
+  float best;
+  float limit = __FLT_MAX__;
+
+  template <class Use>
+  DS4_INLINE void forEachPeak(Use use) const {
+    constexpr u32 kUnroll = kLoadsInFlight;
+    for (u32 first = Lanes::lane(); first < kPeaks; first += kUnroll * Threads) {
+      float gaps[kUnroll];
+#pragma unroll
+      for (u32 i = 0; i < kUnroll; ++i)
+        gaps[i] = best - peaks[smaller(first + i * Threads, kPeaks - 1)];
+      u32 live = 0;
+#pragma unroll
+      for (u32 i = 0; i < kUnroll; ++i)
+        live |= u32(first + i * Threads < kPeaks && gaps[i] <= limit) << i;
+      for (; live; live &= live - 1) {
+        u32 run = first + __builtin_ctz(live) * Threads;
+        use(run, best - peaks[run]);
+      }
+    }
+  }
+
+  template <class Use>
+  DS4_INLINE void forEachToken(Use use) const {
+    forEachPeak([&](u32 run, float) {
+      u32 first = run * kPeakSpan, live = 0;
+#pragma unroll
+      for (u32 i = 0; i < kPeakSpan; ++i)
+        live |= u32(first + i < Tokens && best - logits[smaller(first + i, Tokens - 1)] <= limit)
+                << i;
+      for (; live; live &= live - 1) {
+        u32 token = first + __builtin_ctz(live);
+        use(token, best - logits[token]);
+      }
+    });
+  }
+
+  /// Lowers the limit to the least gap within which the weights reach `target(their total)`, if
+  /// they do. A radix select: gaps are not negative, so they order as their bits do.
+  template <bool OfPeaks, class Weigh, class Target>
+  DS4_INLINE void narrow(Weigh weigh, Target target) {
+    u32 prefix = 0;
+    u64 wanted = 0;
+#pragma nounroll
+    for (u32 high = 31; high > 0;) {
+      u32 low = high - smaller(high, 8);
+      DS4_SHARED u64 bins[Histogram::kWords];
+      Histogram histogram(bins);
+      auto count = [&](u32, float gap) {
+        if (u32 key = bitCast<u32>(gap) & 0x7fffffff; key >> high == prefix)
+          histogram.add(key >> low & ((1u << (high - low)) - 1), weigh(gap));
+      };
+      if constexpr (OfPeaks)
+        forEachPeak(count);
+      else
+        forEachToken(count);
+      u64 total = histogram.close();
+      if (high == 31 && (wanted = target(total)) > total)
+        return;
+      prefix = prefix << (high - low) | histogram.find(wanted);
+      high = low;
+      limit = __builtin_fminf(limit, bitCast<float>(((prefix + 1) << low) - 1));
+    }
+  }
+
+  /// The token with the highest score, and the lowest of them on a tie.
+  template <class Score>
+  DS4_INLINE i32 winner(Score score) const {
+    u64 leader = 0;
+    forEachToken([&](u32 token, float gap) {
+      u32 bits = bitCast<u32>(score(token, gap));
+      leader = Max()(leader, u64(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~token);
+    });
+    return ~u32(Lanes::reduce(leader, Max()));
+  }
+
+private:
+  /// 256 bins in LDS, and the sum of each 16.
+  struct Histogram {
+    static constexpr u32 kWords = 256 + 16;
+
+    u64 *bins;
+    u32 heldBin = 0;
+    u64 held = 0;
+
+    DS4_INLINE explicit Histogram(u64 *memory) : bins(memory) {
+      blockBarrier();
+      for (u32 i = Lanes::lane(); i < 256; i += Threads)
+        bins[i] = 0;
+      blockBarrier();
+    }
+
+    /// Neighbours mostly fall into one bin, so a lane holds back its additions until the bin
+    /// changes.
+    DS4_INLINE void add(u32 bin, u64 weight) {
+      if (bin != heldBin)
+        flush();
+      heldBin = bin;
+      held += weight;
+    }
+
+    DS4_INLINE void flush() {
+      if (held)
+        sharedAdd(bins + heldBin, held);
+      held = 0;
+    }
+
+    static DS4_INLINE u64 sumOfSixteen(const u64 *first) {
+      u64 sum = 0;
+#pragma unroll
+      for (u32 i = 0; i < 16; ++i)
+        sum += first[i];
+      return sum;
+    }
+
+    DS4_INLINE u64 close() {
+      flush();
+      blockBarrier();
+      for (u32 i = Lanes::lane(); i < 16; i += Threads)
+        bins[256 + i] = sumOfSixteen(bins + 16 * i);
+      blockBarrier();
+      return sumOfSixteen(bins + 256);
+    }
+
+    /// The bin in which the running sum reaches `wanted`, which loses the bins before it.
+    DS4_INLINE u32 find(u64 &wanted) const {
+      u32 coarse = findInSixteen(bins + 256, wanted);
+      return 16 * coarse + findInSixteen(bins + 16 * coarse, wanted);
+    }
+
+    static DS4_INLINE u32 findInSixteen(const u64 *first, u64 &wanted) {
+      u32 index = 0;
+      u64 running = 0, before = 0;
+#pragma unroll
+      for (u32 i = 0; i < 15; ++i) {
+        running += first[i];
+        index += running < wanted;
+        before = running < wanted ? running : before;
+      }
+      wanted -= before;
+      return index;
+    }
+  };
+};
+
+template <u32 Threads, u32 Tokens>
+DS4_INLINE i32 drawToken(const float *logits, const float *peaks, Sampling options, u32 position) {
+  using Pool = Candidates<Threads, Tokens>;
+  float best = -kInfinity;
+#pragma unroll 8
+  for (u32 i = threadIndex(); i < Pool::kPeaks; i += Threads)
+    best = Max()(best, peaks[i]);
+  best = Pool::Lanes::reduce(best, Max());
+  if (__builtin_fabsf(best) == kInfinity)
+    return kNoToken;
+
+  Pool pool = {logits, peaks, best};
+  if (options.temperature <= 0) {
+    pool.limit = 0;
+    return pool.winner([](u32, float) { return 0.0f; });
+  }
+  if (options.topK > 0) {
+    auto one = [](float) { return u64(1); };
+    auto topK = [&](u64) { return u64(options.topK); };
+    // The k best peaks are k tokens, so no token beyond the last of them is among the k best.
+    pool.template narrow<true>(one, topK);
+    pool.template narrow<false>(one, topK);
+  }
+  if (options.topP < 1)
+    pool.template narrow<false>(
+        [](float gap) { return u64(exponential(-gap) * 0x1p40f); },
+        [&](u64 total) { return Max()(u64(1), u64(double(total) * options.topP)); });
+  if (options.minP > 0)
+    pool.limit = __builtin_fminf(pool.limit, Max()(-log2(options.minP) * kLn2, 0.0f));
+
+  u64 stream = scramble(scramble(options.seed) + position);
+  return pool.winner([&](u32 token, float gap) {
+    return -gap / options.temperature -
+           log2(arrivalTime(scramble(stream ^ scramble(token)))) * kLn2;
+  });
+}
+
+template <u32 Threads, class Rows, class Logits, class Peaks, class Out>
+DS4_INLINE void draw(u32 row, Rows rows, Logits logits, Peaks peaks, const Sampling *sampling,
+                     Out tokens) {
+  if (row >= rows.count())
+    return;
+  i32 token = drawToken<Threads, Logits::kWidth>(logits[row], peaks[row],
+                                                 sampling[rows.sequence(row)], rows.position(row));
+  if (threadIndex() == 0)
+    tokens.store(row, 0, token);
+}
+
+} // namespace ds4

@@ -1,0 +1,59 @@
+// The sampler's first launch, spread over the vocabulary: apply the penalties, and note the largest
+// logit of each run of 32.
+#pragma once
+
+#include "codegen/kernels/Team.h"
+
+namespace ds4 {
+
+constexpr u32 kPeakSpan = 32;
+
+/// A block takes `Slice` tokens of one row.
+template <u32 Threads, u32 Slice, class Rows, class Logits, class History, class Out, class Peaks>
+DS4_INLINE void penalize(u32 block, Rows rows, Logits logits, History history,
+                         const Sampling *sampling, Out out, Peaks peaks) {
+  constexpr u32 kTokens = Logits::kWidth, kSlices = divideUp(kTokens, Slice);
+  constexpr u32 kRun = smaller(Slice / Threads, kPeakSpan);
+  u32 row = block / kSlices, begin = block % kSlices * Slice;
+  if (row >= rows.count())
+    return;
+  Sampling options = sampling[rows.sequence(row)];
+
+  // Counting from the history each time leaves no state to undo when a sequence is rewound.
+  DS4_SHARED u32 counts[Slice];
+  bool penalized =
+      options.repeatPenalty != 1 || options.presencePenalty != 0 || options.frequencyPenalty != 0;
+  if (penalized) {
+    for (u32 i = threadIndex(); i < Slice; i += Threads)
+      counts[i] = 0;
+    blockBarrier();
+    const i32 *tokens = history.head(rows.sequence(row), 0);
+    u32 end = rows.position(row) + 1;
+    for (u32 i = end - smaller(end, options.penaltyWindow) + threadIndex(); i < end; i += Threads)
+      if (u32 offset = tokens[i] - begin; offset < Slice)
+        sharedAdd(counts + offset, 1u);
+    blockBarrier();
+  }
+
+  for (u32 first = threadIndex() * kRun; first < Slice; first += Threads * kRun) {
+    float peak = -kInfinity;
+#pragma unroll 8
+    for (u32 i = first; i < first + kRun; ++i) {
+      if (begin + i >= kTokens)
+        continue;
+      float logit = logits.at(row, begin + i);
+      if (penalized && counts[i] > 0) {
+        logit = logit > 0 ? logit / options.repeatPenalty : logit * options.repeatPenalty;
+        logit -= float(counts[i]) * options.frequencyPenalty + options.presencePenalty;
+      }
+      out.store(row, begin + i, logit);
+      // A NaN must not vanish in the maximum: as infinity, it makes the draw give no token.
+      peak = Max()(peak, logit != logit ? kInfinity : logit);
+    }
+    peak = reduceLanes<kPeakSpan / kRun>(peak, Max());
+    if (first % kPeakSpan == 0 && begin + first < kTokens)
+      peaks.store(row, (begin + first) / kPeakSpan, peak);
+  }
+}
+
+} // namespace ds4

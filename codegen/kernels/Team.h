@@ -1,0 +1,49 @@
+// Lanes that work together: part of a wave, a whole block, or on the CPU one thread.
+#pragma once
+
+namespace ds4 {
+
+template <u32 Mask, class T>
+DS4_INLINE T exchange(T value) {
+  if constexpr (sizeof(T) == 8)
+    return T(laneXor<Mask>(u32(value >> 32))) << 32 | laneXor<Mask>(u32(value));
+  else
+    return bitCast<T>(laneXor<Mask>(bitCast<u32>(value)));
+}
+
+/// Combines a value over each run of `Lanes` lanes. Every lane of the wave must take part, and all
+/// lanes of a run get the same bits.
+template <u32 Lanes, class T, class Combine>
+DS4_INLINE T reduceLanes(T value, Combine combine) {
+  if constexpr (Lanes > 1) {
+    value = reduceLanes<Lanes / 2>(value, combine);
+    value = combine(value, exchange<Lanes / 2>(value));
+  }
+  return value;
+}
+
+/// A team larger than a wave is the whole block.
+template <u32 Size>
+struct Team {
+  static constexpr u32 kSize = Size;
+
+  static DS4_INLINE u32 lane() { return threadIndex() % Size; }
+
+  template <class T, class Combine>
+  static DS4_INLINE T reduce(T value, Combine combine) {
+    value = reduceLanes<smaller(Size, kWaveSize)>(value, combine);
+    if constexpr (Size > kWaveSize) {
+      constexpr u32 kWaves = Size / kWaveSize;
+      DS4_SHARED T ofWave[kWaves];
+      // An earlier reduction may still be reading.
+      blockBarrier();
+      if (lane() % kWaveSize == 0)
+        ofWave[lane() / kWaveSize] = value;
+      blockBarrier();
+      value = reduceLanes<kWaves>(ofWave[lane() % kWaves], combine);
+    }
+    return value;
+  }
+};
+
+} // namespace ds4

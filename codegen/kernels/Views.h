@@ -1,0 +1,76 @@
+// A kernel's arguments with their shapes: what the emitted regions read and write.
+#pragma once
+
+#include "runtime/format/Step.h"
+
+namespace ds4 {
+
+/// The rows of a step that has at most `Bound`.
+template <u32 Bound>
+struct StepRows {
+  static constexpr u32 kBound = Bound;
+
+  const RowTable *table;
+
+  DS4_INLINE u32 count() const { return Bound == 1 ? 1 : table->count; }
+  DS4_INLINE const Row &operator[](u32 row) const {
+    return reinterpret_cast<const Row *>(table + 1)[row];
+  }
+  DS4_INLINE u32 token(u32 row) const { return (*this)[row].token; }
+  DS4_INLINE u32 position(u32 row) const { return (*this)[row].position; }
+  DS4_INLINE u32 sequence(u32 row) const { return (*this)[row].sequence; }
+  DS4_INLINE u32 source(u32 row) const { return (*this)[row].source; }
+};
+
+template <class T, u32 Width>
+struct Matrix {
+  static constexpr u32 kWidth = Width;
+
+  T *data;
+
+  DS4_INLINE T *operator[](u32 row) const { return aligned16(data) + u64(row) * Width; }
+  DS4_INLINE auto at(u32 row, u32 column) const { return (*this)[row][column]; }
+  DS4_INLINE void store(u32 row, u32 column, T value) const { (*this)[row][column] = value; }
+};
+
+template <class T>
+struct Vector {
+  const T *data;
+
+  DS4_INLINE T at(u32 column) const { return aligned16(data)[column]; }
+};
+
+/// Laid out [sequence][head][position], so that attention streams each head.
+template <class T, u32 Heads, u32 HeadSize>
+struct Cache {
+  using Element = T;
+  static constexpr u32 kHeads = Heads;
+  static constexpr u32 kHeadSize = HeadSize;
+
+  T *data;
+  i64 positions;
+
+  /// Position 0 of a head; the others follow.
+  DS4_INLINE T *head(u32 sequence, u32 index) const {
+    return aligned16(data) + (sequence * Heads + index) * positions * HeadSize;
+  }
+
+  template <class Rows, class Value>
+  DS4_INLINE void append(Rows rows, u32 row, u32 column, Value value) const {
+    head(rows.sequence(row), column / HeadSize)[rows.position(row) * HeadSize + column % HeadSize] =
+        T(value);
+  }
+};
+
+DS4_INLINE bool isSecondOfPair(u32 column, u32 distance) { return column / distance % 2; }
+
+DS4_INLINE u32 partnerOf(u32 column, u32 distance) {
+  return isSecondOfPair(column, distance) ? column - distance : column + distance;
+}
+
+DS4_INLINE float phase(u32 position, double frequency, float divisor = 1) {
+  double turns = position * (frequency * (0.5 / kPi)) / divisor;
+  return float((turns - __builtin_rint(turns)) * (2 * kPi));
+}
+
+} // namespace ds4

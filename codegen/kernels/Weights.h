@@ -1,0 +1,66 @@
+// Weight matrices in the panel layout of runtime/format/WeightType.h.
+#pragma once
+
+#include "codegen/kernels/Formats.h"
+
+namespace ds4 {
+
+constexpr u32 kPanelRows = 16;
+
+/// One row's share of a panel's block, read where it lies.
+template <class Format>
+struct RowBlock {
+  using Word = u32;
+  static constexpr u32 kBodyBytes = Format::kBytes / 16 * 16;
+
+  const u8 *block;
+  u32 row;
+
+  DS4_INLINE u32 word(u32 i) const {
+    constexpr u32 kWords = kGranuleBytes / 4;
+    return reinterpret_cast<const u32 *>(
+        block)[(i / kWords * kPanelRows + row) * kWords + i % kWords];
+  }
+
+  DS4_INLINE Granule<u32> granule(u32 i) const {
+    if constexpr (kGranuleBytes == 16)
+      return bitCast<Granule<u32>>(
+          reinterpret_cast<const Vec<u32, 4> *>(block)[i * kPanelRows + row]);
+    else
+      return {{word(4 * i), word(4 * i + 1), word(4 * i + 2), word(4 * i + 3)}};
+  }
+
+  DS4_INLINE u32 tail(u32 i) const {
+    return reinterpret_cast<const u16 *>(block + kBodyBytes * kPanelRows)[i * kPanelRows + row];
+  }
+};
+
+/// A matrix whose rows have `Width` weights.
+template <class F, u32 Width>
+struct Weights {
+  using Format = F;
+  static constexpr u32 kWidth = Width;
+  static constexpr u32 kGroups = divideUp(Width, kGroupWeights);
+  static constexpr u32 kBlocks = kGroups / Format::kGroups;
+  static constexpr u32 kBlockBytes = Format::kBytes * kPanelRows;
+
+  const u8 *data;
+
+  DS4_INLINE const u8 *block(u32 panel, u32 index) const {
+    return data + (u64(panel) * kBlocks + index) * kBlockBytes;
+  }
+
+  /// One weight, for embedding tables.
+  DS4_INLINE float at(u32 row, u32 column) const {
+    u32 group = column / kGroupWeights, i = column % kGroupWeights;
+    RowBlock<Format> share = {block(row / kPanelRows, group / Format::kGroups), row % kPanelRows};
+    if constexpr (Format::kQuantized) {
+      group %= Format::kGroups;
+      return Format::decode(Format::fetch(share, group), group)[i];
+    } else {
+      return Format::value(share.word(i / Format::kPerWord), i % Format::kPerWord);
+    }
+  }
+};
+
+} // namespace ds4

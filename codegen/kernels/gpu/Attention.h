@@ -1,0 +1,232 @@
+// Flash attention for a prefill chunk, whose rows are consecutive positions of one sequence.
+//
+// A *query* is one head of one row. A block takes `16 * Waves` queries that share a cache head, 16
+// to a wave, and passes the keys through LDS, `StepKeys` at a step.
+#pragma once
+
+#include "codegen/kernels/Splits.h"
+#include "codegen/kernels/Team.h"
+#include "codegen/kernels/gpu/Tile.h"
+
+namespace ds4 {
+
+template <class Element, u32 Waves, u32 StepKeys, class Rows, class Query, class Keys, class Values,
+          class Out>
+struct Attention {
+  using Tile = TileFor<Element>;
+  using Sums = Vec<float, Tile::kSums>;
+  static constexpr u32 kThreads = Waves * kWaveSize, kQueries = 16 * Waves;
+  static constexpr u32 kHeadSize = Keys::kHeadSize;
+  static constexpr u32 kGroup = Query::kWidth / kHeadSize / Keys::kHeads;
+  static constexpr u32 kPieceElements = 16 / sizeof(Element),
+                       kHeadPieces = kHeadSize / kPieceElements;
+  /// Tiles without a matrix unit are many instructions, and unrolling them runs out of registers.
+  static constexpr u32 kUnroll = Tile::kDepth == 16 ? 8 : 1;
+  using Piece = Vec<Element, kPieceElements>;
+
+  struct Shared {
+    SharedMatrix<Element, kQueries, kHeadSize> queries;
+    SharedMatrix<Element, StepKeys, kHeadSize> keys;
+    SharedMatrix<Element, kHeadSize, StepKeys> values; // Transposed.
+    SharedMatrix<Element, kQueries, StepKeys> weights;
+  };
+
+  Rows rows;
+  Query query;
+  Keys keys;
+  Values values;
+  float scale;
+  Out out;
+
+  DS4_INLINE void run(u32 block) {
+    // The last queries see the most keys, so they start first.
+    constexpr u32 kQueryBlocks = divideUp(Rows::kBound * kGroup, kQueries);
+    u32 cacheHead = block % Keys::kHeads;
+    u32 firstQuery = (kQueryBlocks - 1 - block / Keys::kHeads) * kQueries;
+    u32 lastQuery = rows.count() * kGroup - 1;
+    if (firstQuery > lastQuery)
+      return;
+    auto positionOf = [&](u32 q) { return rows.position(0) + smaller(q, lastQuery) / kGroup; };
+    auto columnOf = [&](u32 q) { return (cacheHead * kGroup + q % kGroup) * kHeadSize; };
+
+    DS4_SHARED Shared shared;
+    for (u32 i = threadIndex(); i < kQueries * kHeadPieces; i += kThreads) {
+      u32 q = smaller(firstQuery + i / kHeadPieces, lastQuery);
+      shared.queries.piece(i / kHeadPieces, i % kHeadPieces) =
+          loadPiece(query[q / kGroup] + columnOf(q), i % kHeadPieces);
+    }
+
+    u32 waveQuery = threadIndex() / kWaveSize * 16;
+    u32 lastKey = positionOf(firstQuery + kQueries - 1);
+    Sums weighted[kHeadSize / 16] = {};
+    Softmax softmax;
+#pragma unroll
+    for (u32 e = 0; e < Tile::kSums; ++e)
+      softmax.start(Tile::slot(e), positionOf(firstQuery + waveQuery + Tile::row(e)));
+
+    Feeder feeder = {keys.head(rows.sequence(0), cacheHead),
+                     values.head(rows.sequence(0), cacheHead), lastKey};
+    feeder.fetch(0);
+#pragma nounroll
+    for (u32 firstKey = 0; firstKey <= lastKey; firstKey += StepKeys) {
+      feeder.deliver(shared);
+      blockBarrier();
+      feeder.fetch(firstKey + StepKeys);
+
+      Sums scores[StepKeys / 16] = {};
+      multiply<kHeadSize>(scores, shared.queries, waveQuery, shared.keys);
+      softmax.advance(scores, weighted, firstKey, scale * kLog2E);
+#pragma unroll
+      for (u32 n = 0; n < StepKeys / 16; ++n) {
+#pragma unroll
+        for (u32 e = 0; e < Tile::kSums; ++e)
+          shared.weights.elements[waveQuery + Tile::row(e)][16 * n + Tile::column(e)] =
+              scores[n][e];
+      }
+      waveBarrier();
+      multiply<StepKeys>(weighted, shared.weights, waveQuery, shared.values);
+      blockBarrier();
+    }
+
+    softmax.finish();
+#pragma unroll
+    for (u32 e = 0; e < Tile::kSums; ++e) {
+      u32 q = firstQuery + waveQuery + Tile::row(e);
+      if (q > lastQuery)
+        continue;
+#pragma unroll
+      for (u32 n = 0; n < kHeadSize / 16; ++n)
+        out.store(q / kGroup, columnOf(q) + 16 * n + Tile::column(e),
+                  weighted[n][e] * softmax.totals[Tile::slot(e)]);
+    }
+  }
+
+  template <class T>
+  static DS4_INLINE Piece loadPiece(const T *head, u32 index) {
+    typedef Vec<T, kPieceElements> Stored
+        __attribute__((aligned(smaller(16, sizeof(T) * kPieceElements))));
+    return __builtin_convertvector(reinterpret_cast<const Stored *>(head)[index], Piece);
+  }
+
+  template <u32 Depth, u32 Tiles, class Left, class Right>
+  static DS4_INLINE void multiply(Sums (&sums)[Tiles], const Left &left, u32 row,
+                                  const Right &right) {
+#pragma unroll kUnroll
+    for (u32 k = 0; k < Depth; k += Tile::kDepth) {
+      typename Tile::A a = left.loadA(row, k);
+#pragma unroll
+      for (u32 n = 0; n < Tiles; ++n)
+        Tile::multiply(sums[n], a, right.loadB(16 * n, k));
+    }
+  }
+
+  /// The running softmax of the queries that this lane has a share of.
+  struct Softmax {
+    u32 positions[Tile::kSlots];
+    float peaks[Tile::kSlots];
+    float totals[Tile::kSlots]; // Of this lane's columns alone, until `finish`.
+
+    DS4_INLINE void start(u32 slot, u32 position) {
+      positions[slot] = position;
+      peaks[slot] = kNoScore;
+      totals[slot] = 0;
+    }
+
+    /// Turns `scores` into weights, and rescales what has been summed so far to match.
+    DS4_INLINE void advance(Sums *scores, Sums *weighted, u32 firstKey, float factor) {
+      float higher[Tile::kSlots], kept[Tile::kSlots];
+#pragma unroll
+      for (u32 s = 0; s < Tile::kSlots; ++s)
+        higher[s] = peaks[s];
+#pragma unroll
+      for (u32 i = 0; i < StepKeys / 16 * Tile::kSums; ++i) {
+        u32 n = i / Tile::kSums, e = i % Tile::kSums, s = Tile::slot(e);
+        bool seen = firstKey + 16 * n + Tile::column(e) <= positions[s];
+        scores[n][e] = seen ? scores[n][e] * factor : -kInfinity;
+        higher[s] = Max()(higher[s], scores[n][e]);
+      }
+#pragma unroll
+      for (u32 s = 0; s < Tile::kSlots; ++s) {
+        higher[s] = reduceLanes<Tile::kRowLanes>(higher[s], Max());
+        kept[s] = exp2(peaks[s] - higher[s]);
+        peaks[s] = higher[s];
+        totals[s] *= kept[s];
+      }
+#pragma unroll
+      for (u32 e = 0; e < Tile::kSums; ++e) {
+        u32 s = Tile::slot(e);
+#pragma unroll
+        for (u32 n = 0; n < StepKeys / 16; ++n) {
+          scores[n][e] = exp2(scores[n][e] - peaks[s]);
+          totals[s] += scores[n][e];
+        }
+#pragma unroll
+        for (u32 n = 0; n < kHeadSize / 16; ++n)
+          weighted[n][e] *= kept[s];
+      }
+    }
+
+    /// Leaves the reciprocal of each query's whole sum in `totals`.
+    DS4_INLINE void finish() {
+#pragma unroll
+      for (u32 s = 0; s < Tile::kSlots; ++s)
+        totals[s] = 1 / reduceLanes<Tile::kRowLanes>(totals[s], Plus());
+    }
+  };
+
+  /// One thread's share of moving a step's keys and values to LDS. It takes a piece of two
+  /// neighbouring positions, so that the transposed values are stored in pairs.
+  struct Feeder {
+    static constexpr u32 kPairs = StepKeys / 2, kTasks = kPairs * kHeadPieces;
+    static constexpr u32 kRounds = divideUp(kTasks, kThreads);
+
+    const typename Keys::Element *keys;
+    const typename Values::Element *values;
+    u32 lastKey;
+    Piece keyPieces[kRounds][2], valuePieces[kRounds][2];
+
+    template <class Use>
+    static DS4_INLINE void forEachTask(Use use) {
+#pragma unroll
+      for (u32 round = 0; round < kRounds; ++round)
+        if (u32 task = round * kThreads + threadIndex(); kTasks % kThreads == 0 || task < kTasks)
+          // Two lanes share a 32-byte sector; the next lanes go down the keys, and so along a bank
+          // row.
+          use(round, task / 2 % kPairs * 2, task / (2 * kPairs) * 2 + task % 2);
+    }
+
+    DS4_INLINE void fetch(u32 firstKey) {
+      forEachTask([&](u32 round, u32 key, u32 piece) {
+#pragma unroll
+        for (u32 i = 0; i < 2; ++i) {
+          u32 offset = smaller(firstKey + key + i, lastKey) * kHeadSize;
+          keyPieces[round][i] = loadPiece(keys + offset, piece);
+          valuePieces[round][i] = loadPiece(values + offset, piece);
+        }
+      });
+    }
+
+    DS4_INLINE void deliver(Shared &shared) {
+      forEachTask([&](u32 round, u32 key, u32 piece) {
+        shared.keys.piece(key, piece) = keyPieces[round][0];
+        shared.keys.piece(key + 1, piece) = keyPieces[round][1];
+#pragma unroll
+        for (u32 c = 0; c < kPieceElements; ++c)
+          *reinterpret_cast<Vec<Element, 2> *>(
+              &shared.values.elements[piece * kPieceElements + c][key]) = {
+              valuePieces[round][0][c], valuePieces[round][1][c]};
+      });
+    }
+  };
+};
+
+template <class Element, u32 Waves, u32 StepKeys, class Rows, class Query, class Keys, class Values,
+          class Out>
+DS4_INLINE void attention(u32 block, Rows rows, Query query, Keys keys, Values values, float scale,
+                          Out out) {
+  Attention<Element, Waves, StepKeys, Rows, Query, Keys, Values, Out>{rows,   query, keys,
+                                                                      values, scale, out}
+      .run(block);
+}
+
+} // namespace ds4

@@ -1,0 +1,210 @@
+// Products of a prefill chunk: arithmetic-bound, so they run on matrix tiles.
+//
+// Every format is unpacked into one element type in LDS, and one inner loop serves all. That type
+// is f16 rather than i8: gfx11 multiplies both at the same rate, and i8 would need every tile's
+// sums rescaled after each 32 columns.
+#pragma once
+
+#include "codegen/kernels/Product.h"
+#include "codegen/kernels/gpu/Tile.h"
+
+namespace ds4 {
+
+/// Piece `index` of a decoded group, in the tile's element type.
+template <class Piece, class Group>
+DS4_INLINE Piece unpackPiece(const Group &group, u32 index) {
+  constexpr u32 kElements = __builtin_vectorelements(Piece);
+  Piece piece;
+#pragma unroll
+  for (u32 i = 0; i < kElements; ++i)
+    piece[i] = group[index * kElements + i];
+  return piece;
+}
+
+/// Codes become halves two at a time: under the byte 0x64, a code reads as the half 1024 + code.
+template <class Piece, u32 Zero, u32 Scales, bool HasMinimum>
+  requires kSame<Piece, Vec<f16, 8>>
+DS4_INLINE Piece unpackPiece(const CodeGroup<u32, Zero, Scales, HasMinimum> &group, u32 index) {
+  u32 low = group.codes[2 * index], high = group.codes[2 * index + 1];
+  Vec<u32, 4> biased = {widenBytes<0>(low, 0x64), widenBytes<2>(low, 0x64),
+                        widenBytes<0>(high, 0x64), widenBytes<2>(high, 0x64)};
+  Piece codes = bitCast<Piece>(biased) - f16(1024 + Zero);
+  Piece scale = f16(group.scales[index * Scales / 4]);
+  if constexpr (HasMinimum)
+    return multiplyAdd(codes, scale, Piece(f16(-group.minimum)));
+  else
+    return codes * scale;
+}
+
+/// A block takes `Tokens` rows and `Strips` strips, `Depth` columns at a step. Its waves form a
+/// grid of `TokenWaves` by as many as are left.
+template <class Element, u32 Threads, u32 Tokens, u32 Strips, u32 Depth, u32 TokenWaves>
+struct MatMul {
+  using Tile = TileFor<Element>;
+  using Inputs = SharedMatrix<Element, Tokens, Depth>;
+  using Unpacked = SharedMatrix<Element, Strips * kStripRows, Depth>;
+  using Piece = typename Inputs::Piece;
+  using Sums = Vec<float, Tile::kSums>;
+
+  static constexpr u32 kStripWaves = Threads / kWaveSize / TokenWaves;
+  static constexpr u32 kWaveTokens = Tokens / TokenWaves, kWaveStrips = Strips / kStripWaves;
+  static constexpr u32 kRowPieces = Depth / Inputs::kPieceElements;
+  static constexpr u32 kInputPieces = Tokens * kRowPieces / Threads;
+  static constexpr u32 kStepGroups = Depth / kGroupWeights;
+  static constexpr u32 kUnpackers = Strips * kStripRows * kStepGroups;
+  static_assert(kUnpackers <= Threads && Tokens * kRowPieces % Threads == 0);
+  static_assert(kPackedPadding % Depth == 0);
+
+  struct Shared {
+    Inputs inputs;
+    Unpacked weights;
+  };
+
+  template <class Branch, class Input>
+  static DS4_INLINE void run(u32 block, Branch branch, const Input *input) {
+    // Neighbouring blocks take the same weights, which then come from memory once.
+    constexpr u32 kTokenBlocks = divideUp(decltype(branch.rows)::kBound, Tokens);
+    u32 firstRow = block % kTokenBlocks * Tokens, firstStrip = block / kTokenBlocks * Strips;
+    u32 rows = branch.rows.count();
+    if (firstRow >= rows)
+      return;
+
+    u32 wave = threadIndex() / kWaveSize;
+    u32 waveRow = wave / kStripWaves * kWaveTokens, waveStrip = wave % kStripWaves * kWaveStrips;
+    Sums sums[kWaveTokens / 16][2 * kWaveStrips] = {};
+
+    // The next step's operands travel to registers while this step's are multiplied.
+    Feeder<Branch, Input> feeder = {branch, input, firstRow, rows - 1, firstStrip};
+    constexpr u32 kSteps = divideUp(Input::kWidth, Depth);
+    feeder.fetch(0);
+#pragma nounroll
+    for (u32 step = 0; step < kSteps; ++step) {
+      feeder.deliver(step);
+      blockBarrier();
+      feeder.fetch(smaller(step + 1, kSteps - 1));
+      multiplyStep(sums, waveRow, waveStrip);
+      blockBarrier();
+    }
+
+#pragma unroll
+    for (u32 m = 0; m < kWaveTokens / 16; ++m) {
+#pragma unroll
+      for (u32 e = 0; e < Tile::kSums; ++e) {
+        u32 row = firstRow + waveRow + 16 * m + Tile::row(e);
+        if (row >= rows)
+          continue;
+        float scale = input[row].scale();
+#pragma unroll
+        for (u32 s = 0; s < kWaveStrips; ++s)
+          if (u32 strip = firstStrip + waveStrip + s;
+              kStripsOf<Branch> % Strips == 0 || strip < kStripsOf<Branch>)
+            finishPair(branch, row, strip, Tile::column(e), sums[m][2 * s][e] * scale,
+                       sums[m][2 * s + 1][e] * scale);
+      }
+    }
+  }
+
+private:
+  static DS4_INLINE Shared &shared() {
+    DS4_SHARED Shared memory;
+    return memory;
+  }
+
+  static DS4_INLINE void multiplyStep(Sums (*sums)[2 * kWaveStrips], u32 waveRow, u32 waveStrip) {
+    // A tile without a matrix unit is many instructions, and unrolling it runs out of registers.
+    constexpr u32 kUnroll = Tile::kDepth == 16 ? Depth / 16 : 1;
+#pragma unroll kUnroll
+    for (u32 k = 0; k < Depth; k += Tile::kDepth) {
+      typename Tile::B weights[2 * kWaveStrips];
+#pragma unroll
+      for (u32 n = 0; n < 2 * kWaveStrips; ++n)
+        weights[n] = shared().weights.loadB(waveStrip * kStripRows + 16 * n, k);
+#pragma unroll
+      for (u32 m = 0; m < kWaveTokens / 16; ++m) {
+        typename Tile::A inputs = shared().inputs.loadA(waveRow + 16 * m, k);
+#pragma unroll
+        for (u32 n = 0; n < 2 * kWaveStrips; ++n)
+          Tile::multiply(sums[m][n], inputs, weights[n]);
+      }
+    }
+  }
+
+  /// One thread's share of moving a step's operands to LDS: some input pieces, and one group of one
+  /// weight row. Rows and strips past the end repeat the last, and their sums are dropped.
+  template <class Branch, class Input>
+  struct Feeder {
+    template <class Matrix>
+    using Fetched = typename Matrix::Format::template Fetched<u32>;
+
+    Branch &branch;
+    const Input *input;
+    u32 firstRow, lastRow, firstStrip;
+    Piece pieces[kInputPieces];
+    Fetched<decltype(branch.first())> first;
+    Fetched<decltype(branch.second())> second;
+
+    // Whole waves share a half and a group, so they do not diverge on either.
+    static DS4_INLINE bool unpacks() { return kUnpackers == Threads || threadIndex() < kUnpackers; }
+    static DS4_INLINE u32 strip() { return threadIndex() / kPanelRows % Strips; }
+    static DS4_INLINE u32 half() { return threadIndex() / (kPanelRows * Strips) % 2; }
+    static DS4_INLINE u32 stepGroup() { return threadIndex() / (kStripRows * Strips); }
+
+    template <class Matrix>
+    DS4_INLINE Fetched<Matrix> &held() {
+      if constexpr (kSame<Matrix, decltype(branch.first())>)
+        return first;
+      else
+        return second;
+    }
+
+    /// A group past the end meets the input's padding of zeros, so any finite weights will do.
+    template <class Matrix>
+    static DS4_INLINE u32 groupAt(u32 step) {
+      return smaller(step * kStepGroups + stepGroup(), Matrix::kGroups - 1);
+    }
+
+    DS4_INLINE void fetch(u32 step) {
+#pragma unroll
+      for (u32 i = 0; i < kInputPieces; ++i) {
+        u32 piece = i * Threads + threadIndex();
+        const Input &row = input[smaller(firstRow + piece / kRowPieces, lastRow)];
+        pieces[i] =
+            reinterpret_cast<const Piece *>(row.values)[step * kRowPieces + piece % kRowPieces];
+      }
+      if (!unpacks())
+        return;
+      withHalf(branch, half(), [&]<class Matrix>(Matrix matrix) {
+        using Format = typename Matrix::Format;
+        u32 group = groupAt<Matrix>(step);
+        u32 panel =
+            Branch::Pairing::panel(smaller(firstStrip + strip(), kStripsOf<Branch> - 1), half());
+        RowBlock<Format> block = {matrix.block(panel, group / Format::kGroups),
+                                  threadIndex() % kPanelRows};
+        held<Matrix>() = Format::fetch(block, group % Format::kGroups);
+      });
+    }
+
+    DS4_INLINE void deliver(u32 step) {
+#pragma unroll
+      for (u32 i = 0; i < kInputPieces; ++i) {
+        u32 piece = i * Threads + threadIndex();
+        shared().inputs.piece(piece / kRowPieces, piece % kRowPieces) = pieces[i];
+      }
+      if (!unpacks())
+        return;
+      withHalf(branch, half(), [&]<class Matrix>(Matrix) {
+        using Format = typename Matrix::Format;
+        constexpr u32 kPieces = kGroupWeights / Inputs::kPieceElements;
+        auto group = Format::decode(held<Matrix>(), groupAt<Matrix>(step) % Format::kGroups);
+        // Placed so that both sides of a pair end up in the same lane.
+        u32 row = strip() * kStripRows +
+                  Branch::Pairing::place(half() * kPanelRows + threadIndex() % kPanelRows);
+#pragma unroll
+        for (u32 i = 0; i < kPieces; ++i)
+          shared().weights.piece(row, stepGroup() * kPieces + i) = unpackPiece<Piece>(group, i);
+      });
+    }
+  };
+};
+
+} // namespace ds4

@@ -1,0 +1,180 @@
+// Products of 1 to 8 rows: memory-bound, so all that matters is to keep wide loads in flight.
+//
+// A lane owns a weight row, and 16 lanes stream a panel. Nothing is exchanged between lanes, and
+// every shift that unpacks a block is a constant. Half of a block's teams take each panel of a
+// strip; they cut the columns into *slices*, whose sums meet in LDS. The slices depend on the
+// weights and the block size alone, so a row's result is the same whatever the number of rows.
+#pragma once
+
+#include "codegen/kernels/Product.h"
+
+namespace ds4 {
+
+/// A block of a row, held in registers.
+template <class Format>
+struct HeldBlock {
+  using Word = u32;
+  static constexpr u32 kBodyWords = Format::kBytes / 16 * 4;
+  static constexpr u32 kWords = kBodyWords + Format::kBytes % 16 / 2;
+
+  u32 *words;
+
+  DS4_INLINE void load(RowBlock<Format> source) const {
+#pragma unroll
+    for (u32 i = 0; i < kBodyWords; i += 4) {
+      Granule<u32> loaded = source.granule(i / 4);
+#pragma unroll
+      for (u32 j = 0; j < 4; ++j)
+        words[i + j] = loaded.words[j];
+    }
+#pragma unroll
+    for (u32 i = kBodyWords; i < kWords; ++i)
+      words[i] = source.tail(i - kBodyWords);
+  }
+
+  DS4_INLINE u32 word(u32 i) const { return words[i]; }
+  DS4_INLINE u32 tail(u32 i) const { return words[kBodyWords + i]; }
+  DS4_INLINE Granule<u32> granule(u32 i) const {
+    return {{words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]}};
+  }
+};
+
+/// How `Teams` teams walk along a panel: in *steps* of about 144 bytes a lane, dealt out in turn.
+template <class Matrix, u32 Teams>
+struct Stream {
+  using Format = typename Matrix::Format;
+  using Held = HeldBlock<Format>;
+  static constexpr u32 kStepBlocks =
+      larger(1, smaller(144 / Format::kBytes, divideUp(Matrix::kBlocks, Teams)));
+  static constexpr u32 kSteps = divideUp(Matrix::kBlocks, kStepBlocks);
+  static constexpr u32 kRounds = divideUp(kSteps, Teams);
+  static constexpr u32 kSlices = divideUp(kSteps, kRounds);
+  static constexpr u32 kWords = kStepBlocks * Held::kWords;
+  static constexpr bool kEven = kSlices * kRounds * kStepBlocks == Matrix::kBlocks;
+
+  static DS4_INLINE void load(Matrix matrix, u32 panel, u32 step, u32 *words) {
+#pragma unroll
+    for (u32 i = 0; i < kStepBlocks; ++i) {
+      u32 block = step * kStepBlocks + i;
+      if (kEven || block < Matrix::kBlocks)
+        Held{words + i * Held::kWords}.load(
+            {matrix.block(panel, block), threadIndex() % kPanelRows});
+    }
+  }
+
+  template <u32 Rows, class Input>
+  static DS4_INLINE void multiply(u32 *words, u32 step, const Input *input, float *sums) {
+#pragma unroll
+    for (u32 i = 0; i < kStepBlocks; ++i) {
+      u32 block = step * kStepBlocks + i;
+      if (!kEven && block >= Matrix::kBlocks)
+        break;
+      Held held = {words + i * Held::kWords};
+#pragma unroll
+      for (u32 group = 0; group < Format::kGroups; ++group)
+        accumulate<Rows>(Format::decode(Format::fetch(held, group), group), input,
+                         block * Format::kGroups + group, sums);
+    }
+  }
+};
+
+/// `Strips` is how many one block takes.
+template <u32 Threads, u32 Rows, u32 Strips>
+struct MatVec {
+  static constexpr u32 kTeams = Threads / kStripRows;
+
+  /// `prepare()` returns the packed input. It runs while the first weights are on their way.
+  template <class Branch, class Prepare>
+  static DS4_INLINE void run(u32 block, Branch branch, Prepare prepare) {
+    using First = Stream<decltype(branch.first()), kTeams>;
+    using Second = Stream<decltype(branch.second()), kTeams>;
+    u32 half = threadIndex() / (Threads / 2), team = threadIndex() / kPanelRows % kTeams;
+    u32 firstStrip = block * Strips, strips = smaller(Strips, kStripsOf<Branch> - firstStrip);
+
+    // A task is one slice of one strip.
+    u32 words[larger(First::kWords, Second::kWords)];
+    auto load = [&]<class Matrix>(Matrix matrix, u32 task, u32 round) {
+      using Walk = Stream<Matrix, kTeams>;
+      if (task < strips * Walk::kSlices)
+        Walk::load(matrix, Branch::Pairing::panel(firstStrip + task / Walk::kSlices, half),
+                   round * Walk::kSlices + task % Walk::kSlices, words);
+    };
+    withHalf(branch, half, [&](auto matrix) { load(matrix, team, 0); });
+
+    const auto *input = prepare();
+
+    withHalf(branch, half, [&]<class Matrix>(Matrix matrix) {
+      using Walk = Stream<Matrix, kTeams>;
+#pragma nounroll
+      for (u32 task = team; task < strips * Walk::kSlices; task += kTeams) {
+        u32 slice = task % Walk::kSlices;
+        float sums[Rows] = {};
+#pragma nounroll
+        for (u32 round = 0; round < Walk::kRounds; ++round) {
+          Walk::template multiply<Rows>(words, round * Walk::kSlices + slice, input, sums);
+          bool last = round + 1 == Walk::kRounds;
+          load(matrix, last ? task + kTeams : task, last ? 0 : round + 1);
+        }
+#pragma unroll
+        for (u32 r = 0; r < Rows; ++r)
+          partial(task / Walk::kSlices, r, slice)[half * kPanelRows + threadIndex() % kPanelRows] =
+              sums[r];
+      }
+    });
+    blockBarrier();
+
+    for (u32 i = threadIndex(); i < strips * Rows * kPanelRows; i += Threads) {
+      u32 pair = i % kPanelRows, row = i / kPanelRows % Rows, strip = i / kPanelRows / Rows;
+      if (row < branch.rows.count())
+        finishPair(branch, row, firstStrip + strip, pair,
+                   total<First::kSlices>(strip, row, Branch::Pairing::slot(pair, 0)),
+                   total<Second::kSlices>(strip, row, Branch::Pairing::slot(pair, 1)));
+    }
+  }
+
+private:
+  static DS4_INLINE float *partial(u32 strip, u32 row, u32 slice) {
+    DS4_SHARED float partials[Strips][Rows][kTeams][kStripRows];
+    return partials[strip][row][slice];
+  }
+
+  template <u32 Slices>
+  static DS4_INLINE float total(u32 strip, u32 row, u32 slot) {
+    float sum = 0;
+#pragma unroll
+    for (u32 slice = 0; slice < Slices; ++slice)
+      sum += partial(strip, row, slice)[slot];
+    return sum;
+  }
+};
+
+template <class Input>
+DS4_INLINE Input *sharedInput() {
+  DS4_SHARED Input input;
+  return &input;
+}
+
+/// Every block computes the one input row for itself, which is cheaper than a launch.
+template <class Input, class Program>
+DS4_INLINE const Input *runPrologue(Program program) {
+  computeSums(program, 0, 0);
+  sharedInput<Input>()->pack(program, 0, 0);
+  blockBarrier();
+  return sharedInput<Input>();
+}
+
+/// Copies the one input row into LDS, where the inner loop need not wait for it.
+template <u32 Threads, class Input>
+DS4_INLINE const Input *stageInput(const Input *input) {
+  using Piece = Vec<u32, 4>;
+  constexpr u32 kPieces = sizeof(Input) / sizeof(Piece);
+#pragma unroll
+  for (u32 first = 0; first < kPieces; first += Threads)
+    if (u32 i = first + threadIndex(); i < kPieces)
+      reinterpret_cast<Piece *>(sharedInput<Input>())[i] =
+          reinterpret_cast<const Piece *>(input)[i];
+  blockBarrier();
+  return sharedInput<Input>();
+}
+
+} // namespace ds4

@@ -1,0 +1,56 @@
+// What all AMD families share.
+#pragma once
+
+#define DS4_INLINE __attribute__((device, always_inline)) inline
+#define DS4_SHARED __attribute__((shared))
+#define DS4_KERNEL(threads)                                                                        \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void
+
+#include "codegen/kernels/Base.h"
+
+namespace ds4 {
+
+constexpr u32 kGranuleBytes = 16;
+constexpr u32 kLoadsInFlight = 8;
+constexpr bool kDotTakesFullBytes = false;
+
+DS4_INLINE u32 threadIndex() { return __builtin_amdgcn_workitem_id_x(); }
+DS4_INLINE u32 blockIndex() { return __builtin_amdgcn_workgroup_id_x(); }
+
+DS4_INLINE void blockBarrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+DS4_INLINE void waveBarrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+template <class T>
+DS4_INLINE void sharedAdd(T *counter, T amount) {
+  __hip_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
+
+DS4_INLINE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+DS4_INLINE float log2(float x) { return __builtin_amdgcn_logf(x); }
+
+/// The two bytes of `word` from `First` on, each under the byte `high`.
+template <u32 First>
+DS4_INLINE u32 widenBytes(u32 word, u32 high) {
+  return __builtin_amdgcn_perm(high, word, First ? 0x04030402 : 0x04010400);
+}
+
+DS4_INLINE float dot2(Vec<f16, 2> a, Vec<f16, 2> b, float sum) {
+  return __builtin_amdgcn_fdot2(a, b, sum, false);
+}
+
+/// Lane exchange within rows of 16 lanes, at no cost in LDS.
+template <u32 Control>
+DS4_INLINE u32 dpp(u32 value) {
+  return __builtin_amdgcn_update_dpp(0, value, Control, 15, 15, true);
+}
+
+} // namespace ds4

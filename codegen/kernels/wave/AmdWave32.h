@@ -1,0 +1,20 @@
+// Lanes of RDNA.
+#pragma once
+
+#include "codegen/kernels/wave/Amd.h"
+
+namespace ds4 {
+
+constexpr u32 kWaveSize = 32;
+
+/// The value of lane `self ^ Mask`, for a power of two.
+template <u32 Mask>
+DS4_INLINE u32 laneXor(u32 value) {
+  constexpr u32 kRowXorMask = 0x160;
+  if constexpr (Mask < 16)
+    return dpp<kRowXorMask + Mask>(value);
+  else
+    return __builtin_amdgcn_permlanex16(value, value, 0x76543210, 0xfedcba98, false, false);
+}
+
+} // namespace ds4

@@ -1,0 +1,86 @@
+// The CPU: a block is one thread, and a vector holds the 16 rows of a panel.
+#pragma once
+
+#define DS4_INLINE __attribute__((always_inline)) inline
+#define DS4_SHARED
+
+#include "codegen/kernels/Base.h"
+
+namespace ds4 {
+
+constexpr u32 kWaveSize = 1;
+constexpr u32 kGranuleBytes = 4;
+constexpr u32 kLoadsInFlight = 1;
+
+using Words = Vec<u32, 16>;
+using Floats = Vec<float, 16>;
+
+DS4_INLINE u32 threadIndex() { return 0; }
+DS4_INLINE void blockBarrier() {}
+
+template <class T>
+DS4_INLINE void sharedAdd(T *counter, T amount) {
+  *counter += amount;
+}
+
+/// Declared for the light ops, which never reach it in a team of one.
+template <u32 Mask>
+u32 laneXor(u32 value);
+
+template <class To, class From>
+DS4_INLINE To convert(From values) {
+  return __builtin_convertvector(values, To);
+}
+
+template <class V, class T>
+DS4_INLINE V loadVector(const T *source) {
+  V values;
+  __builtin_memcpy(&values, source, sizeof values);
+  return values;
+}
+
+DS4_INLINE Floats toFloat(Words words) { return convert<Floats>(bitCast<Vec<i32, 16>>(words)); }
+DS4_INLINE Floats bitsToFloat(Words words) { return bitCast<Floats>(words); }
+DS4_INLINE Floats halfToFloat(Words words) {
+  return convert<Floats>(bitCast<Vec<f16, 16>>(convert<Vec<u16, 16>>(words)));
+}
+DS4_INLINE Words signExtendByte(Words words) {
+  return bitCast<Words>(bitCast<Vec<i32, 16>>(words << 24) >> 24);
+}
+
+/// For a float or a vector of them, to within an ulp or two. Unlike libm's, it vectorizes.
+template <class T>
+DS4_INLINE T exp2(T x) {
+  x = x < -127.0f ? T(-127.0f) : x;
+  x = x > 128.0f ? T(128.0f) : x;
+  // Adding this leaves the nearest integer, biased as an exponent is, in the low bits.
+  constexpr float kRounder = 0x1.8p23f + 127;
+  T rounded = x + kRounder;
+  T fraction = x - (rounded - kRounder);
+  constexpr float kTaylor[] = {1.52527338e-5f, 1.54035304e-4f, 1.33335581e-3f, 9.61812911e-3f,
+                               5.55041087e-2f, 2.40226507e-1f, kLn2,           1.0f};
+  T power = kTaylor[0];
+#pragma unroll
+  for (u32 i = 1; i < 8; ++i)
+    power = multiplyAdd(power, fraction, T(kTaylor[i]));
+  if constexpr (kSame<T, float>)
+    return power * bitCast<float>(bitCast<u32>(rounded) << 23);
+  else
+    return power * bitCast<T>(bitCast<Vec<u32, sizeof(T) / 4>>(rounded) << 23);
+}
+
+DS4_INLINE float log2(float x) { return __builtin_log2f(x); }
+
+/// Calls a kernel with the runtime's array of 64-bit arguments.
+template <class... Parameters>
+DS4_INLINE void callKernel(void (*kernel)(u32, Parameters...), const u64 *arguments, u32 block) {
+  struct Call {
+    // Only a braced list is evaluated in order.
+    DS4_INLINE Call(void (*kernel)(u32, Parameters...), u32 block, Parameters... parameters) {
+      kernel(block, parameters...);
+    }
+  };
+  Call{kernel, block, bitCast<Parameters>(*arguments++)...};
+}
+
+} // namespace ds4

@@ -1,0 +1,17 @@
+// RDNA 2: dot instructions and no matrix unit.
+#pragma once
+
+#include "codegen/kernels/wave/AmdWave32.h"
+
+#include "codegen/kernels/wave/LaneTile.h"
+
+namespace ds4 {
+
+template <bool SignedCodes>
+DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
+  return __builtin_amdgcn_sdot4(a, b, sum, false);
+}
+
+using HalfTile = LaneTile<f16>;
+
+} // namespace ds4

@@ -1,0 +1,23 @@
+// RDNA 4: WMMA, where each half of the wave loads half of the operands.
+#pragma once
+
+#include "codegen/kernels/wave/AmdWave32.h"
+
+#include "codegen/kernels/wave/AmdMatrixTile.h"
+#include "codegen/kernels/wave/LaneTile.h"
+
+namespace ds4 {
+
+template <bool SignedCodes>
+DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
+  return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
+}
+
+struct HalfTile : AmdMatrixTile<8> {
+  static DS4_INLINE u32 row(u32 e) { return 8 * laneRun() + e; }
+  static DS4_INLINE void multiply(Vec<float, 8> &sums, A a, B b) {
+    sums = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, sums);
+  }
+};
+
+} // namespace ds4

@@ -1,0 +1,12 @@
+// gfx906: dot instructions and no matrix unit.
+#pragma once
+
+#include "codegen/kernels/wave/AmdWave64.h"
+
+#include "codegen/kernels/wave/LaneTile.h"
+
+namespace ds4 {
+
+using HalfTile = LaneTile<f16>;
+
+} // namespace ds4

@@ -1,0 +1,65 @@
+// The 16x16 matrix tile, and its form for when no matrix unit applies.
+//
+// A wave adds A * transpose(B) to a tile of sums, where A and B are 16 rows of `kDepth` elements in
+// LDS. A lane holds `kSums` of the sums; sum `e` lies at `row(e)`, `column(e)`. Those with the same
+// `slot(e)` share a row, and the rest of that row is in the lane's run of `kRowLanes` lanes.
+#pragma once
+
+namespace ds4 {
+
+/// Each lane multiplies its own rows and columns, 16 bytes deep.
+template <class T>
+struct LaneTile {
+  using Element = T;
+  static constexpr u32 kDepth = 16 / sizeof(T);
+  static constexpr u32 kRowLanes = 8;
+  static constexpr u32 kSlots = 16 * kRowLanes / kWaveSize;
+  static constexpr u32 kSums = 2 * kSlots;
+
+  using Run = Vec<T, kDepth>;
+  struct A {
+    Run rows[kSlots];
+  };
+  struct B {
+    Run columns[2];
+  };
+
+  static constexpr u32 slot(u32 e) { return e / 2; }
+  static DS4_INLINE u32 row(u32 e) {
+    return threadIndex() % kWaveSize / kRowLanes + slot(e) * (16 / kSlots);
+  }
+  static DS4_INLINE u32 column(u32 e) { return threadIndex() % kRowLanes + e % 2 * kRowLanes; }
+
+  static DS4_INLINE A loadA(const T *tile, u32 stride) {
+    A a;
+#pragma unroll
+    for (u32 i = 0; i < kSlots; ++i)
+      a.rows[i] = *reinterpret_cast<const Run *>(tile + row(2 * i) * stride);
+    return a;
+  }
+
+  static DS4_INLINE B loadB(const T *tile, u32 stride) {
+    return {{*reinterpret_cast<const Run *>(tile + column(0) * stride),
+             *reinterpret_cast<const Run *>(tile + column(1) * stride)}};
+  }
+
+  static DS4_INLINE void multiply(Vec<float, kSums> &sums, const A &a, const B &b) {
+#pragma unroll
+    for (u32 e = 0; e < kSums; ++e)
+      sums[e] = dot(a.rows[slot(e)], b.columns[e % 2], sums[e]);
+  }
+
+private:
+  static DS4_INLINE float dot(Run a, Run b, float sum) {
+#pragma unroll
+    for (u32 k = 0; k < kDepth; k += 2) {
+      if constexpr (kSame<T, f16>)
+        sum = dot2(Vec<T, 2>{a[k], a[k + 1]}, Vec<T, 2>{b[k], b[k + 1]}, sum);
+      else
+        sum = multiplyAdd(a[k + 1], b[k + 1], multiplyAdd(a[k], b[k], sum));
+    }
+    return sum;
+  }
+};
+
+} // namespace ds4

@@ -1,0 +1,106 @@
+// NVIDIA, using only what AMD also has.
+#pragma once
+
+#define DS4_INLINE __attribute__((device, always_inline)) inline
+#define DS4_SHARED __attribute__((shared))
+#define DS4_KERNEL(threads)                                                                        \
+  extern "C" __attribute__((global, launch_bounds(threads, 512 / threads))) void
+
+#include "codegen/kernels/Base.h"
+
+namespace ds4 {
+
+constexpr u32 kWaveSize = 32;
+constexpr u32 kGranuleBytes = 16;
+constexpr u32 kLoadsInFlight = 8;
+constexpr bool kDotTakesFullBytes = false;
+
+DS4_INLINE u32 threadIndex() { return __nvvm_read_ptx_sreg_tid_x(); }
+DS4_INLINE u32 blockIndex() { return __nvvm_read_ptx_sreg_ctaid_x(); }
+DS4_INLINE void blockBarrier() { __syncthreads(); }
+DS4_INLINE void waveBarrier() { __nvvm_bar_warp_sync(~0u); }
+
+template <class T>
+DS4_INLINE void sharedAdd(T *counter, T amount) {
+  __scoped_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __MEMORY_SCOPE_WRKGRP);
+}
+
+DS4_INLINE float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
+DS4_INLINE float log2(float x) { return __nvvm_lg2_approx_ftz_f(x); }
+
+/// The value of lane `self ^ Mask`, for a power of two.
+template <u32 Mask>
+DS4_INLINE u32 laneXor(u32 value) {
+  return __nvvm_shfl_sync_bfly_i32(~0u, value, Mask, 31);
+}
+
+/// The two bytes of `word` from `First` on, each under the byte `high`.
+template <u32 First>
+DS4_INLINE u32 widenBytes(u32 word, u32 high) {
+  return __nvvm_prmt(word, high, First ? 0x4342 : 0x4140);
+}
+
+template <bool SignedCodes>
+DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
+/// Two m16n8k16 products side by side.
+struct HalfTile {
+  using Element = f16;
+  static constexpr u32 kDepth = 16;
+  static constexpr u32 kRowLanes = 4;
+  static constexpr u32 kSlots = 2;
+  static constexpr u32 kSums = 8;
+
+  struct A {
+    u32 words[4];
+  };
+  using B = A;
+
+  static constexpr u32 slot(u32 e) { return e / 2 % 2; }
+  static DS4_INLINE u32 row(u32 e) { return threadIndex() % 32 / 4 + 8 * slot(e); }
+  static DS4_INLINE u32 column(u32 e) { return threadIndex() % 4 * 2 + e % 2 + e / 4 * 8; }
+
+  static DS4_INLINE A loadA(const f16 *tile, u32 stride) {
+    u32 lane = threadIndex() % 32;
+    return loadQuarters(tile + lane % 16 * stride + lane / 16 * 8);
+  }
+
+  static DS4_INLINE B loadB(const f16 *tile, u32 stride) {
+    u32 lane = threadIndex() % 32;
+    return loadQuarters(tile + (lane % 8 + lane / 16 * 8) * stride + lane / 8 % 2 * 8);
+  }
+
+  static DS4_INLINE void multiply(Vec<float, 8> &sums, const A &a, const B &b) {
+#pragma unroll
+    for (u32 half = 0; half < 2; ++half) {
+      float s[4] = {sums[4 * half], sums[4 * half + 1], sums[4 * half + 2], sums[4 * half + 3]};
+      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+          : "+f"(s[0]), "+f"(s[1]), "+f"(s[2]), "+f"(s[3])
+          : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]),
+            "r"(b.words[2 * half]), "r"(b.words[2 * half + 1]));
+#pragma unroll
+      for (u32 e = 0; e < 4; ++e)
+        sums[4 * half + e] = s[e];
+    }
+  }
+
+private:
+  /// Four 8x8 matrices, each row of which one lane points at.
+  static DS4_INLINE A loadQuarters(const f16 *row) {
+    using SharedPointer = const __attribute__((address_space(3))) f16 *;
+    A a;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(a.words[0]), "=r"(a.words[1]), "=r"(a.words[2]), "=r"(a.words[3])
+                 : "r"(u32(u64((SharedPointer)row)))
+                 : "memory");
+    return a;
+  }
+};
+
+} // namespace ds4
+
+#include "codegen/kernels/wave/LaneTile.h"
