@@ -1,0 +1,185 @@
+#include "compiler/ProgramWriter.h"
+
+#include "dialects/plan/PlanDialect.h"
+#include "runtime/support/Size.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace ds4 {
+namespace {
+
+/// Some drivers refuse, or are slow with, one allocation of most of a device.
+constexpr uint64_t kLargestArena = uint64_t{2} << 30;
+
+template <class T>
+T &appendNew(std::vector<std::unique_ptr<T>> &table) {
+  return *table.emplace_back(std::make_unique<T>());
+}
+
+class PlanWriter {
+public:
+  PlanWriter(ModuleOp module, std::span<const codegen::KernelSource> sources,
+             std::span<const fb::TensorT> tensors)
+      : symbols(module), sources(sources), options(*graph::getOptions(module)) {
+    for (auto [index, tensor] : llvm::enumerate(tensors))
+      tensorIndex[tensor.name] = index;
+    for (auto device : module.getOps<plan::DeviceOp>())
+      addDevice(device);
+    for (auto buffer : module.getOps<plan::BufferOp>())
+      addBuffer(buffer);
+    for (auto kernel : module.getOps<plan::KernelOp>())
+      addKernel(kernel);
+    for (auto entry : module.getOps<func::FuncOp>())
+      addEntry(entry);
+  }
+
+  std::unique_ptr<fb::PlanT> plan = std::make_unique<fb::PlanT>();
+
+private:
+  uint32_t indexOf(StringRef symbol) const { return indices.at(symbols.lookup(symbol)); }
+
+  void addDevice(plan::DeviceOp op) {
+    indices[op] = plan->devices.size();
+    fb::DeviceT &device = appendNew(plan->devices);
+    device.name = device.target = op.getTarget();
+    device.budget_bytes = op.getBudget().value_or(0);
+    device.scratch_lower_bound_bytes = op.getLiveScratch().value_or(0);
+    device.arenas = {0};
+    arenaStarts.push_back(0);
+  }
+
+  /// Cuts the device's one range of offsets into arenas, and counts the bytes by which a buffer
+  /// extends it. Only a lasting buffer may start an arena, since scratch buffers overlap.
+  fb::BufferT &place(uint32_t deviceIndex, fb::BufferKind kind, uint64_t offset, uint64_t size) {
+    fb::DeviceT &device = *plan->devices[deviceIndex];
+    uint64_t &start = arenaStarts[deviceIndex];
+    uint64_t end = offset + roundUp(size, plan::kBufferAlignment);
+    if (kind != fb::BufferKind::Scratch && kind != fb::BufferKind::Port && offset > start &&
+        end - start > kLargestArena) {
+      start = offset;
+      device.arenas.push_back(0);
+    }
+    uint64_t growth = std::max(end - start, device.arenas.back()) - device.arenas.back();
+    device.arenas.back() += growth;
+    if (kind == fb::BufferKind::Weight || kind == fb::BufferKind::Constant)
+      device.weights_bytes += growth;
+    else
+      (kind == fb::BufferKind::State ? device.state_bytes : device.scratch_bytes) += growth;
+    if (kind == fb::BufferKind::Port)
+      device.scratch_lower_bound_bytes += growth;
+
+    fb::BufferT &buffer = appendNew(plan->buffers);
+    buffer.kind = kind;
+    buffer.device = deviceIndex;
+    buffer.arena = device.arenas.size() - 1;
+    buffer.offset = offset - start;
+    buffer.size = size;
+    return buffer;
+  }
+
+  static fb::BufferKind kindOf(plan::BufferOp op) {
+    switch (op.getKind()) {
+    case plan::BufferKind::Table:
+      return fb::BufferKind::Constant;
+    case plan::BufferKind::State:
+      return fb::BufferKind::State;
+    case plan::BufferKind::Port:
+      return fb::BufferKind::Port;
+    default:
+      return fb::BufferKind::Weight;
+    }
+  }
+
+  void addBuffer(plan::BufferOp op) {
+    indices[op] = plan->buffers.size();
+    uint32_t device = indexOf(op.getDevice());
+    fb::BufferT &buffer = place(device, kindOf(op), op.getOffset().value_or(0), op.getSize());
+    buffer.name = op.getSource();
+    if (buffer.kind == fb::BufferKind::Weight)
+      buffer.tensor = tensorIndex.at(op.getSource());
+    if (op.getKind() == plan::BufferKind::Matrix)
+      buffer.layout = plan->devices[device]->target == "cpu" ? fb::WeightLayout::Panels4
+                                                             : fb::WeightLayout::Panels16;
+    if (std::optional<DenseElementsAttr> contents = op.getContents())
+      for (double value : contents->getValues<double>())
+        llvm::append_range(buffer.contents, std::bit_cast<std::array<uint8_t, 8>>(value));
+  }
+
+  void addKernel(plan::KernelOp op) {
+    const codegen::KernelSource &source = sources[indices[op] = plan->kernels.size()];
+    fb::KernelT &kernel = appendNew(plan->kernels);
+    kernel.name = source.name;
+    kernel.threads = source.threads;
+    kernel.buffer_count = op.getBody()->getNumArguments() + op.getOutputs().size();
+    kernel.scalar_count = source.takesPositions ? 1 : 0;
+  }
+
+  /// Layers reuse the same few ranges of scratch, which need only one row of the table each.
+  uint32_t bufferIndex(Value value, uint32_t device) {
+    if (auto address = value.getDefiningOp<plan::AddressOp>())
+      return indexOf(address.getBuffer());
+    auto alloc = value.getDefiningOp<plan::AllocOp>();
+    int64_t offset = alloc.getOffset().value_or(0);
+    auto [found, isNew] =
+        scratch.try_emplace({device, offset, alloc.getSize()}, plan->buffers.size());
+    if (isNew)
+      place(device, fb::BufferKind::Scratch, offset, alloc.getSize()).name = "scratch";
+    return found->second;
+  }
+
+  void addLaunch(plan::LaunchOp op, fb::StageT &stage) {
+    fb::LaunchT &launch = appendNew(stage.launches);
+    launch.kernel = indexOf(op.getKernel());
+    const codegen::KernelSource &source = sources[launch.kernel];
+    launch.blocks = source.blocks;
+    for (Value operand : op.getOperands())
+      launch.buffers.push_back(bufferIndex(operand, stage.device));
+    if (source.takesPositions)
+      launch.scalars = {options.getPositions()};
+
+    // A table that is only looked up in gives one row, which does not count.
+    for (BlockArgument argument :
+         symbols.lookup<plan::KernelOp>(op.getKernel()).getBody()->getArguments()) {
+      const fb::BufferT &buffer = *plan->buffers[launch.buffers[argument.getArgNumber()]];
+      if (buffer.kind == fb::BufferKind::Weight &&
+          !llvm::all_of(argument.getUsers(), llvm::IsaPred<graph::LookupOp>))
+        launch.weight_bytes += buffer.size;
+    }
+  }
+
+  void addEntry(func::FuncOp function) {
+    fb::EntryT &entry = appendNew(plan->entries);
+    entry.name = function->getAttrOfType<StringAttr>(graph::kEntryAttr).str();
+    entry.rows = function->getAttrOfType<IntegerAttr>(graph::kRowsAttr).getInt();
+    for (auto op : function.getOps<plan::StageOp>()) {
+      fb::StageT &stage = appendNew(entry.stages);
+      stage.device = indexOf(op.getDevice());
+      for (auto launch : op.getOps<plan::LaunchOp>())
+        addLaunch(launch, stage);
+    }
+  }
+
+  SymbolTable symbols;
+  std::span<const codegen::KernelSource> sources;
+  graph::OptionsAttr options;
+  llvm::StringMap<uint32_t> tensorIndex;
+  /// The row of each device, buffer and kernel in its table.
+  DenseMap<Operation *, uint32_t> indices;
+  std::map<std::tuple<uint32_t, int64_t, int64_t>, uint32_t> scratch;
+  /// By device, the offset at which its last arena starts.
+  std::vector<uint64_t> arenaStarts;
+};
+
+} // namespace
+
+std::unique_ptr<fb::PlanT> writePlan(ModuleOp module,
+                                     std::span<const codegen::KernelSource> kernels,
+                                     std::span<const fb::TensorT> tensors) {
+  return std::move(PlanWriter(module, kernels, tensors).plan);
+}
+
+} // namespace ds4

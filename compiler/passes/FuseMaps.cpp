@@ -1,0 +1,89 @@
+#include "compiler/passes/Passes.h"
+
+#include "compiler/passes/Regions.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_FUSEMAPS
+#include "compiler/passes/Passes.h.inc"
+
+namespace {
+
+/// A light op whose result must be in memory, and the producers that can be computed on the way.
+class Chain {
+public:
+  explicit Chain(Operation *root) : root(root) {
+    if (isa<graph::PackOp>(root))
+      span = graph::widthOf(root->getResult(0));
+    add(root);
+    // A producer is tried again as each of its users joins.
+    for (size_t next = 0; next < members.size(); ++next)
+      for (Value operand : members[next]->getOperands())
+        if (Operation *producer = operand.getDefiningOp(); producer && canAdd(producer))
+          add(producer);
+  }
+
+  ArrayRef<Operation *> ops() const { return members.getArrayRef(); }
+
+private:
+  bool canAdd(Operation *op) const {
+    if (op->getBlock() != root->getBlock() || members.contains(op) || !graph::isLight(op) ||
+        graph::isFree(op) || op->hasTrait<graph::Sink>())
+      return false;
+    if (!llvm::all_of(op->getUsers(), [&](Operation *user) {
+          return members.contains(user) && !readsMemory(user);
+        }))
+      return false;
+    if (op->hasTrait<graph::Costly>())
+      return !recomputes;
+    // A team holds the sums of one span, so all sums share it and no pair may straddle two.
+    auto sum = dyn_cast<graph::SumOp>(op);
+    if (!sum)
+      return true;
+    int64_t itsSpan = sum.getSpanAttr().getInt();
+    return (span == 0 || span == itsSpan) && itsSpan % pairPeriod == 0;
+  }
+
+  void add(Operation *op) {
+    members.insert(op);
+    recomputes |= isa<graph::SumOp, graph::QuarterTurnOp>(op);
+    if (auto sum = dyn_cast<graph::SumOp>(op))
+      span = sum.getSpanAttr().getInt();
+    if (auto turn = dyn_cast<graph::QuarterTurnOp>(op))
+      pairPeriod = std::lcm(pairPeriod, 2 * turn.getDistanceAttr().getInt());
+  }
+
+  Operation *root;
+  llvm::SetVector<Operation *> members;
+  int64_t span = 0;
+  int64_t pairPeriod = 1;
+  /// Whether the chain evaluates its producers more than once for a column.
+  bool recomputes = false;
+};
+
+struct FuseMapsPass : impl::FuseMapsBase<FuseMapsPass> {
+  void runOnOperation() override {
+    for (auto stage : getOperation().getOps<plan::StageOp>()) {
+      // Last first, so that each op has had the chance to join its users.
+      SmallVector<Operation *> ops(llvm::make_pointer_range(stage.getBody()->without_terminator()));
+      for (Operation *op : llvm::reverse(ops)) {
+        if (op->getParentOp() != stage)
+          continue;
+        if (isOpTriviallyDead(op))
+          op->erase();
+        else if (graph::isLight(op))
+          formDispatch(Chain(op).ops(), op);
+        else if (op->hasTrait<graph::Anchor>())
+          formDispatch(op, op);
+      }
+    }
+  }
+};
+
+} // namespace
+} // namespace ds4

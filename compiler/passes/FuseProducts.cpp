@@ -1,0 +1,137 @@
+#include "compiler/passes/Passes.h"
+
+#include "compiler/passes/Regions.h"
+
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_FUSEPRODUCTS
+#include "compiler/passes/Passes.h.inc"
+
+namespace {
+
+/// The products of one input, and the light ops that can finish their sums.
+class ProductGroup {
+public:
+  explicit ProductGroup(graph::MatmulOp first) : first(first) {
+    for (Operation *user : first.getInput().getUsers())
+      if (auto sibling = dyn_cast<graph::MatmulOp>(user);
+          sibling && sibling->getBlock() == first->getBlock() && isReady(sibling.getWeight())) {
+        epilogueOf[sibling] = pairings.size();
+        pairings.emplace_back();
+        members.insert(sibling);
+      }
+  }
+
+  void fuse() {
+    grow();
+    trim();
+    formDispatch(members.getArrayRef(), first);
+  }
+
+private:
+  /// What an epilogue's pair of sums is spent on.
+  struct Pairing {
+    bool zipped = false;
+    int64_t distance = 0;
+
+    bool isFree() const { return !zipped && distance == 0; }
+  };
+
+  /// Whether `value` exists when the dispatch runs, or can be computed in it for nothing.
+  bool isReady(Value value) const {
+    Operation *producer = value.getDefiningOp();
+    if (!producer || producer->getBlock() != first->getBlock())
+      return true;
+    if (epilogueOf.contains(producer))
+      return false;
+    if (graph::isFree(producer))
+      return llvm::all_of(producer->getOperands(), [&](Value operand) {
+        Operation *source = operand.getDefiningOp();
+        return !source || source->getBlock() != first->getBlock() || source->isBeforeInBlock(first);
+      });
+    return producer->isBeforeInBlock(first);
+  }
+
+  bool tryToAdd(Operation *op) {
+    if (op->getBlock() != first->getBlock() || readsMemory(op) ||
+        isa<graph::SumOp, graph::PackOp>(op))
+      return false;
+    llvm::SmallSetVector<size_t, 2> epilogues;
+    for (Value operand : op->getOperands()) {
+      auto member = epilogueOf.find(operand.getDefiningOp());
+      if (member != epilogueOf.end() && !member->first->hasTrait<graph::Sink>())
+        epilogues.insert(member->second);
+      else if (!isReady(operand))
+        return false;
+    }
+    if (epilogues.empty() || epilogues.size() > 2)
+      return false;
+
+    Pairing &pairing = pairings[epilogues.front()];
+    if (epilogues.size() == 2) {
+      if (!pairing.isFree() || !pairings[epilogues.back()].isFree())
+        return false;
+      pairing.zipped = true;
+      for (size_t &epilogue : llvm::make_second_range(epilogueOf))
+        if (epilogue == epilogues.back())
+          epilogue = epilogues.front();
+    } else if (auto turn = dyn_cast<graph::QuarterTurnOp>(op)) {
+      int64_t distance = turn.getDistanceAttr().getInt();
+      if (pairing.distance != distance && !(pairing.isFree() && codegen::canPairColumns(distance)))
+        return false;
+      pairing.distance = distance;
+    }
+    epilogueOf[op] = epilogues.front();
+    return members.insert(op);
+  }
+
+  /// An op is tried again as each of its operands joins, so `members` stays in dependence order.
+  void grow() {
+    for (size_t next = 0; next < members.size(); ++next)
+      for (Operation *user : members[next]->getUsers())
+        if (!members.contains(user))
+          tryToAdd(user);
+  }
+
+  bool isUsedOutside(Operation *op) const {
+    return llvm::any_of(op->getUsers(), [&](Operation *user) { return !members.contains(user); });
+  }
+
+  /// Drops the ops whose inputs are stored anyway: they are cheaper to compute where they are used
+  /// than to store as well.
+  void trim() {
+    for (Operation *op : llvm::to_vector(llvm::reverse(members))) {
+      if (isa<graph::MatmulOp>(op) || op->hasTrait<graph::Sink>() ||
+          llvm::any_of(op->getUsers(), [&](Operation *user) { return members.contains(user); }))
+        continue;
+      if (llvm::all_of(op->getOperands(), [&](Value operand) {
+            Operation *producer = operand.getDefiningOp();
+            return !members.contains(producer) || isUsedOutside(producer);
+          }))
+        members.remove(op);
+    }
+  }
+
+  graph::MatmulOp first;
+  llvm::SetVector<Operation *> members;
+  DenseMap<Operation *, size_t> epilogueOf;
+  SmallVector<Pairing> pairings;
+};
+
+struct FuseProductsPass : impl::FuseProductsBase<FuseProductsPass> {
+  void runOnOperation() override {
+    for (auto stage : getOperation().getOps<plan::StageOp>()) {
+      eraseDeadOps(stage);
+      for (auto product : llvm::to_vector(stage.getOps<graph::MatmulOp>()))
+        if (product->getParentOp() == stage)
+          ProductGroup(product).fuse();
+      eraseDeadOps(stage);
+    }
+  }
+};
+
+} // namespace
+} // namespace ds4

@@ -1,0 +1,46 @@
+#include "compiler/passes/Passes.h"
+
+#include "compiler/passes/Regions.h"
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_FUSEPROLOGUES
+#include "compiler/passes/Passes.h.inc"
+
+/// The map that makes `dispatch`'s packed input, if each of its blocks can afford to repeat that.
+static plan::DispatchOp findPrologue(plan::DispatchOp dispatch, const codegen::Site &site) {
+  auto products = dispatch.getOps<graph::MatmulOp>();
+  if (products.empty())
+    return nullptr;
+  TypedValue<RankedTensorType> input = (*products.begin()).getInput();
+  auto map = input.getDefiningOp<plan::DispatchOp>();
+  if (!map || map.getNumResults() != 1 || !graph::isPackedRows(input.getType()) ||
+      !codegen::holdsInputInLds(site, input.getType()))
+    return nullptr;
+  bool onlyHere =
+      llvm::all_of(input.getUsers(), [&](Operation *user) { return dispatch->isAncestor(user); });
+  bool cheap =
+      llvm::none_of(*map.getBody(), [](Operation &op) { return op.hasTrait<graph::Costly>(); });
+  return onlyHere && cheap ? map : nullptr;
+}
+
+static void fuseIn(plan::StageOp stage, const codegen::Site &site) {
+  for (auto dispatch : stage.getOps<plan::DispatchOp>()) {
+    if (plan::DispatchOp map = findPrologue(dispatch, site)) {
+      Operation *front = &dispatch.getBody()->front();
+      for (Operation *op : dissolve(map))
+        op->moveBefore(front);
+    }
+  }
+}
+
+namespace {
+struct FuseProloguesPass : impl::FuseProloguesBase<FuseProloguesPass> {
+  void runOnOperation() override {
+    if (failed(forEachStage(getOperation(), fuseIn)))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace ds4

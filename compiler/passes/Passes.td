@@ -1,0 +1,68 @@
+#ifndef DS4_PASSES_TD
+#define DS4_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def Decompose : Pass<"ds4-decompose", "::mlir::func::FuncOp"> {
+  let summary = "Rewrite norms, rope and activations as light ops";
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
+}
+
+def Place : Pass<"ds4-place", "::mlir::ModuleOp"> {
+  let summary = "Put each function's work into a stage on a device";
+  let description = [{
+    Takes the fastest device whose budget holds the weights, or else the largest, and drops the others.
+  }];
+  let dependentDialects = ["::ds4::plan::PlanDialect"];
+}
+
+def SpecializeEntries : Pass<"ds4-specialize-entries", "::mlir::ModuleOp"> {
+  let summary = "Copy each function for one row, for eight, and for a prefill chunk";
+}
+
+def SplitAttention : Pass<"ds4-split-attention", "::mlir::func::FuncOp"> {
+  let summary = "Divide attention over positions where the rows are too few to fill the device";
+}
+
+def PackOperands : Pass<"ds4-pack-operands", "::mlir::func::FuncOp"> {
+  let summary = "Pack each product's input, once for all the products that can share it";
+}
+
+def FuseProducts : Pass<"ds4-fuse-products", "::mlir::func::FuncOp"> {
+  let summary = "Form one dispatch from the products of one input, and grow their epilogues";
+  let description = [{
+    An epilogue sees a pair of sums: two columns of one product, or one column of two. It takes in a
+    consumer whose other operands are ready before the dispatch, unless that only adds a result.
+  }];
+}
+
+def FuseMaps : Pass<"ds4-fuse-maps", "::mlir::func::FuncOp"> {
+  let summary = "Put every remaining op into a dispatch, with the producers that only it uses";
+}
+
+def FusePrologues : Pass<"ds4-fuse-prologues", "::mlir::func::FuncOp"> {
+  let summary = "Move the map that packs a product's input into the product, where it fits in LDS";
+}
+
+def MergeMaps : Pass<"ds4-merge-maps", "::mlir::func::FuncOp"> {
+  let summary = "Run neighbouring maps that are independent in one launch";
+}
+
+def OutlineKernels : Pass<"ds4-outline-kernels", "::mlir::ModuleOp"> {
+  let summary = "Turn dispatches into calls, with one kernel for all that are alike";
+}
+
+def Bufferize : Pass<"ds4-bufferize", "::mlir::ModuleOp"> {
+  let summary = "Turn calls on tensors into launches on buffers of known size";
+}
+
+def PlanBuffers : Pass<"ds4-plan-buffers", "::mlir::ModuleOp"> {
+  let summary = "Give each buffer an offset, reusing scratch memory once it is dead";
+}
+
+def VerifyPlan : Pass<"ds4-verify-plan", "::mlir::ModuleOp"> {
+  let summary = "Prove that live buffers never overlap and that each device is within its budget";
+  let description = [{ It shares no code with the planner: it replays each entry's launches. }];
+}
+
+#endif // DS4_PASSES_TD

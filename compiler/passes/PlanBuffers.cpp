@@ -1,0 +1,100 @@
+#include "compiler/passes/Passes.h"
+
+#include "runtime/support/Size.h"
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_PLANBUFFERS
+#include "compiler/passes/Passes.h.inc"
+
+namespace {
+/// A scratch buffer, live from launch `first` to launch `last` of its entry.
+struct Lifetime {
+  plan::AllocOp alloc;
+  size_t number;
+  int64_t size;
+  int64_t first;
+  int64_t last;
+  int64_t offset = 0;
+};
+} // namespace
+
+static std::vector<Lifetime> findLifetimes(func::FuncOp entry, plan::DeviceOp device) {
+  DenseMap<Operation *, int64_t> times;
+  entry.walk([&](plan::LaunchOp launch) { times.try_emplace(launch, times.size()); });
+  std::vector<Lifetime> lifetimes;
+  entry.walk([&](plan::AllocOp alloc) {
+    if (alloc.getParentOp().getDevice() != device.getSymName())
+      return;
+    Lifetime life = {alloc, lifetimes.size(), roundUp(alloc.getSize(), plan::kBufferAlignment),
+                     std::numeric_limits<int64_t>::max(), -1};
+    for (Operation *user : alloc->getUsers()) {
+      life.first = std::min(life.first, times.lookup(user));
+      life.last = std::max(life.last, times.lookup(user));
+    }
+    lifetimes.push_back(life);
+  });
+  return lifetimes;
+}
+
+/// Greedy by size (Pisarchyk and Lee, 2020): largest first, because small buffers fit the holes
+/// that large ones leave. Ties keep program order, so that one model always compiles to the same
+/// bytes.
+static void assignOffsets(std::vector<Lifetime> &lifetimes) {
+  llvm::sort(lifetimes, [](const Lifetime &a, const Lifetime &b) {
+    return std::tie(b.size, a.number) < std::tie(a.size, b.number);
+  });
+  // By launch, the buffers placed so far that are live in it.
+  DenseMap<int64_t, SmallVector<const Lifetime *>> live;
+  for (Lifetime &life : lifetimes) {
+    SmallVector<const Lifetime *> rivals;
+    for (int64_t time = life.first; time <= life.last; ++time)
+      llvm::append_range(rivals, live[time]);
+    llvm::sort(rivals, [](const Lifetime *a, const Lifetime *b) { return a->offset < b->offset; });
+    for (const Lifetime *rival : rivals)
+      if (rival->offset < life.offset + life.size)
+        life.offset = std::max(life.offset, rival->offset + rival->size);
+    for (int64_t time = life.first; time <= life.last; ++time)
+      live[time].push_back(&life);
+  }
+}
+
+static int64_t mostLive(ArrayRef<Lifetime> lifetimes) {
+  DenseMap<int64_t, int64_t> live;
+  int64_t most = 0;
+  for (const Lifetime &life : lifetimes)
+    for (int64_t time = life.first; time <= life.last; ++time)
+      most = std::max(most, live[time] += life.size);
+  return most;
+}
+
+/// Lasting buffers come first. Entries never run at the same time, so they share what follows.
+static void planDevice(ModuleOp module, plan::DeviceOp device) {
+  int64_t end = 0;
+  for (auto buffer : module.getOps<plan::BufferOp>()) {
+    if (buffer.getDevice() != device.getSymName())
+      continue;
+    buffer.setOffset(end);
+    end += roundUp(buffer.getSize(), plan::kBufferAlignment);
+  }
+  int64_t liveScratch = 0;
+  for (auto entry : module.getOps<func::FuncOp>()) {
+    std::vector<Lifetime> lifetimes = findLifetimes(entry, device);
+    assignOffsets(lifetimes);
+    for (Lifetime &life : lifetimes)
+      life.alloc.setOffset(end + life.offset);
+    liveScratch = std::max(liveScratch, mostLive(lifetimes));
+  }
+  device.setLiveScratch(liveScratch);
+}
+
+namespace {
+struct PlanBuffersPass : impl::PlanBuffersBase<PlanBuffersPass> {
+  void runOnOperation() override {
+    for (auto device : getOperation().getOps<plan::DeviceOp>())
+      planDevice(getOperation(), device);
+  }
+};
+} // namespace
+} // namespace ds4

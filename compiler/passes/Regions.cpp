@@ -1,0 +1,86 @@
+#include "compiler/passes/Regions.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace ds4 {
+
+/// The region's op yields each result that is used outside of `unordered`.
+template <class RegionOp, class... Attributes>
+static RegionOp moveInto(ArrayRef<Operation *> unordered, Operation *position,
+                         Attributes... attributes) {
+  SmallVector<Operation *> ops(unordered);
+  llvm::sort(ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  DenseSet<Operation *> inside(ops.begin(), ops.end());
+  SmallVector<Value> escaping;
+  for (Operation *op : ops) {
+    bool escapes = llvm::any_of(op->getUsers(), [&](auto *user) { return !inside.contains(user); });
+    // A kernel template writes all of its results, wanted or not.
+    if (escapes)
+      llvm::append_range(escaping, op->getResults());
+  }
+
+  OpBuilder builder(position);
+  auto region =
+      RegionOp::create(builder, position->getLoc(), ValueRange(escaping).getTypes(), attributes...);
+  Block *body = builder.createBlock(&region.getRegion());
+  for (Operation *op : ops)
+    op->moveBefore(body, body->end());
+  for (auto [value, result] : llvm::zip(escaping, region.getResults()))
+    value.replaceUsesWithIf(result,
+                            [&](OpOperand &use) { return !inside.contains(use.getOwner()); });
+  plan::YieldOp::create(builder, region.getLoc(), escaping);
+  return region;
+}
+
+plan::StageOp formStage(ArrayRef<Operation *> ops, Operation *position, FlatSymbolRefAttr device) {
+  return moveInto<plan::StageOp>(ops, position, device);
+}
+
+plan::DispatchOp formDispatch(ArrayRef<Operation *> ops, Operation *position) {
+  auto dispatch = moveInto<plan::DispatchOp>(ops, position);
+  DenseMap<Operation *, Operation *> copies;
+  for (Operation &op : *dispatch.getBody()) {
+    if (readsMemory(&op))
+      continue;
+    for (OpOperand &operand : op.getOpOperands()) {
+      Operation *producer = operand.get().getDefiningOp();
+      if (!producer || !graph::isFree(producer) || dispatch->isAncestor(producer))
+        continue;
+      Operation *&copy = copies[producer];
+      if (!copy)
+        copy = OpBuilder(&op).clone(*producer);
+      operand.set(copy->getResult(0));
+    }
+  }
+  return dispatch;
+}
+
+SmallVector<Operation *> dissolve(plan::DispatchOp dispatch) {
+  SmallVector<Operation *> ops(llvm::make_pointer_range(dispatch.getBody()->without_terminator()));
+  for (Operation *op : ops)
+    op->moveBefore(dispatch);
+  dispatch.replaceAllUsesWith(dispatch.getBody()->getTerminator()->getOperands());
+  dispatch.erase();
+  return ops;
+}
+
+void eraseDeadOps(plan::StageOp stage) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*stage.getBody())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+LogicalResult forEachStage(func::FuncOp entry,
+                           function_ref<void(plan::StageOp, const codegen::Site &)> visit) {
+  for (auto stage : entry.getOps<plan::StageOp>()) {
+    FailureOr<codegen::Site> site = codegen::getSite(stage);
+    if (failed(site))
+      return failure();
+    visit(stage, *site);
+  }
+  return success();
+}
+
+} // namespace ds4

@@ -1,0 +1,38 @@
+#include "compiler/passes/Passes.h"
+
+#include "runtime/format/Step.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_SPECIALIZEENTRIES
+#include "compiler/passes/Passes.h.inc"
+
+namespace {
+struct SpecializeEntriesPass : impl::SpecializeEntriesBase<SpecializeEntriesPass> {
+  void runOnOperation() override {
+    FailureOr<graph::OptionsAttr> options = graph::getOptions(getOperation());
+    if (failed(options))
+      return signalPassFailure();
+    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (function->hasAttr(graph::kRowsAttr))
+        continue;
+      SmallVector<int64_t> bounds = {1, kMaxDecodeRows};
+      if (function->removeAttr(graph::kPrefillAttr) && options->getChunk() > kMaxDecodeRows)
+        bounds.push_back(options->getChunk());
+
+      OpBuilder builder(function);
+      for (int64_t rows : bounds) {
+        auto entry = cast<func::FuncOp>(builder.clone(*function));
+        entry.setSymName((function.getSymName() + "_" + Twine(rows)).str());
+        entry->setAttr(graph::kEntryAttr, function.getSymNameAttr());
+        entry->setAttr(graph::kRowsAttr, builder.getI64IntegerAttr(rows));
+      }
+      function.erase();
+    }
+  }
+};
+} // namespace
+} // namespace ds4

@@ -1,0 +1,40 @@
+#include "compiler/passes/Passes.h"
+
+#include "compiler/passes/Regions.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_SPLITATTENTION
+#include "compiler/passes/Passes.h.inc"
+
+static void splitIn(plan::StageOp stage, const codegen::Site &site) {
+  for (auto op : llvm::make_early_inc_range(stage.getOps<graph::AttentionOp>())) {
+    graph::CacheType keys = op.getKeys().getType();
+    if (codegen::attentionTile(site, keys))
+      continue;
+    graph::SplitsAttr splits = codegen::attentionSplits(site, keys);
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    Type partialsType = graph::getRowTensor(
+        graph::partialsWidth(graph::widthOf(op), keys.getHeadSize(), splits), builder.getF32Type());
+    Value partials =
+        graph::SplitAttentionOp::create(builder, partialsType, op.getQuery(), op.getKeys(),
+                                        op.getValues(), op.getRows(), op.getScaleAttr(), splits);
+    Value merged = graph::MergeSplitsOp::create(builder, op.getType(), partials, op.getRows(),
+                                                splits, keys.getHeadSize());
+    op.replaceAllUsesWith(merged);
+    op.erase();
+  }
+}
+
+namespace {
+struct SplitAttentionPass : impl::SplitAttentionBase<SplitAttentionPass> {
+  void runOnOperation() override {
+    if (failed(forEachStage(getOperation(), splitIn)))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace ds4

@@ -1,0 +1,40 @@
+#include "tools/common/Options.h"
+#include "tools/ds4-compile/Compile.h"
+
+using namespace ds4;
+
+int main(int argc, char **argv) {
+  CLI::App app("Compiles a model into a .ds4bin that is known to fit its devices.", "ds4-compile");
+  CompileCommand command;
+  bool listDevices = false;
+  std::string stage;
+  const std::map<std::string, Stage> stages = {{"graph", Stage::Graph},
+                                               {"placed", Stage::Placed},
+                                               {"fused", Stage::Fused},
+                                               {"planned", Stage::Planned},
+                                               {"hip", Stage::Hip}};
+  app.add_option("model", command.model, "A GGUF file, a Hugging Face folder or hf:OWNER/NAME");
+  app.add_option("-o,--output", command.output, "The file to write (default: NAME.ds4bin)");
+  addCompileFlags(app, command.flags);
+  app.add_option("--emit", stage, "Print this stage and stop")->check(CLI::IsMember(stages));
+  app.add_flag("--plan-only", command.planOnly, "Print the plan and compile no kernel");
+  app.add_flag("--json", command.json, "Print the plan as JSON");
+  app.add_flag("--list-devices", listDevices, "Show this machine's devices and budgets");
+
+  return runTool(app, argc, argv, [&]() -> Status {
+    if (listDevices)
+      return printDevices(command.flags.gpus);
+    if (command.model.empty())
+      throw CLI::ValidationError(
+          "name a model: a GGUF file, a Hugging Face folder or hf:OWNER/NAME");
+    for (const std::string &text : command.flags.devices)
+      if (Result<DeviceBudget> device = parseDevice(text); !device)
+        throw CLI::ValidationError("--device", device.error().message);
+    for (const std::string &name : command.flags.targets)
+      if (Result<const codegen::Target *> target = codegen::findTarget(name); !target)
+        throw CLI::ValidationError("--target", target.error().message);
+    if (!stage.empty())
+      command.emit = stages.at(stage);
+    return runCompile(command);
+  });
+}
