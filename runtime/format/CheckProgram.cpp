@@ -1,13 +1,12 @@
 #include "runtime/format/CheckProgram.h"
 
+#include "runtime/format/AmdCode.h"
+#include "runtime/format/Elf.h"
 #include "runtime/format/Plans.h"
 #include "runtime/format/Repack.h"
 #include "runtime/format/Step.h"
 
-#include <elf.h>
-
 #include <algorithm>
-#include <cstring>
 #include <set>
 #include <tuple>
 
@@ -53,28 +52,34 @@ Status inside(std::string_view what, std::string_view name, const Status &status
   return {};
 }
 
-/// HIP takes a code object without its length, and trusts its headers.
-Status checkElf(const std::vector<uint8_t> &image) {
-  Elf64_Ehdr header;
-  if (image.size() < sizeof header || std::memcmp(image.data(), ELFMAG, SELFMAG) != 0)
-    return fail("it is not an ELF file");
-  std::memcpy(&header, image.data(), sizeof header);
-  if (!fits(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr), image.size()) ||
-      !fits(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr), image.size()))
-    return fail("its ELF tables overrun its {} bytes", image.size());
-  for (size_t i = 0; i < header.e_phnum; ++i) {
-    Elf64_Phdr segment;
-    std::memcpy(&segment, &image[header.e_phoff + i * sizeof segment], sizeof segment);
-    if (!fits(segment.p_offset, segment.p_filesz, image.size()))
-      return fail("its ELF segment {} overruns its {} bytes", i, image.size());
-  }
-  return {};
-}
-
 Status checkCode(const fb::CodeObjectT &code) {
   if (code.image.empty())
     return fail("it is empty");
   return code.target.starts_with("sm_") ? Status() : checkElf(code.image);
+}
+
+/// HIP copies a launch's arguments as the code object's metadata says, whatever we pass.
+Status checkAmdKernel(const fb::KernelT &kernel, const fb::CodeObjectT &object) {
+  DS4_ASSIGN(AmdCode code, readAmdCode(object.image));
+  if (code.target != object.target)
+    return fail("its code is labelled {}, but was compiled for '{}'", object.target, code.target);
+  const AmdKernel *compiled = code.find(kernel.name);
+  if (!compiled)
+    return fail("the code object '{}' does not hold it", object.name);
+  if (kernel.threads > compiled->maxThreads)
+    return fail("it is launched with {} threads, but its code allows {}", kernel.threads,
+                compiled->maxThreads);
+  if (size_t count = kernel.buffer_count + kernel.scalar_count;
+      count != compiled->parameters.size())
+    return fail("it is passed {} arguments, but its code takes {}", count,
+                compiled->parameters.size());
+  for (uint32_t offset = 0; const AmdKernel::Parameter &parameter : compiled->parameters) {
+    if (parameter.offset != offset || parameter.bytes != sizeof(uint64_t))
+      return fail("it is passed {} bytes at {}, where its code takes {} at {}", sizeof(uint64_t),
+                  offset, parameter.bytes, parameter.offset);
+    offset += parameter.bytes;
+  }
+  return {};
 }
 
 Status checkTensor(const fb::ProgramT &program, const fb::TensorT &tensor) {
@@ -190,8 +195,11 @@ private:
       DS4_TRY(checkRange("the number of code objects", kernel.code.size(), 1, 1));
       DS4_TRY(checkRange("the number of threads", kernel.threads, 1, kMaxThreads));
     }
-    return checkRange("the number of arguments",
-                      uint64_t{kernel.buffer_count} + kernel.scalar_count, 0, kMaxArguments);
+    DS4_TRY(checkRange("the number of arguments",
+                       uint64_t{kernel.buffer_count} + kernel.scalar_count, 0, kMaxArguments));
+    if (isAmdTarget(targetOf(kernel)))
+      return checkAmdKernel(kernel, *program.code[kernel.code.front()]);
+    return {};
   }
 
   Status checkEntry(const fb::EntryT &entry) const {

@@ -4,6 +4,7 @@
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
 #include "tools/common/Json.h"
+#include "tools/common/MachineCode.h"
 #include "tools/common/Table.h"
 
 namespace ds4 {
@@ -53,6 +54,27 @@ static Json planAsJson(const fb::PlanT &plan) {
           {"kernels", plan.kernels.size()}};
 }
 
+static Json machineCodeAsJson(const MachineCode &kernel) {
+  Json occupancy;
+  if (kernel.occupancy)
+    occupancy = {{"waves_per_simd", kernel.occupancy->waves},
+                 {"most_waves_per_simd", kernel.occupancy->most},
+                 {"limit", kernel.occupancy->limit}};
+  return {{"name", kernel.name},
+          {"target", kernel.object->target},
+          {"code", kernel.object->name},
+          {"threads", kernel.threads},
+          {"wave_size", kernel.waveSize},
+          {"vgprs", kernel.vgprs},
+          {"agprs", kernel.agprs},
+          {"sgprs", kernel.sgprs},
+          {"lds_bytes", kernel.ldsBytes},
+          {"scratch_bytes", kernel.scratchBytes},
+          {"vgpr_spills", kernel.vgprSpills},
+          {"sgpr_spills", kernel.sgprSpills},
+          {"occupancy", occupancy}};
+}
+
 std::string describePlanAsJson(const fb::ProgramT &program) {
   Json json = {{"model", program.model},
                {"model_name", program.model_name},
@@ -78,6 +100,9 @@ std::string describePlanAsJson(const fb::ProgramT &program) {
                             {"isa", code->isa},
                             {"toolchain", code->toolchain},
                             {"bytes", code->image.size()}});
+  json["machine_code"] = Json::array();
+  for (const MachineCode &kernel : listMachineCode(program))
+    json["machine_code"].push_back(machineCodeAsJson(kernel));
   return formatJson(json);
 }
 

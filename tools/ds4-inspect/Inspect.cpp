@@ -3,6 +3,7 @@
 #include "runtime/support/Console.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
+#include "tools/common/MachineCode.h"
 #include "tools/common/PlanReport.h"
 #include "tools/common/Table.h"
 
@@ -71,6 +72,22 @@ static std::string describeCode(const fb::ProgramT &program) {
 std::string describeArtifact(const ArtifactFile &artifact) {
   return fmt::format("{}\n{}\n{}\n{}", describePlan(artifact.program), describeOrigin(artifact),
                      describeEntries(artifact.program), describeCode(artifact.program));
+}
+
+std::string describeMachineCode(const fb::ProgramT &program) {
+  Table table = {{"target", "kernel", "threads", "VGPRs", "AGPRs", "SGPRs", "LDS", "scratch",
+                  "spills", "waves/SIMD", "limit"}};
+  for (const MachineCode &kernel : listMachineCode(program)) {
+    auto &row = table.emplace_back(std::vector{kernel.object->target, kernel.name});
+    for (uint32_t number :
+         {kernel.threads, kernel.vgprs, kernel.agprs, kernel.sgprs, kernel.ldsBytes,
+          kernel.scratchBytes, kernel.vgprSpills + kernel.sgprSpills})
+      row.push_back(std::to_string(number));
+    const std::optional<Occupancy> &occupancy = kernel.occupancy;
+    row.push_back(occupancy ? fmt::format("{}/{}", occupancy->waves, occupancy->most) : "unknown");
+    row.emplace_back(occupancy ? occupancy->limit : "");
+  }
+  return table.size() > 1 ? formatTable(table, 2) : "The artifact has no AMD code.\n";
 }
 
 /// Names come from the artifact, and must not lead out of the folder.

@@ -7,6 +7,9 @@ namespace ds4 {
 
 std::string describeArtifact(const ArtifactFile &artifact);
 
+/// A table of the registers, LDS, scratch and occupancy of each AMD kernel.
+std::string describeMachineCode(const fb::ProgramT &program);
+
 /// Writes each code object as `folder/TARGET/NAME.co`.
 Status extractCode(const fb::ProgramT &program, const Path &folder);
 

@@ -10,9 +10,12 @@ int main(int argc, char **argv) {
                "ds4-inspect");
   std::string path;
   bool json = false;
+  bool kernels = false;
   std::optional<std::string> folder;
   app.add_option("artifact", path, "A .ds4bin")->required();
-  app.add_flag("--json", json, "Print the plans as JSON");
+  app.add_flag("--json", json, "Print the plans and the figures of --kernels as JSON");
+  app.add_flag("--kernels", kernels,
+               "Also print the registers, LDS, scratch and occupancy of each AMD kernel");
   addOptional(app, "--extract", folder, "Write each code object to DIR/TARGET/NAME.co")
       ->type_name("DIR");
 
@@ -21,6 +24,9 @@ int main(int argc, char **argv) {
     DS4_TRY(checkEmbeddedFiles(artifact));
     if (folder)
       DS4_TRY(extractCode(artifact.program, *folder));
-    return printResult(json ? describePlanAsJson(artifact.program) : describeArtifact(artifact));
+    if (json)
+      return printResult(describePlanAsJson(artifact.program));
+    return printResult(describeArtifact(artifact) +
+                       (kernels ? "\n" + describeMachineCode(artifact.program) : ""));
   });
 }

@@ -1,0 +1,185 @@
+"""What the AMD code of real models must look like, read from its code objects by LLVM's tools."""
+
+import itertools
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT, run
+
+TARGETS = ["gfx906", "gfx1031", "gfx1151", "gfx1201", "gfx942"]
+SHAPES = sorted(path.stem for path in (ROOT / "test/data/shapes").glob("*.json"))
+PREFILL_INSTRUCTIONS = {
+    "gfx906": "v_dot",
+    "gfx1031": "v_dot",
+    "gfx1151": "v_wmma",
+    "gfx1201": "v_wmma",
+    "gfx942": "v_mfma",
+}
+CHUNK = 512
+
+# Every target with the largest quantized shape, and every shape and toolchain at least once.
+COVERING = {
+    *((target, "clang", "llama-3.1-8b-q4_k_m") for target in TARGETS),
+    ("gfx1151", "hiprtc", "llama-3.2-1b-q4_k_m"),
+    ("gfx906", "hiprtc", "llama-3.2-1b-bf16"),
+}
+CASES = [
+    pytest.param(case, id="-".join(case), marks=[] if case in COVERING else pytest.mark.full)
+    for case in itertools.product(TARGETS, ["clang", "hiprtc"], SHAPES)
+]
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def parse_instructions(listing):
+    """Pairs of an opcode and its operands. The halves of a dual instruction count separately."""
+    lines = [line.partition("//")[0] for line in listing.splitlines() if line.startswith("\t")]
+    halves = [half.strip().partition(" ") for line in lines for half in line.split("::")]
+    return [(opcode.replace("v_dual_", "v_"), rest.split(",")) for opcode, _, rest in halves]
+
+
+class Kernel:
+    def __init__(self, path):
+        self.name = path.stem
+        self.instructions = parse_instructions(output_of("llvm-objdump-22", "-d", path))
+        notes = output_of("llvm-readelf-22", "--notes", path)
+        self.metadata = {key: int(n) for key, n in re.findall(r" \.(\w+): +(\d+)$", notes, re.M)}
+        assert self.instructions
+
+    def uses(self, prefix):
+        return any(opcode.startswith(prefix) for opcode, _ in self.instructions)
+
+
+def extract(artifact, folder):
+    """The kernels, and what ds4-inspect reports of them."""
+    report = json.loads(run("ds4-inspect", artifact, "--json", "--extract", folder).stdout)
+    return [Kernel(path) for path in sorted(folder.glob("gfx*/*.co"))], report["machine_code"]
+
+
+def registers(operands):
+    found = re.findall(r"\b([va])(?:(\d+)|\[(\d+):(\d+)\])", ",".join(operands))
+    return [
+        (file, index)
+        for file, one, first, last in found
+        for index in range(int(one or first), int(one or last) + 1)
+    ]
+
+
+def load_bytes(opcode):
+    if dwords := re.search(r"dword(?:x(\d))?", opcode):
+        return 4 * int(dwords[1] or 1)
+    if bits := re.search(r"_[bui](\d+)", opcode):
+        return int(bits[1]) // 8
+    return 2 if "short" in opcode else 1
+
+
+def loads_feeding_dots(instructions):
+    """The sizes of the loads from memory whose values reach the factors of an integer dot."""
+    origins, sizes = {}, set()
+
+    def origin(operands):
+        return set().union(*(origins.get(register, ()) for register in registers(operands)))
+
+    for opcode, operands in instructions:
+        if re.match(r"(global|flat|buffer)_load", opcode):
+            result = {load_bytes(opcode)}
+        elif re.match(r"ds_(read|load)", opcode):
+            result = set()
+        elif opcode.startswith("v_") and not opcode.startswith("v_cmp"):
+            result = origin(operands[1:])
+        else:
+            continue
+        if opcode.startswith(("v_dot4", "v_dot8")):
+            sizes |= origin(operands[1:3])
+        origins |= dict.fromkeys(registers(operands[:1]), result)
+    return sizes
+
+
+def test_a_narrow_load_is_followed_to_its_dot():
+    listing = (
+        "\tglobal_load_dwordx4 v[0:3], v[8:9], off\n"
+        "\tglobal_load_ushort v4, v[8:9], off\n"
+        "\tglobal_load_b32 v5, v[8:9], off\n"
+        "\tv_dual_mov_b32 v7, 0 :: v_dual_and_b32 v6, 15, v5\n"
+        "\tv_dot4_i32_i8 v7, v2, v6, v4\n"
+    )
+    assert loads_feeding_dots(parse_instructions(listing)) == {16, 4}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def compiled(request, workspace, tmp_path_factory):
+    target, toolchain, shape = request.param
+    if toolchain == "hiprtc" and not os.environ.get("DS4_HIPRTC_LIBRARY"):
+        pytest.skip("DS4_HIPRTC_LIBRARY is not set")
+    script, source = ROOT / "scripts/synth_gguf.py", ROOT / f"test/data/shapes/{shape}.json"
+    model = workspace.once(
+        f"{shape}-hole.gguf",
+        lambda path: output_of(sys.executable, script, source, path, "--sparse"),
+    )
+    flags = ("--device", target, "--toolchain", toolchain, "-ub", CHUNK)
+    artifact = workspace.once(
+        f"{shape}-{target}-{toolchain}.ds4bin",
+        lambda path: run("ds4-compile", model, "-o", path, *flags),
+    )
+    kernels, _ = extract(artifact, tmp_path_factory.mktemp("code"))
+    return target, shape, kernels
+
+
+def test_no_kernel_uses_scratch_or_spills(compiled):
+    _, _, kernels = compiled
+    keys = ["private_segment_fixed_size", "vgpr_spill_count", "sgpr_spill_count"]
+    assert kernels
+    assert {
+        (k.name, key): k.metadata[key] for k in kernels for key in keys if k.metadata[key]
+    } == {}
+    assert [kernel.name for kernel in kernels if kernel.uses("scratch_")] == []
+
+
+def test_quantized_matrix_vector_kernels_feed_dots_from_16_byte_loads(compiled):
+    _, shape, kernels = compiled
+    products = [k for k in kernels if re.fullmatch(r"matmul_(\w+_)?i?q\d\w*_r[18](_\d+)?", k.name)]
+    assert bool(products) == bool(re.search(r"-i?q\d", shape))
+    found = {kernel.name: loads_feeding_dots(kernel.instructions) for kernel in products}
+    assert {name: sizes for name, sizes in found.items() if sizes != {16}} == {}
+
+
+def test_prefill_products_use_the_matrix_unit_or_else_dots(compiled):
+    target, _, kernels = compiled
+    products = [k for k in kernels if re.fullmatch(rf"(matmul|attention)\w*_r{CHUNK}\w*", k.name)]
+    assert len(products) >= 4
+    assert [k.name for k in products if not k.uses(PREFILL_INSTRUCTIONS[target])] == []
+
+
+@pytest.mark.parametrize("target", ["gfx1151", "gfx942"])
+def test_the_report_agrees_with_llvm(workspace, tmp_path, target):
+    artifact = workspace.artifact("small.gguf", device=target)
+    kernels, report = extract(artifact, tmp_path)
+    keys = {
+        "threads": "max_flat_workgroup_size",
+        "wave_size": "wavefront_size",
+        "vgprs": "vgpr_count",
+        "agprs": "agpr_count",
+        "sgprs": "sgpr_count",
+        "lds_bytes": "group_segment_fixed_size",
+        "scratch_bytes": "private_segment_fixed_size",
+        "vgpr_spills": "vgpr_spill_count",
+        "sgpr_spills": "sgpr_spill_count",
+    }
+    assert {row["name"]: [row[key] for key in keys] for row in report} == {
+        kernel.name: [kernel.metadata.get(key, 0) for key in keys.values()] for kernel in kernels
+    }
+
+    lines = [line.split() for line in run("ds4-inspect", artifact, "--kernels").stdout.splitlines()]
+    for row in report:
+        occupancy = row["occupancy"]
+        numbers = [row[key] for key in ["threads", "vgprs", "agprs", "sgprs", "lds_bytes"]]
+        [line] = [line for line in lines if line[:2] == [target, row["name"]]]
+        assert line[2:7] == list(map(str, numbers))
+        assert line[9] == f"{occupancy['waves_per_simd']}/{occupancy['most_waves_per_simd']}"
