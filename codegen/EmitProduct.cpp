@@ -108,7 +108,7 @@ static FailureOr<std::string> emitInput(KernelWriter &writer, TypedValue<RankedT
     std::string argument = "arguments." + writer.nameOf(input);
     return inLds ? fmt::format("stageInput<{}>({})", tile.threads, argument) : argument;
   }
-  if (!inLds)
+  if (!inLds && !(writer.site.isCpu() && writer.site.rows == 1))
     return pack.emitOpError("does not fit in this product's LDS");
   FailureOr<std::string> prologue = emitPrologue(writer, pack);
   if (failed(prologue))

@@ -31,9 +31,12 @@ struct Job {
 
 } // namespace
 
-static void addCommonFlags(Command &command) {
+static void addCommonFlags(Command &command, const Target &target) {
   command.insert(command.end(), {"-std=c++20", "-O3", "-ffp-contract=off", "-fno-math-errno",
                                  "-fno-strict-aliasing"});
+  // On a GPU, a lambda that is not inlined puts all that it captures in scratch memory.
+  if (!target.isCpu())
+    command.insert(command.end(), {"-mllvm", "-inline-threshold=1000000"});
 }
 
 /// Runs a program that only prints, and returns what it printed.
@@ -52,7 +55,7 @@ static Result<Driver> findClang(const Target &target) {
   if (!version)
     return fail("kernels need clang 22 ({}); install clang-22 and lld-22, or set DS4_CLANG",
                 version.error().message);
-  addCommonFlags(command);
+  addCommonFlags(command, target);
   std::string name(target.name);
   switch (target.family.vendor) {
   case Vendor::Cpu:
@@ -83,7 +86,7 @@ static Result<Driver> findHiprtc(const Target &target) {
     return fail("hiprtc cannot be used ({}); set DS4_HIPRTC_LIBRARY or ROCM_PATH, or pass "
                 "--toolchain clang",
                 version.error().message);
-  addCommonFlags(command);
+  addCommonFlags(command, target);
   command.push_back(fmt::format("--offload-arch={}", target.name));
   return Driver{"hiprtc", std::move(command), std::move(*version)};
 }

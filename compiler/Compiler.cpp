@@ -94,6 +94,8 @@ public:
     describeModel(artifact.program);
     for (Module &module : modules) {
       DS4_ASSIGN(module, planVerified(*module));
+      if (options.twin)
+        moveToCpu(*module);
       DS4_TRY(addPlan(*module, artifact.program, planOnly));
     }
     return artifact;
@@ -122,6 +124,11 @@ private:
 
   static const codegen::Target &targetOf(ModuleOp placed) {
     return **codegen::findTarget((*placed.getOps<plan::DeviceOp>().begin()).getTarget());
+  }
+
+  static void moveToCpu(ModuleOp planned) {
+    planned.walk([](plan::DeviceOp device) { device.setTarget("cpu"); });
+    planned.walk([](plan::KernelOp kernel) { kernel.setTarget("cpu"); });
   }
 
   void setOptions(ModuleOp module, int64_t length) {

@@ -28,6 +28,9 @@ struct CompileOptions {
   std::string cacheTypeK = "f16";
   std::string cacheTypeV = "f16";
   codegen::Toolchain toolchain = codegen::Toolchain::Auto;
+  /// Keeps the plan as it is for the device, launch for launch, but gives it kernels for the CPU:
+  /// what a self-test compares with.
+  bool twin = false;
 };
 
 enum class Stage : uint8_t { Graph, Placed, Fused, Planned, Hip };

@@ -1,5 +1,6 @@
 #include "compiler/ProgramWriter.h"
 
+#include "codegen/Layout.h"
 #include "dialects/plan/PlanDialect.h"
 #include "runtime/support/Size.h"
 
@@ -18,6 +19,34 @@ constexpr uint64_t kLargestArena = uint64_t{2} << 30;
 template <class T>
 T &appendNew(std::vector<std::unique_ptr<T>> &table) {
   return *table.emplace_back(std::make_unique<T>());
+}
+
+std::unique_ptr<fb::ArgumentT> describeArgument(Value value) {
+  auto argument = std::make_unique<fb::ArgumentT>();
+  auto plain = [](Type type) {
+    return type.isF32() ? fb::Encoding::F32 : type.isF16() ? fb::Encoding::F16 : fb::Encoding::I32;
+  };
+  auto packed = [](Type type) {
+    return type.isF32()   ? fb::Encoding::FloatRow
+           : type.isF16() ? fb::Encoding::HalfRow
+                          : fb::Encoding::ByteRow;
+  };
+  Type type = value.getType();
+  if (auto cache = dyn_cast<graph::CacheType>(type)) {
+    argument->encoding = plain(cache.getElementType());
+    argument->heads = cache.getHeads();
+    argument->width = cache.getHeadSize();
+    argument->row_bytes = cache.getHeadSize() * cache.getElementType().getIntOrFloatBitWidth() / 8;
+    argument->written = llvm::any_of(value.getUsers(), llvm::IsaPred<graph::AppendOp>);
+  } else if (graph::isRowTensor(type) || graph::isPackedRows(type)) {
+    auto tensor = cast<RankedTensorType>(type);
+    argument->encoding =
+        graph::isRowTensor(type) ? plain(tensor.getElementType()) : packed(graph::storageOf(type));
+    argument->width = graph::widthOf(value);
+    argument->row_bytes = codegen::rowBytes(tensor);
+    argument->written = !isa<BlockArgument>(value);
+  }
+  return argument;
 }
 
 class PlanWriter {
@@ -114,7 +143,11 @@ private:
     fb::KernelT &kernel = appendNew(plan->kernels);
     kernel.name = source.name;
     kernel.threads = source.threads;
-    kernel.buffer_count = op.getBody()->getNumArguments() + op.getOutputs().size();
+    for (BlockArgument argument : op.getBody()->getArguments())
+      kernel.arguments.push_back(describeArgument(argument));
+    for (Value output : op.getOutputs())
+      kernel.arguments.push_back(describeArgument(output));
+    kernel.buffer_count = kernel.arguments.size();
     kernel.scalar_count = source.takesPositions ? 1 : 0;
   }
 

@@ -81,6 +81,8 @@ struct ByteRow {
 
   ByteGroup groups[Width / kGroupWeights];
 
+  DS4_INLINE float scale() const { return 1; }
+
   template <class Program>
   DS4_INLINE void pack(Program &program, u32 row, u32 begin) {
     forEachRun<Program, Program::kSpan>(

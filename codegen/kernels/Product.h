@@ -84,15 +84,15 @@ DS4_INLINE void withHalf(Branch &branch, u32 half, Use use) {
 // `accumulate` adds to `sums[r]` the dot product of a decoded group with group `index` of row `r`.
 // Its order of operations is the same for any number of rows.
 
-template <u32 Rows, class Group, u32 Width, class Sum>
-DS4_INLINE void accumulate(const Group &group, const FloatRow<Width> *rows, u32 index, Sum *sums) {
+template <u32 Rows, class Group, class Input, class Sum>
+DS4_INLINE void accumulate(const Group &group, const Input *rows, u32 index, Sum *sums) {
 #pragma unroll
   for (u32 i = 0; i < kGroupWeights; ++i) {
     Sum weight = group[i];
 #pragma unroll
     for (u32 r = 0; r < Rows; ++r)
-      sums[r] =
-          multiplyAdd(weight, Sum(aligned16(rows[r].values + index * kGroupWeights)[i]), sums[r]);
+      sums[r] = multiplyAdd(
+          weight, Sum(float(aligned16(rows[r].values + index * kGroupWeights)[i])), sums[r]);
   }
 }
 

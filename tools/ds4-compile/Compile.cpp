@@ -57,9 +57,14 @@ static Result<std::vector<DeviceBudget>> chooseDevices(const CompileFlags &flags
 static Result<CompileOptions> resolveOptions(const CompileCommand &command) {
   const CompileFlags &flags = command.flags;
   CompileOptions options = {.model = command.model, .exact = flags.precision == "exact"};
-  DS4_ASSIGN(options.devices, chooseDevices(flags));
-  for (const std::string &name : flags.targets) {
-    DS4_ASSIGN(options.extraTargets.emplace_back(), codegen::findTarget(name));
+  options.twin = !command.twin.empty();
+  if (options.twin) {
+    DS4_ASSIGN(options.devices.emplace_back().target, codegen::findTarget(command.twin));
+  } else {
+    DS4_ASSIGN(options.devices, chooseDevices(flags));
+    for (const std::string &name : flags.targets) {
+      DS4_ASSIGN(options.extraTargets.emplace_back(), codegen::findTarget(name));
+    }
   }
   if (flags.context == CompileFlags::kMaxContext)
     options.contextLimit = CompileFlags::kMaxContext;
@@ -109,7 +114,7 @@ Status runCompile(const CompileCommand &command) {
   artifact.program.flags = toArguments(command.flags);
   if (!command.planOnly) {
     DS4_TRY(refuseToOverwriteModel(artifact.program, output));
-    DS4_TRY(writeArtifact(artifact, output, command.flags.embedWeights));
+    DS4_TRY(writeArtifact(artifact, output, command.flags.embedWeights && !options.twin));
     note("wrote '{}'", output.string());
   }
   return printResult(command.json ? describePlanAsJson(artifact.program)

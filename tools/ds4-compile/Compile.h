@@ -11,6 +11,7 @@ struct CompileCommand {
   std::string output; ///< Empty is the model's name, in the current folder.
   CompileFlags flags;
   std::optional<Stage> emit;
+  std::string twin; ///< The target whose plan to build for the CPU, if any.
   bool planOnly = false;
   bool json = false;
 };

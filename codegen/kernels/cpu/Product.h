@@ -45,7 +45,16 @@ __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, co
     }
   }
   for (u32 r = 0; r < Rows; ++r)
-    out[r][half] = sums[r];
+    out[r][half] = sums[r] * input[r].scale();
+}
+
+/// For the twin of a GPU's kernel; the CPU's own plans pack once, in a launch of their own. `input`
+/// lives until the end of the caller's statement.
+template <class Input, class Program>
+DS4_INLINE const Input *runPrologue(Program program, Input &&input = {}) {
+  computeSums(program, 0, 0);
+  input.pack(program, 0, 0);
+  return &input;
 }
 
 /// A block takes `Tokens` rows and `Strips` strips.

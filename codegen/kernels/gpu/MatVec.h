@@ -71,9 +71,13 @@ struct Stream {
         break;
       Held held = {words + i * Held::kWords};
 #pragma unroll
-      for (u32 group = 0; group < Format::kGroups; ++group)
+      for (u32 group = 0; group < Format::kGroups; ++group) {
         accumulate<Rows>(Format::decode(Format::fetch(held, group), group), input,
                          block * Format::kGroups + group, sums);
+#pragma unroll
+        for (u32 r = 0; r < Rows; ++r)
+          finishFirst(sums[r]);
+      }
     }
   }
 };

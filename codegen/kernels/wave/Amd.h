@@ -34,6 +34,13 @@ DS4_INLINE void sharedAdd(T *counter, T amount) {
   __hip_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
 }
 
+/// Has `value` computed before any later instruction starts. Left alone, the scheduler moves all
+/// the loads of an unrolled loop to its top, and runs out of registers.
+DS4_INLINE void finishFirst(float &value) {
+  asm volatile("" : "+v"(value));
+  __builtin_amdgcn_sched_barrier(0);
+}
+
 DS4_INLINE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 DS4_INLINE float log2(float x) { return __builtin_amdgcn_logf(x); }
 
