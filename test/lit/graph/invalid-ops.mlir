@@ -1,0 +1,409 @@
+// RUN: ds4-opt %s --split-input-file --verify-diagnostics
+
+func.func @get_of_nothing() {
+  // expected-error @below {{@missing is not a weight, a table or a state}}
+  %y = ds4.get @missing : tensor<2xf64>
+  return
+}
+
+// -----
+
+func.func @get_of_a_function() {
+  // expected-error @below {{@get_of_a_function is not a weight, a table or a state}}
+  %y = ds4.get @get_of_a_function : tensor<2xf64>
+  return
+}
+
+// -----
+
+ds4.table @table = dense<1.0> : tensor<2xf64>
+func.func @get_as_another_type() {
+  // expected-error @below {{uses @table as 'tensor<3xf64>', but it is 'tensor<2xf64>'}}
+  %y = ds4.get @table : tensor<3xf64>
+  return
+}
+
+// -----
+
+ds4.state @keys : !ds4.cache<1, 32, f16>
+func.func @put_of_another_type(%cache: !ds4.cache<2, 32, f16>) {
+  // expected-error @below {{uses @keys as '!ds4.cache<2, 32, f16>', but it is '!ds4.cache<1, 32, f16>'}}
+  ds4.put @keys, %cache : !ds4.cache<2, 32, f16>
+  return
+}
+
+// -----
+
+func.func @ragged_norm(%x: tensor<?x8xf32>, %gain: tensor<3xf32, #ds4.encoding<"F32">>) {
+  // expected-error @below {{cannot cut rows of 8 into runs of 3}}
+  %y = ds4.rms_norm %x, %gain eps 1.0 : tensor<?x8xf32>, tensor<3xf32, #ds4.encoding<"F32">>
+  return
+}
+
+// -----
+
+func.func @half_a_head(%x: tensor<?x12xf32>, %angles: tensor<?x4xf32>) {
+  // expected-error @below {{cannot cut rows of 12 into runs of 8}}
+  %y = ds4.rope halves %x, %angles, %angles : tensor<?x12xf32>, tensor<?x4xf32>
+  return
+}
+
+// -----
+
+func.func @two_dimensions(%x: tensor<?x8xf32>) {
+  // expected-error @below {{needs a map from one column to one column}}
+  %y = ds4.remap %x by affine_map<(r, c) -> (c)> : tensor<?x8xf32> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @two_results(%x: tensor<?x8xf32>) {
+  // expected-error @below {{needs a map from one column to one column}}
+  %y = ds4.remap %x by affine_map<(c) -> (c, c)> : tensor<?x8xf32> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @symbol(%x: tensor<?x8xf32>) {
+  // expected-error @below {{needs a map from one column to one column}}
+  %y = ds4.remap %x by affine_map<(c)[s] -> (c)> : tensor<?x8xf32> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @reversal(%x: tensor<?x8xf32>) {
+  // expected-error @below {{needs a map of +, *, floordiv and mod with positive constants}}
+  %y = ds4.remap %x by affine_map<(c) -> (7 - c)> : tensor<?x8xf32> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @ceiling(%x: tensor<?x8xf32>) {
+  // expected-error @below {{needs a map of +, *, floordiv and mod with positive constants}}
+  %y = ds4.remap %x by affine_map<(c) -> (c ceildiv 2)> : tensor<?x8xf32> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @shift_past_the_end(%x: tensor<?x8xf32>) {
+  // expected-error @below {{may read column 8 of 8}}
+  %y = ds4.remap %x by affine_map<(c) -> (c + 1)> : tensor<?x8xf32> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+// 3 * 3 = 9.
+func.func @stride_past_the_end(%x: tensor<?x8xf32>) {
+  // expected-error @below {{may read column 9 of 8}}
+  %y = ds4.remap %x by affine_map<(c) -> (c * 3)> : tensor<?x8xf32> -> tensor<?x4xf32>
+  return
+}
+
+// -----
+
+// 16 floordiv 2 = 8.
+func.func @repeat_past_the_end(%x: tensor<?x8xf32>) {
+  // expected-error @below {{may read column 8 of 8}}
+  %y = ds4.remap %x by affine_map<(c) -> (c floordiv 2)> : tensor<?x8xf32> -> tensor<?x17xf32>
+  return
+}
+
+// -----
+
+func.func @period_past_the_end(%x: tensor<?x8xf32>) {
+  // expected-error @below {{may read column 8 of 8}}
+  %y = ds4.remap %x by affine_map<(c) -> (c mod 9)> : tensor<?x8xf32> -> tensor<?x64xf32>
+  return
+}
+
+// -----
+
+func.func @float_tokens(%rows: !ds4.rows) {
+  // expected-error @below {{gives one i32 for each row, not 'tensor<?x1xf32>'}}
+  %y = ds4.tokens %rows : tensor<?x1xf32>
+  return
+}
+
+// -----
+
+func.func @wide_tokens(%rows: !ds4.rows) {
+  // expected-error @below {{gives one i32 for each row, not 'tensor<?x2xi32>'}}
+  %y = ds4.tokens %rows : tensor<?x2xi32>
+  return
+}
+
+// -----
+
+func.func @short_divisors(%rows: !ds4.rows, %f: tensor<4xf64>, %d: tensor<2xf32, #ds4.encoding<"F32">>) {
+  // expected-error @below {{has divisors of width 2, not 4}}
+  %y = ds4.phase %rows, %f, %d
+      : (!ds4.rows, tensor<4xf64>, tensor<2xf32, #ds4.encoding<"F32">>) -> tensor<?x4xf32>
+  return
+}
+
+// -----
+
+func.func @wide_phase(%rows: !ds4.rows, %f: tensor<4xf64>) {
+  // expected-error @below {{has a result of width 8, not 4}}
+  %y = ds4.phase %rows, %f
+      : (!ds4.rows, tensor<4xf64>) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @transposed_lookup(%w: tensor<4x8xf32, #ds4.encoding<"F32">>, %rows: !ds4.rows) {
+  // expected-error @below {{has a result of width 4, not 8}}
+  %y = ds4.lookup %w, %rows : tensor<4x8xf32, #ds4.encoding<"F32">> -> tensor<?x4xf32>
+  return
+}
+
+// -----
+
+func.func @merge_of_half_a_head(%x: tensor<?x144xf32>, %rows: !ds4.rows) {
+  // expected-error @below {{cannot cut rows of 48 into runs of 32}}
+  %y = ds4.merge_splits %x, %rows {headSize = 32, splits = #ds4.splits<most = 4, granule = 64>}
+      : (tensor<?x144xf32>, !ds4.rows) -> tensor<?x48xf32>
+  return
+}
+
+// -----
+
+// 2 heads x 4 splits x (32 values + 4) = 288.
+func.func @merge_of_short_partials(%x: tensor<?x256xf32>, %rows: !ds4.rows) {
+  // expected-error @below {{has partials of width 256, not 288}}
+  %y = ds4.merge_splits %x, %rows {headSize = 32, splits = #ds4.splits<most = 4, granule = 64>}
+      : (tensor<?x256xf32>, !ds4.rows) -> tensor<?x64xf32>
+  return
+}
+
+// -----
+
+func.func @unpaired_columns(%x: tensor<?x12xf32>) {
+  // expected-error @below {{cannot cut rows of 12 into runs of 8}}
+  %y = ds4.quarter_turn %x distance 4 : tensor<?x12xf32>
+  return
+}
+
+// -----
+
+func.func @no_distance(%x: tensor<?x8xf32>) {
+  // expected-error @below {{whose value is positive}}
+  %y = ds4.quarter_turn %x distance 0 : tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @ragged_sum(%x: tensor<?x8xf32>) {
+  // expected-error @below {{cannot cut rows of 8 into runs of 3}}
+  %y = ds4.sum %x span 3 : tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @no_span(%x: tensor<?x8xf32>) {
+  // expected-error @below {{whose value is positive}}
+  %y = ds4.sum %x span 0 : tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @floats_as_integers(%x: tensor<?x1xf32>, %rows: !ds4.rows, %cache: !ds4.cache<1, 1, i32>) {
+  // expected-error @below {{cannot store 'f32' as 'i32'}}
+  %y = ds4.append %x, %rows to %cache : tensor<?x1xf32>, !ds4.cache<1, 1, i32>
+  return
+}
+
+// -----
+
+func.func @integers_as_floats(%x: tensor<?x1xi32>, %rows: !ds4.rows, %cache: !ds4.cache<1, 1, f16>) {
+  // expected-error @below {{cannot store 'i32' as 'f16'}}
+  %y = ds4.append %x, %rows to %cache : tensor<?x1xi32>, !ds4.cache<1, 1, f16>
+  return
+}
+
+// -----
+
+func.func @one_head_of_two(%x: tensor<?x32xf32>, %rows: !ds4.rows, %cache: !ds4.cache<2, 32, f16>) {
+  // expected-error @below {{has an input of width 32, not 64}}
+  %y = ds4.append %x, %rows to %cache : tensor<?x32xf32>, !ds4.cache<2, 32, f16>
+  return
+}
+
+// -----
+
+ds4.state @keys : !ds4.cache<1, 32, f16>
+func.func @old_cache_is_kept(%x: tensor<?x32xf32>, %rows: !ds4.rows, %cache: !ds4.cache<1, 32, f16>) {
+  // expected-error @below {{overwrites a cache that has another use}}
+  %y = ds4.append %x, %rows to %cache : tensor<?x32xf32>, !ds4.cache<1, 32, f16>
+  ds4.put @keys, %cache : !ds4.cache<1, 32, f16>
+  return
+}
+
+// -----
+
+func.func @partial_group(%x: tensor<?x48xf32>) {
+  // expected-error @below {{cannot cut rows of 48 into runs of 32}}
+  %y = ds4.pack %x : tensor<?x48xf32> -> tensor<?x48xf32, #ds4.packed<i8>>
+  return
+}
+
+// -----
+
+func.func @padding_in_the_type(%x: tensor<?x48xf32>) {
+  // expected-error @below {{has a result of width 64, not 48}}
+  %y = ds4.pack %x : tensor<?x48xf32> -> tensor<?x64xf32, #ds4.packed<f16>>
+  return
+}
+
+// -----
+
+func.func @bytes_by_floats(%x: tensor<?x32xf32, #ds4.packed<i8>>, %w: tensor<8x32xf32, #ds4.encoding<"F32">>) {
+  // expected-error @below {{needs quantized weights for an i8 input}}
+  %y = ds4.matmul %x, %w : tensor<?x32xf32, #ds4.packed<i8>>, tensor<8x32xf32, #ds4.encoding<"F32">> -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @transposed_weights(%x: tensor<?x8xf32>, %w: tensor<8x32xf32, #ds4.encoding<"F32">>) {
+  // expected-error @below {{has an input of width 8, not 32}}
+  %y = ds4.matmul %x, %w : tensor<?x8xf32>, tensor<8x32xf32, #ds4.encoding<"F32">> -> tensor<?x32xf32>
+  return
+}
+
+// -----
+
+func.func @wide_product(%x: tensor<?x32xf32>, %w: tensor<8x32xf32, #ds4.encoding<"F32">>) {
+  // expected-error @below {{has a result of width 32, not 8}}
+  %y = ds4.matmul %x, %w : tensor<?x32xf32>, tensor<8x32xf32, #ds4.encoding<"F32">> -> tensor<?x32xf32>
+  return
+}
+
+// -----
+
+func.func @other_heads(%q: tensor<?x64xf32>, %k: !ds4.cache<2, 32, f16>, %v: !ds4.cache<1, 32, f16>, %rows: !ds4.rows) {
+  // expected-error @below {{has keys '!ds4.cache<2, 32, f16>' and values '!ds4.cache<1, 32, f16>' of different shapes}}
+  %y = ds4.attention %q, %k, %v, %rows {scale = 1.0 : f32}
+      : (tensor<?x64xf32>, !ds4.cache<2, 32, f16>, !ds4.cache<1, 32, f16>, !ds4.rows) -> tensor<?x64xf32>
+  return
+}
+
+// -----
+
+func.func @other_head_size(%q: tensor<?x32xf32>, %k: !ds4.cache<1, 32, f16>, %v: !ds4.cache<1, 16, f16>, %rows: !ds4.rows) {
+  // expected-error @below {{of different shapes}}
+  %y = ds4.attention %q, %k, %v, %rows {scale = 1.0 : f32}
+      : (tensor<?x32xf32>, !ds4.cache<1, 32, f16>, !ds4.cache<1, 16, f16>, !ds4.rows) -> tensor<?x32xf32>
+  return
+}
+
+// -----
+
+func.func @integer_keys(%q: tensor<?x32xf32>, %k: !ds4.cache<1, 32, i32>, %v: !ds4.cache<1, 32, f16>, %rows: !ds4.rows) {
+  // expected-error @below {{needs caches of floats}}
+  %y = ds4.attention %q, %k, %v, %rows {scale = 1.0 : f32}
+      : (tensor<?x32xf32>, !ds4.cache<1, 32, i32>, !ds4.cache<1, 32, f16>, !ds4.rows) -> tensor<?x32xf32>
+  return
+}
+
+// -----
+
+func.func @integer_values(%q: tensor<?x32xf32>, %k: !ds4.cache<1, 32, f16>, %v: !ds4.cache<1, 32, i32>, %rows: !ds4.rows) {
+  // expected-error @below {{needs caches of floats}}
+  %y = ds4.attention %q, %k, %v, %rows {scale = 1.0 : f32}
+      : (tensor<?x32xf32>, !ds4.cache<1, 32, f16>, !ds4.cache<1, 32, i32>, !ds4.rows) -> tensor<?x32xf32>
+  return
+}
+
+// -----
+
+func.func @ragged_head(%q: tensor<?x40xf32>, %k: !ds4.cache<1, 40, f16>, %v: !ds4.cache<1, 40, f16>, %rows: !ds4.rows) {
+  // expected-error @below {{has heads of 40 values; kernels exist for multiples of 16 up to 512}}
+  %y = ds4.attention %q, %k, %v, %rows {scale = 1.0 : f32}
+      : (tensor<?x40xf32>, !ds4.cache<1, 40, f16>, !ds4.cache<1, 40, f16>, !ds4.rows) -> tensor<?x40xf32>
+  return
+}
+
+// -----
+
+func.func @huge_head(%q: tensor<?x528xf32>, %k: !ds4.cache<1, 528, f16>, %v: !ds4.cache<1, 528, f16>, %rows: !ds4.rows) {
+  // expected-error @below {{has heads of 528 values; kernels exist for multiples of 16 up to 512}}
+  %y = ds4.attention %q, %k, %v, %rows {scale = 1.0 : f32}
+      : (tensor<?x528xf32>, !ds4.cache<1, 528, f16>, !ds4.cache<1, 528, f16>, !ds4.rows) -> tensor<?x528xf32>
+  return
+}
+
+// -----
+
+func.func @three_heads_share_two(%q: tensor<?x96xf32>, %k: !ds4.cache<2, 32, f16>, %v: !ds4.cache<2, 32, f16>, %rows: !ds4.rows) {
+  // expected-error @below {{cannot cut rows of 96 into runs of 64}}
+  %y = ds4.attention %q, %k, %v, %rows {scale = 1.0 : f32}
+      : (tensor<?x96xf32>, !ds4.cache<2, 32, f16>, !ds4.cache<2, 32, f16>, !ds4.rows) -> tensor<?x96xf32>
+  return
+}
+
+// -----
+
+func.func @split_with_integer_keys(%q: tensor<?x32xf32>, %k: !ds4.cache<1, 32, i32>, %v: !ds4.cache<1, 32, f16>, %rows: !ds4.rows) {
+  // expected-error @below {{needs caches of floats}}
+  %y = ds4.split_attention %q, %k, %v, %rows {scale = 1.0 : f32, splits = #ds4.splits<most = 4, granule = 64>}
+      : (tensor<?x32xf32>, !ds4.cache<1, 32, i32>, !ds4.cache<1, 32, f16>, !ds4.rows) -> tensor<?x144xf32>
+  return
+}
+
+// -----
+
+// 2 heads x 4 splits x (32 values + 4) = 288.
+func.func @short_partials(%q: tensor<?x64xf32>, %k: !ds4.cache<1, 32, f16>, %v: !ds4.cache<1, 32, f16>, %rows: !ds4.rows) {
+  // expected-error @below {{has partials of width 256, not 288}}
+  %y = ds4.split_attention %q, %k, %v, %rows {scale = 1.0 : f32, splits = #ds4.splits<most = 4, granule = 64>}
+      : (tensor<?x64xf32>, !ds4.cache<1, 32, f16>, !ds4.cache<1, 32, f16>, !ds4.rows) -> tensor<?x256xf32>
+  return
+}
+
+// -----
+
+func.func @float_history(%x: tensor<?x33xf32>, %history: !ds4.cache<1, 1, f32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+  // expected-error @below {{needs a history of one i32 for each position}}
+  %y:2 = ds4.penalize %x, %history, %s, %rows
+      : (tensor<?x33xf32>, !ds4.cache<1, 1, f32>, !ds4.sampling, !ds4.rows) -> (tensor<?x33xf32>, tensor<?x2xf32>)
+  return
+}
+
+// -----
+
+// 33 logits are a run of 32 and a run of 1.
+func.func @no_peak_for_the_tail(%x: tensor<?x33xf32>, %history: !ds4.cache<1, 1, i32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+  // expected-error @below {{has peaks of width 1, not 2}}
+  %y:2 = ds4.penalize %x, %history, %s, %rows
+      : (tensor<?x33xf32>, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows) -> (tensor<?x33xf32>, tensor<?x1xf32>)
+  return
+}
+
+// -----
+
+func.func @draw_of_floats(%x: tensor<?x33xf32>, %peaks: tensor<?x2xf32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+  // expected-error @below {{gives one i32 for each row, not 'tensor<?x1xf32>'}}
+  %y = ds4.draw %x, %peaks, %s, %rows
+      : (tensor<?x33xf32>, tensor<?x2xf32>, !ds4.sampling, !ds4.rows) -> tensor<?x1xf32>
+  return
+}
+
+// -----
+
+func.func @draw_with_few_peaks(%x: tensor<?x33xf32>, %peaks: tensor<?x1xf32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+  // expected-error @below {{has peaks of width 1, not 2}}
+  %y = ds4.draw %x, %peaks, %s, %rows
+      : (tensor<?x33xf32>, tensor<?x1xf32>, !ds4.sampling, !ds4.rows) -> tensor<?x1xi32>
+  return
+}

@@ -1,0 +1,125 @@
+// RUN: ds4-opt %s --split-input-file --verify-diagnostics
+
+// expected-error @below {{'ds4.options' cannot be 1}}
+module attributes {ds4.options = 1} {}
+
+// -----
+
+// expected-error @below {{'ds4.prefill' cannot be true}}
+func.func private @f() attributes {ds4.prefill = true}
+
+// -----
+
+// expected-error @below {{'ds4.entry' cannot be 1}}
+func.func private @f() attributes {ds4.entry = 1}
+
+// -----
+
+// expected-error @below {{'ds4.rows' cannot be 0}}
+func.func private @f() attributes {ds4.rows = 0}
+
+// -----
+
+// expected-error @below {{'ds4.misspelt' cannot be 1}}
+func.func private @f() attributes {ds4.misspelt = 1}
+
+// -----
+
+// expected-error @below {{positions, sequences and chunk must be positive}}
+#options = #ds4.options<positions = 0, sequences = 1, chunk = 1>
+
+// -----
+
+// expected-error @below {{positions, sequences and chunk must be positive}}
+#options = #ds4.options<positions = 1, sequences = 0, chunk = 1>
+
+// -----
+
+// expected-error @below {{positions, sequences and chunk must be positive}}
+#options = #ds4.options<positions = 1, sequences = 1, chunk = 0>
+
+// -----
+
+// expected-error @below {{most and granule must be positive}}
+#splits = #ds4.splits<most = 0, granule = 1>
+
+// -----
+
+// expected-error @below {{most and granule must be positive}}
+#splits = #ds4.splits<most = 1, granule = 0>
+
+// -----
+
+// expected-error @below {{unknown weight type 'Q9_9'}}
+#encoding = #ds4.encoding<"Q9_9">
+
+// -----
+
+// expected-error @below {{values are packed as i8, f16 or f32, not 'bf16'}}
+#packed = #ds4.packed<bf16>
+
+// -----
+
+// expected-error @below {{a cache needs at least one head of one value}}
+!cache = !ds4.cache<0, 32, f16>
+
+// -----
+
+// expected-error @below {{a cache needs at least one head of one value}}
+!cache = !ds4.cache<1, 0, f16>
+
+// -----
+
+// expected-error @below {{a cache holds f16, f32 or i32, not 'f64'}}
+!cache = !ds4.cache<1, 32, f64>
+
+// -----
+
+// A block of Q8_0 is 32 weights.
+// expected-error @below {{weight matrix or weight vector}}
+ds4.weight @partial_block : tensor<4x48xf32, #ds4.encoding<"Q8_0">>
+
+// -----
+
+// expected-error @below {{weight matrix or weight vector}}
+ds4.weight @no_encoding : tensor<4x32xf32>
+
+// -----
+
+func.func @fixed_rows(%x: tensor<1x8xf32>) {
+  // expected-error @below {{must be f32 tensor with a row for each token}}
+  %y = ds4.silu %x : tensor<1x8xf32>
+  return
+}
+
+// -----
+
+func.func @dynamic_width(%x: tensor<?x?xf32>) {
+  // expected-error @below {{must be f32 tensor with a row for each token}}
+  %y = ds4.silu %x : tensor<?x?xf32>
+  return
+}
+
+// -----
+
+func.func @no_columns(%x: tensor<?x0xf32>) {
+  // expected-error @below {{must be f32 tensor with a row for each token}}
+  %y = ds4.silu %x : tensor<?x0xf32>
+  return
+}
+
+// -----
+
+func.func @halves(%x: tensor<?x8xf16>) {
+  // expected-error @below {{must be f32 tensor with a row for each token}}
+  %y = ds4.silu %x : tensor<?x8xf16>
+  return
+}
+
+// -----
+
+func.func @pack_to_plain_rows(%x: tensor<?x32xf32>) {
+  // expected-error @below {{must be packed tensor}}
+  %y = ds4.pack %x : tensor<?x32xf32> -> tensor<?x32xf32>
+  return
+}

@@ -1,0 +1,328 @@
+// RUN: ds4-opt %s --ds4-place --ds4-fuse-maps | FileCheck %s
+
+!row = tensor<?x160xf32>
+!packed = tensor<?x160xf32, #ds4.packed<i8>>
+!matrix = tensor<160x160xf32, #ds4.encoding<"Q8_0">>
+!cache = !ds4.cache<5, 32, f16>
+
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+
+plan.device @cpu "cpu"
+
+// CHECK-LABEL: func.func @diamond(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   math.cos
+// CHECK-NEXT:   %[[Y:.+]] = arith.addf
+// CHECK-NEXT:   plan.yield %[[Y]] :
+// CHECK-NEXT: }
+func.func @diamond(%x: !row) -> !row {
+  %e = math.exp %x : !row
+  %s = math.sin %e : !row
+  %c = math.cos %e : !row
+  %y = arith.addf %s, %c : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @shared_producer_is_stored(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: %[[E:.+]] = plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.sin %[[E]]
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.cos %[[E]]
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @shared_producer_is_stored(%x: !row) -> (!row, !row) {
+  %e = math.exp %x : !row
+  %s = math.sin %e : !row
+  %c = math.cos %e : !row
+  return %s, %c : !row, !row
+}
+
+// CHECK-LABEL: func.func @free_producer_is_repeated(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.remap
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.remap
+// CHECK-NEXT:   math.cos
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @free_producer_is_repeated(%x: !row) -> (!row, !row) {
+  %r = ds4.remap %x by affine_map<(c) -> (c mod 8)> : !row -> !row
+  %s = math.sin %r : !row
+  %c = math.cos %r : !row
+  return %s, %c : !row, !row
+}
+
+// CHECK-LABEL: func.func @costly_producer_is_not(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.lookup
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.cos
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @costly_producer_is_not(%w: !matrix, %rows: !ds4.rows) -> (!row, !row) {
+  %e = ds4.lookup %w, %rows : !matrix -> !row
+  %s = math.sin %e : !row
+  %c = math.cos %e : !row
+  return %s, %c : !row, !row
+}
+
+// CHECK-LABEL: func.func @gather_reads_memory(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: %[[E:.+]] = plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.remap %[[E]]
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @gather_reads_memory(%x: !row) -> !row {
+  %e = math.exp %x : !row
+  %r = ds4.remap %e by affine_map<(c) -> (c mod 8)> : !row -> !row
+  %y = math.sin %r : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @gather_of_a_gather(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.splat
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.remap
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @gather_of_a_gather() -> !row {
+  %one = ds4.splat 1.0 : !row
+  %y = ds4.remap %one by affine_map<(c) -> (c mod 8)> : !row -> !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @anchor_is_alone(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.attention
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @anchor_is_alone(%x: !row, %c: !cache, %rows: !ds4.rows) -> !row {
+  %q = math.exp %x : !row
+  %a = ds4.attention %q, %c, %c, %rows {scale = 1.0 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+  %y = math.sin %a : !row
+  return %y : !row
+}
+
+// Its kernel writes them, so they need a buffer.
+// CHECK-LABEL: func.func @anchor_yields_unused_results(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   %[[LOWERED:.+]], %[[PEAKS:.+]] = ds4.penalize
+// CHECK-NEXT:   plan.yield %[[LOWERED]], %[[PEAKS]]
+// CHECK-NEXT: }
+func.func @anchor_yields_unused_results(%x: !row, %history: !ds4.cache<1, 1, i32>, %s: !ds4.sampling,
+    %rows: !ds4.rows) -> !row {
+  %y, %peaks = ds4.penalize %x, %history, %s, %rows
+      : (!row, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows) -> (!row, tensor<?x5xf32>)
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @sums_of_one_span(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sums_of_one_span(%x: !row) -> !row {
+  %s = ds4.sum %x span 32 : !row
+  %y = ds4.sum %s span 32 : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @sums_of_two_spans(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum %{{.+}} span 16
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum %{{.+}} span 32
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sums_of_two_spans(%x: !row) -> !row {
+  %s = ds4.sum %x span 16 : !row
+  %y = ds4.sum %s span 32 : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @pack_takes_a_sum_of_the_row(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @pack_takes_a_sum_of_the_row(%x: !row) -> !packed {
+  %s = ds4.sum %x span 160 : !row
+  %y = ds4.pack %s : !row -> !packed
+  return %y : !packed
+}
+
+// CHECK-LABEL: func.func @pack_leaves_a_sum_of_a_head(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @pack_leaves_a_sum_of_a_head(%x: !row) -> !packed {
+  %s = ds4.sum %x span 32 : !row
+  %y = ds4.pack %s : !row -> !packed
+  return %y : !packed
+}
+
+// Columns 0 and 16 share the span 0 to 31.
+// CHECK-LABEL: func.func @pair_within_a_span(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   ds4.quarter_turn
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @pair_within_a_span(%x: !row) -> !row {
+  %s = ds4.sum %x span 32 : !row
+  %y = ds4.quarter_turn %s distance 16 : !row
+  return %y : !row
+}
+
+// Column 0 lies in the span 0 to 15, and its partner 16 in the next.
+// CHECK-LABEL: func.func @pair_straddles_spans(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.quarter_turn
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @pair_straddles_spans(%x: !row) -> !row {
+  %s = ds4.sum %x span 16 : !row
+  %y = ds4.quarter_turn %s distance 16 : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @costly_op_computed_once(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.lookup
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @costly_op_computed_once(%w: !matrix, %rows: !ds4.rows) -> !row {
+  %e = ds4.lookup %w, %rows : !matrix -> !row
+  %y = math.exp %e : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @costly_op_under_a_sum(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.lookup
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   arith.divf
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @costly_op_under_a_sum(%w: !matrix, %rows: !ds4.rows) -> !row {
+  %e = ds4.lookup %w, %rows : !matrix -> !row
+  %s = ds4.sum %e span 160 : !row
+  %y = arith.divf %e, %s : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @costly_op_under_a_turn(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.lookup
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.quarter_turn
+// CHECK-NEXT:   arith.addf
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @costly_op_under_a_turn(%w: !matrix, %rows: !ds4.rows) -> !row {
+  %e = ds4.lookup %w, %rows : !matrix -> !row
+  %t = ds4.quarter_turn %e distance 1 : !row
+  %y = arith.addf %e, %t : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @sink_ends_a_chain(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.append
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   ds4.append
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sink_ends_a_chain(%x: !row, %rows: !ds4.rows, %old: !cache) -> !cache {
+  %new = ds4.append %x, %rows to %old : !row, !cache
+  %e = math.exp %x : !row
+  %y = ds4.append %e, %rows to %new : !row, !cache
+  return %y : !cache
+}
+
+// CHECK-LABEL: func.func @dead_ops_go(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.yield
+func.func @dead_ops_go(%x: !row) -> !row {
+  %dead = math.exp %x : !row
+  %y = math.sin %x : !row
+  return %y : !row
+}
+
+}

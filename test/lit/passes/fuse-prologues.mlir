@@ -1,0 +1,254 @@
+// RUN: ds4-opt %s --ds4-fuse-prologues | FileCheck %s
+
+!row = tensor<?x160xf32>
+!packed = tensor<?x160xf32, #ds4.packed<i8>>
+!matrix = tensor<160x160xf32, #ds4.encoding<"Q8_0">>
+!row15808 = tensor<?x15808xf32>
+!packed15808 = tensor<?x15808xf32, #ds4.packed<f32>>
+!matrix15808 = tensor<160x15808xf32, #ds4.encoding<"F16">>
+!row15809 = tensor<?x15809xf32>
+!packed15809 = tensor<?x15809xf32, #ds4.packed<f32>>
+!matrix15809 = tensor<160x15809xf32, #ds4.encoding<"F16">>
+
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+
+plan.device @cpu "cpu"
+plan.device @gpu "gfx1151"
+
+// CHECK-LABEL: func.func @one_row_on_a_gpu(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   %[[SUM:.+]] = ds4.sum %arg0
+// CHECK-NEXT:   %[[PACKED:.+]] = ds4.pack %[[SUM]]
+// CHECK-NEXT:   ds4.matmul %[[PACKED]]
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @one_row_on_a_gpu(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @gpu -> !row {
+    %packed = plan.dispatch -> !packed {
+      %s = ds4.sum %x span 160 : !row
+      %out = ds4.pack %s : !row -> !packed
+      plan.yield %out : !packed
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @eight_rows(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @eight_rows(%x: !row, %w: !matrix) attributes {ds4.rows = 8} {
+  %stage = plan.stage on @gpu -> !row {
+    %packed = plan.dispatch -> !packed {
+      %out = ds4.pack %x : !row -> !packed
+      plan.yield %out : !packed
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @on_the_cpu(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @on_the_cpu(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @cpu -> !row {
+    %packed = plan.dispatch -> !packed {
+      %out = ds4.pack %x : !row -> !packed
+      plan.yield %out : !packed
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+// 65536 bytes of LDS, less 256 for reductions and two strips of 256 sums, hold 63232 / 4 = 15808
+// floats.
+// CHECK-LABEL: func.func @widest_that_fits(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @widest_that_fits(%x: !row15808, %w: !matrix15808) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @gpu -> !row {
+    %packed = plan.dispatch -> !packed15808 {
+      %out = ds4.pack %x : !row15808 -> !packed15808
+      plan.yield %out : !packed15808
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed15808, !matrix15808 -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @too_wide_for_lds(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @too_wide_for_lds(%x: !row15809, %w: !matrix15809) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @gpu -> !row {
+    %packed = plan.dispatch -> !packed15809 {
+      %out = ds4.pack %x : !row15809 -> !packed15809
+      plan.yield %out : !packed15809
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed15809, !matrix15809 -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+// Every block would repeat the lookup.
+// CHECK-LABEL: func.func @costly_map(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.lookup
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @costly_map(%w: !matrix, %rows: !ds4.rows) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @gpu -> !row {
+    %packed = plan.dispatch -> !packed {
+      %e = ds4.lookup %w, %rows : !matrix -> !row
+      %out = ds4.pack %e : !row -> !packed
+      plan.yield %out : !packed
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @map_with_another_user(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @map_with_another_user(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+  %stage:2 = plan.stage on @gpu -> !row, !row {
+    %packed = plan.dispatch -> !packed {
+      %out = ds4.pack %x : !row -> !packed
+      plan.yield %out : !packed
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed, !matrix -> !row
+      plan.yield %out : !row
+    }
+    %z = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y, %z : !row, !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @map_with_another_result(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @map_with_another_result(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+  %stage:2 = plan.stage on @gpu -> !row, !row {
+    %other, %packed = plan.dispatch -> !row, !packed {
+      %e = math.exp %x : !row
+      %out = ds4.pack %x : !row -> !packed
+      plan.yield %e, %out : !row, !packed
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y, %other : !row, !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @map_that_does_not_pack(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @map_that_does_not_pack(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @gpu -> !row {
+    %e = plan.dispatch -> !row {
+      %out = math.exp %x : !row
+      plan.yield %out : !row
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %e, %w : !row, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+}

@@ -1,0 +1,72 @@
+// Each pass names what its input lacks.
+// RUN: split-file --leading-lines %s %t
+// RUN: ds4-opt %t/no-options --verify-diagnostics --ds4-place
+// RUN: ds4-opt %t/no-options --verify-diagnostics --ds4-specialize-entries
+// RUN: ds4-opt %t/no-options --verify-diagnostics --ds4-bufferize
+// RUN: ds4-opt %t/no-device --verify-diagnostics --ds4-place
+// RUN: ds4-opt %t/unknown-target --verify-diagnostics --ds4-place
+// RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-split-attention
+// RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-pack-operands
+// RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-fuse-prologues
+// RUN: ds4-opt %t/no-rows --verify-diagnostics --ds4-place --ds4-fuse-maps --ds4-outline-kernels
+// RUN: ds4-opt %t/not-fused --verify-diagnostics --ds4-place --ds4-bufferize
+// RUN: ds4-opt %t/no-port --verify-diagnostics --ds4-place --ds4-fuse-maps --ds4-planning
+
+//--- no-options
+// expected-error @below {{the module needs a 'ds4.options' attribute}}
+module {}
+
+//--- no-device
+// expected-error @below {{the module needs a plan.device}}
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+}
+
+//--- unknown-target
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+  // expected-error @below {{unknown target 'gfx1'; choose one of cpu, gfx906}}
+  plan.device @gpu "gfx1"
+}
+
+//--- no-bound
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+  plan.device @cpu "cpu"
+  func.func @f() {
+    // expected-error @below {{the rows have no bound; run --ds4-specialize-entries first}}
+    plan.stage on @cpu {}
+    return
+  }
+}
+
+//--- no-rows
+!row = tensor<?x8xf32>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+  plan.device @cpu "cpu"
+  // expected-error @below {{needs exactly one !ds4.rows argument}}
+  func.func @f(%x: !row) -> !row attributes {ds4.rows = 1} {
+    %y = math.exp %x : !row
+    return %y : !row
+  }
+}
+
+//--- not-fused
+!row = tensor<?x8xf32>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+  plan.device @cpu "cpu"
+  func.func @f(%x: !row {ds4.port = "x"}) -> (!row {ds4.port = "y"}) attributes {ds4.rows = 1} {
+    // expected-error @below {{is in no kernel; run --ds4-fusion and --ds4-outline-kernels first}}
+    %y = math.exp %x : !row
+    return %y : !row
+  }
+}
+
+//--- no-port
+!row = tensor<?x8xf32>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+  plan.device @cpu "cpu"
+  func.func @f(%rows: !ds4.rows {ds4.port = "rows"}, %x: !row) -> (!row {ds4.port = "y"})
+      attributes {ds4.rows = 1} {
+    // expected-error @below {{reads a value that is not a global, a port or of its own stage}}
+    %y = math.exp %x : !row
+    return %y : !row
+  }
+}

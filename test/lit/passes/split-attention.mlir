@@ -1,0 +1,98 @@
+// RUN: ds4-opt %s --ds4-split-attention | FileCheck %s
+
+// Four query heads of 32 share two cache heads. Each head and split leaves 32 + 4 partials.
+!row = tensor<?x128xf32>
+!cache = !ds4.cache<2, 32, f16>
+!many_heads = !ds4.cache<8, 16, f16>
+!wide = tensor<?x512xf32>
+!wide_head = !ds4.cache<1, 512, f16>
+
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+
+plan.device @cpu "cpu"
+plan.device @gpu "gfx1151"
+plan.device @large "gfx942"
+plan.device @small "gfx1036"
+
+// 20 units * 4 blocks / 2 heads = 40 splits, and 4 * 40 * 36 = 5760.
+// CHECK-LABEL: func.func @one_row(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: %[[PARTIALS:.+]] = ds4.split_attention %arg0, %arg1, %arg2, %arg3 {scale = 5.000000e-01 : f32, splits = #ds4.splits<most = 40, granule = 64>} {{.+}} -> tensor<?x5760xf32>
+// CHECK-NEXT: %[[Y:.+]] = ds4.merge_splits %[[PARTIALS]], %arg3 {headSize = 32 : i64, splits = #ds4.splits<most = 40, granule = 64>}
+// CHECK-NEXT: plan.yield %[[Y]]
+func.func @one_row(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @gpu -> !row {
+    %y = ds4.attention %q, %k, %v, %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// The same splits as for one row, or batching would change a row's result.
+// CHECK-LABEL: func.func @eight_rows(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 40, granule = 64>{{.+}} -> tensor<?x5760xf32>
+func.func @eight_rows(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.rows = 8} {
+  %stage = plan.stage on @gpu -> !row {
+    %y = ds4.attention %q, %k, %v, %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// 304 units * 2 blocks / 2 heads = 304, and 4 * 64 * 36 = 9216.
+// CHECK-LABEL: func.func @at_most_64_splits(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 64, granule = 64>{{.+}} -> tensor<?x9216xf32>
+func.func @at_most_64_splits(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @large -> !row {
+    %y = ds4.attention %q, %k, %v, %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// 1 unit * 4 blocks is fewer than 8 heads, and 8 * 1 * (16 + 4) = 160.
+// CHECK-LABEL: func.func @at_least_one_split(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 1, granule = 64>{{.+}} -> tensor<?x160xf32>
+func.func @at_least_one_split(%q: !row, %k: !many_heads, %v: !many_heads, %rows: !ds4.rows) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @small -> !row {
+    %y = ds4.attention %q, %k, %v, %rows {scale = 0.5 : f32} : (!row, !many_heads, !many_heads, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// 4 * 8 * 36 = 1152.
+// CHECK-LABEL: func.func @on_the_cpu(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 8, granule = 256>{{.+}} -> tensor<?x1152xf32>
+func.func @on_the_cpu(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @cpu -> !row {
+    %y = ds4.attention %q, %k, %v, %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @prefill_stays_whole(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: %[[Y:.+]] = ds4.attention
+// CHECK-NEXT: plan.yield %[[Y]]
+func.func @prefill_stays_whole(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.rows = 9} {
+  %stage = plan.stage on @gpu -> !row {
+    %y = ds4.attention %q, %k, %v, %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// The least tile, 32 queries by 16 keys, takes 48 * 1040 + 544 * 48 = 76032 bytes of 65536.
+// CHECK-LABEL: func.func @prefill_with_no_tile(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 1, granule = 1>{{.+}} -> tensor<?x516xf32>
+func.func @prefill_with_no_tile(%q: !wide, %k: !wide_head, %v: !wide_head, %rows: !ds4.rows) attributes {ds4.rows = 32} {
+  %stage = plan.stage on @gpu -> !wide {
+    %y = ds4.attention %q, %k, %v, %rows {scale = 0.5 : f32} : (!wide, !wide_head, !wide_head, !ds4.rows) -> !wide
+    plan.yield %y : !wide
+  }
+  return
+}
+
+}
