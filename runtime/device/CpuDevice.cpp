@@ -176,12 +176,18 @@ private:
 
 } // namespace
 
+std::vector<std::string> supportedIsas() {
+  std::vector<std::string> isas = {"avx2", "avx512"};
+  std::erase_if(isas, std::not_fn(hasIsa));
+  return isas;
+}
+
 Result<std::unique_ptr<Device>> openCpu(int threads, const std::string &isa) {
   if (!hasIsa("avx2"))
     return fail("this processor lacks AVX2, FMA or F16C, which the CPU kernels need");
   if (!isa.empty() && !hasIsa(isa))
     return fail("this processor cannot run {} code; leave out --cpu-isa", isa);
-  std::string best = hasIsa("avx512") ? "avx512" : "avx2";
+  std::string best = supportedIsas().back();
   if (threads == 0)
     threads = physicalCores();
   DS4_TRY(ensureStackSize(kStackBytes));

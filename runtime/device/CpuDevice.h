@@ -5,6 +5,9 @@
 
 namespace ds4 {
 
+/// The instruction sets that this processor can run, the best last.
+std::vector<std::string> supportedIsas();
+
 /// With 0 `threads`, one for each physical core. `isa` is "avx2", "avx512", or empty for the best
 /// that this processor has.
 Result<std::unique_ptr<Device>> openCpu(int threads, const std::string &isa);

@@ -1,5 +1,6 @@
 // What is particular to NVIDIA's driver.
 #include "runtime/device/GpuDriver.h"
+#include "runtime/support/System.h"
 
 #include <array>
 
@@ -20,6 +21,7 @@ public:
     Result<SharedLibrary> library = SharedLibrary::open({"libcuda.so.1"});
     if (!library)
       return fail("the NVIDIA driver does not load ({})", library.error().message);
+    libraryFile = library->file();
     if (Status bound = bindAll(*library); !bound)
       return fail("{}; ds4 needs a driver for CUDA 12 or later", bound.error().message);
     if (int code = start())
@@ -30,6 +32,16 @@ public:
     for (int index = 0; index < gpuCount(); ++index)
       DS4_TRY(check(getDevice(&devices[index], index), "find the GPU"));
     return {};
+  }
+
+  Facts facts() const override {
+    int version = 0;
+    api().driverVersion(&version);
+    Facts facts = {{"CUDA library", libraryFile},
+                   {"CUDA driver", fmt::format("{}.{}", version / 1000, version / 10 % 100)},
+                   {"nvidia module", kernelModuleVersion("nvidia")}};
+    addVariableIfSet(facts, "CUDA_VISIBLE_DEVICES");
+    return facts;
   }
 
   Result<GpuIdentity> identify(int index) const override {
@@ -88,6 +100,7 @@ private:
     return fmt::format("{} (CUDA error {})", text ? text : "unknown error", code);
   }
 
+  Path libraryFile;
   std::vector<int> devices;
   std::vector<GpuApi::Handle> contexts;
 

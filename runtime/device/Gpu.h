@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/device/GpuDriver.h"
+#include "runtime/device/GpuOptions.h"
 
 namespace ds4 {
 
@@ -22,6 +23,6 @@ struct GpuSurvey {
 /// The GPUs with these ordinals, or all if none is given. Fails only if one of them is not there.
 Result<GpuSurvey> surveyGpus(const std::vector<int> &ordinals);
 
-Result<std::unique_ptr<Device>> openGpu(const Gpu &gpu, bool useGraphs);
+Result<std::unique_ptr<Device>> openGpu(const Gpu &gpu, const GpuOptions &options);
 
 } // namespace ds4

@@ -3,6 +3,8 @@
 #include "runtime/device/ThreadPool.h"
 #include "runtime/support/Machine.h"
 #include "runtime/support/Size.h"
+#include "runtime/support/Stopwatch.h"
+#include "runtime/support/System.h"
 
 #include <algorithm>
 
@@ -11,17 +13,25 @@ namespace {
 
 using Handle = GpuApi::Handle;
 
+/// A driver blocks the caller when its queue is full, and there we could not keep a deadline.
+constexpr size_t kMaxQueuedLaunches = 1000;
+/// A wait spins this long, as the drivers' own do, which covers a decode step. Then it naps.
+constexpr double kSpinSeconds = 0.5;
+constexpr std::chrono::microseconds kNap(200);
+constexpr std::string_view kRemedy = "run ds4-run --self-test, and see dmesg for the driver's word";
+
 class GpuDevice final : public Device {
 public:
-  GpuDevice(Gpu gpu, bool useGraphs)
-      : gpu(std::move(gpu)), driver(*this->gpu.driver), api(driver.api()), useGraphs(useGraphs) {}
+  GpuDevice(Gpu gpu, const GpuOptions &options)
+      : gpu(std::move(gpu)), driver(*this->gpu.driver), api(driver.api()), options(options) {}
   GpuDevice(const GpuDevice &) = delete;
   GpuDevice &operator=(const GpuDevice &) = delete;
 
   // Errors are ignored: after a fault every call repeats the one that was reported.
   ~GpuDevice() override {
-    if (stream && activate()) {
-      api.synchronize(stream);
+    if (stream && !drain())
+      return;
+    if (stream) {
       for (const Recording &list : lists) {
         if (list.executable)
           api.destroyExecutable(list.executable);
@@ -59,9 +69,8 @@ public:
                          fmt::format("pin {} of host memory", formatSize(bytes))));
     return PinnedMemory(static_cast<uint8_t *>(pointer), [this](uint8_t *memory) {
       // A queued copy may still use it.
-      if (activate())
-        api.synchronize(stream);
-      api.freePinned(memory);
+      if (drain())
+        api.freePinned(memory);
     });
   }
 
@@ -93,7 +102,7 @@ public:
 
   Result<size_t> record(std::vector<KernelCall> calls) override {
     Recording &list = lists.emplace_back(Recording{std::move(calls)});
-    if (useGraphs && !list.calls.empty())
+    if (options.useGraphs && !list.calls.empty())
       if (Status captured = capture(list); !captured)
         return fail("{}; --no-graphs does without graphs", captured.error().message);
     return lists.size() - 1;
@@ -101,9 +110,16 @@ public:
 
   Status submit(size_t list) override {
     DS4_TRY(activate());
-    if (Handle executable = lists[list].executable)
-      return driver.check(api.launchGraph(executable, stream), "launch a graph");
-    return launchAll(lists[list].calls);
+    Recording &recording = lists[list];
+    if (recording.executable) {
+      DS4_TRY(makeRoom(recording.calls.size()));
+      return checkWork(api.launchGraph(recording.executable, stream), "launch a graph");
+    }
+    for (KernelCall &call : recording.calls) {
+      DS4_TRY(makeRoom(1));
+      DS4_TRY(launch(call));
+    }
+    return {};
   }
 
   Result<std::vector<double>> time(size_t list) override {
@@ -113,22 +129,28 @@ public:
 
   Status copyIn(DeviceAddress to, std::span<const uint8_t> from) override {
     DS4_TRY(activate());
-    return driver.check(api.copyIn(to, from.data(), from.size(), stream), "copy to the GPU");
+    return checkWork(api.copyIn(to, from.data(), from.size(), stream), "copy to the GPU");
   }
 
   Status copyOut(std::span<uint8_t> to, DeviceAddress from) override {
     DS4_TRY(activate());
-    return driver.check(api.copyOut(to.data(), from, to.size(), stream), "copy from the GPU");
+    return checkWork(api.copyOut(to.data(), from, to.size(), stream), "copy from the GPU");
   }
 
   Status clear(DeviceAddress start, uint64_t bytes) override {
     DS4_TRY(activate());
-    return driver.check(api.fill(start, 0, bytes, stream), "clear GPU memory");
+    return checkWork(api.fill(start, 0, bytes, stream), "clear GPU memory");
   }
 
   Status synchronize() override {
     DS4_TRY(activate());
-    return driver.check(api.synchronize(stream), "finish the GPU's work");
+    queuedLaunches = 0;
+    int code = options.timeoutSeconds > 0 ? pollUntilTimeout() : api.synchronize(stream);
+    if (code != GpuApi::kErrorNotReady)
+      return checkWork(code, "finish the queued work");
+    isHung = true;
+    skipExitHandlers();
+    return hungError();
   }
 
   Status upload(DeviceAddress to, std::span<const uint8_t> from) override {
@@ -168,7 +190,43 @@ private:
   };
 
   /// Every call starts with this, because the active GPU is a property of the calling thread.
-  Status activate() { return driver.activate(gpu.index); }
+  Status activate() { return isHung ? hungError() : driver.activate(gpu.index); }
+
+  Status checkWork(int code, std::string_view action) const {
+    if (Status checked = driver.check(code, action); !checked)
+      return fail("{} failed: {}; {}", description(), checked.error().message, kRemedy);
+    return {};
+  }
+
+  Status hungError() const {
+    return fail("{} did not finish its work in {} s and seems hung; if it is only slow, raise "
+                "--gpu-timeout, or else {}",
+                description(), options.timeoutSeconds, kRemedy);
+  }
+
+  /// Neither driver has a wait with a deadline.
+  int pollUntilTimeout() const {
+    Stopwatch stopwatch;
+    while (true) {
+      // Read first, so that a process that was suspended asks once more.
+      double seconds = stopwatch.seconds();
+      int code = api.query(stream);
+      if (code != GpuApi::kErrorNotReady || seconds > options.timeoutSeconds)
+        return code;
+      if (seconds > kSpinSeconds)
+        std::this_thread::sleep_for(kNap);
+    }
+  }
+
+  /// Whether anything may be freed. Freeing waits for the GPU, so a hung one keeps what it holds.
+  bool drain() { return synchronize() || !isHung; }
+
+  Status makeRoom(size_t launches) {
+    if (queuedLaunches > 0 && queuedLaunches + launches > kMaxQueuedLaunches)
+      DS4_TRY(synchronize());
+    queuedLaunches += launches;
+    return {};
+  }
 
   /// On several threads, since NVIDIA's driver compiles each module as it loads it.
   Status loadModules(const fb::ProgramT &program, const std::vector<uint32_t> &codes) {
@@ -196,7 +254,7 @@ private:
                           stream, parameters.data(), nullptr);
     if (code == 0)
       return {};
-    return driver.check(code, fmt::format("launch kernel '{}'", function.kernel->name));
+    return checkWork(code, fmt::format("launch kernel '{}'", function.kernel->name));
   }
 
   Status launchAll(std::vector<KernelCall> &calls) {
@@ -244,7 +302,9 @@ private:
   Gpu gpu;
   GpuDriver &driver;
   const GpuApi &api;
-  bool useGraphs;
+  GpuOptions options;
+  bool isHung = false;
+  size_t queuedLaunches = 0; ///< Since the last wait.
   Handle stream = nullptr;
   std::mutex uploading;
   std::vector<DeviceAddress> arenas;
@@ -257,8 +317,8 @@ private:
 
 } // namespace
 
-Result<std::unique_ptr<Device>> openGpu(const Gpu &gpu, bool useGraphs) {
-  auto device = std::make_unique<GpuDevice>(gpu, useGraphs);
+Result<std::unique_ptr<Device>> openGpu(const Gpu &gpu, const GpuOptions &options) {
+  auto device = std::make_unique<GpuDevice>(gpu, options);
   DS4_TRY(device->open());
   return device;
 }

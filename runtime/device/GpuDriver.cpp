@@ -13,6 +13,7 @@ Status GpuDriver::bindApi(const SharedLibrary &library, Vendor vendor) {
   // CUDA's plain names keep their first signatures; its header renames the calls to `_v2`.
   GpuApi &f = functions;
   bind(f.init, "hipInit", "cuInit");
+  bind(f.driverVersion, "hipDriverGetVersion", "cuDriverGetVersion");
   bind(f.deviceCount, "hipGetDeviceCount", "cuDeviceGetCount");
   bind(f.memoryInfo, "hipMemGetInfo", "cuMemGetInfo_v2");
   bind(f.allocate, "hipMalloc", "cuMemAlloc_v2");
@@ -26,6 +27,7 @@ Status GpuDriver::bindApi(const SharedLibrary &library, Vendor vendor) {
   bind(f.createStream, "hipStreamCreateWithFlags", "cuStreamCreate");
   bind(f.destroyStream, "hipStreamDestroy", "cuStreamDestroy_v2");
   bind(f.synchronize, "hipStreamSynchronize", "cuStreamSynchronize");
+  bind(f.query, "hipStreamQuery", "cuStreamQuery");
   bind(f.unloadModule, "hipModuleUnload", "cuModuleUnload");
   bind(f.findFunction, "hipModuleGetFunction", "cuModuleGetFunction");
   bind(f.functionAttribute, "hipFuncGetAttribute", "cuFuncGetAttribute");
@@ -49,6 +51,11 @@ int GpuDriver::start() {
   if (code == 0)
     code = functions.deviceCount(&count);
   return code == 0 && count == 0 ? GpuApi::kErrorNoDevice : code;
+}
+
+void GpuDriver::addVariableIfSet(Facts &facts, const std::string &name) {
+  if (auto value = environmentVariable(name.c_str()))
+    facts.emplace_back(name, *value);
 }
 
 Result<uint64_t> GpuDriver::freeBytes(int /*index*/) const {

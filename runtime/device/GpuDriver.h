@@ -15,8 +15,10 @@ struct GpuApi {
   static constexpr int kCaptureThreadLocal = 1;
   static constexpr int kFunctionMaxThreads = 0;
   static constexpr int kErrorNoDevice = 100;
+  static constexpr int kErrorNotReady = 600;
 
   int (*init)(unsigned flags);
+  int (*driverVersion)(int *version);
   int (*deviceCount)(int *count);
   int (*memoryInfo)(size_t *free, size_t *total);
   int (*allocate)(DeviceAddress *address, size_t bytes);
@@ -30,6 +32,7 @@ struct GpuApi {
   int (*createStream)(Handle *stream, unsigned flags);
   int (*destroyStream)(Handle stream);
   int (*synchronize)(Handle stream);
+  int (*query)(Handle stream);
   int (*unloadModule)(Handle module);
   int (*findFunction)(Handle *function, Handle module, const char *name);
   int (*functionAttribute)(int *value, int attribute, Handle function);
@@ -52,7 +55,11 @@ struct GpuApi {
 struct GpuIdentity {
   std::string target;
   std::string description;
+  bool isIntegrated = false;
 };
+
+/// Names and values, for a bug report.
+using Facts = std::vector<std::pair<std::string, std::string>>;
 
 /// A vendor's library. `index` counts that vendor's GPUs.
 class GpuDriver {
@@ -69,6 +76,8 @@ public:
     return fail("cannot {}: {}", action, errorText(code));
   }
 
+  /// The library, its versions, and the environment variables that steer it.
+  virtual Facts facts() const = 0;
   virtual Result<GpuIdentity> identify(int index) const = 0;
   /// Directs this thread's later calls to that GPU.
   virtual Status activate(int index) = 0;
@@ -85,6 +94,7 @@ protected:
   Status bindApi(const SharedLibrary &library, Vendor vendor);
   /// Starts the library and counts its GPUs. Having none is the error `kErrorNoDevice`.
   int start();
+  static void addVariableIfSet(Facts &facts, const std::string &name);
   virtual std::string errorText(int code) const = 0;
 
 private:

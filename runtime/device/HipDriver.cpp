@@ -1,6 +1,7 @@
 // What is particular to AMD's HIP runtime, of ROCm 6 and 7.
 #include "runtime/device/GpuDriver.h"
 #include "runtime/support/Machine.h"
+#include "runtime/support/System.h"
 
 #include <algorithm>
 #include <array>
@@ -9,6 +10,9 @@
 
 namespace ds4 {
 namespace {
+
+/// Changes the target that HIP reports. With `_NODE` after it, it does so for one device.
+constexpr const char *kOverride = "HSA_OVERRIDE_GFX_VERSION";
 
 /// The fields that we read of `hipDeviceProp_tR0600`, with room for a later release to write more.
 struct alignas(8) DeviceProperties {
@@ -25,6 +29,19 @@ static_assert(offsetof(DeviceProperties, architecture) == 1160);
 template <size_t Size>
 std::string textOf(const char (&field)[Size]) {
   return {field, std::find(field, field + Size, '\0')};
+}
+
+/// HIP does not call Strix Point and Strix Halo integrated in every release.
+bool isIntegrated(const DeviceProperties &properties) {
+  return properties.integrated || textOf(properties.architecture).starts_with("gfx115");
+}
+
+/// 60342134 is 6.3.42134.
+std::string versionFrom(int (*getVersion)(int *version)) {
+  int version = 0;
+  if (getVersion(&version) != 0)
+    return "unknown";
+  return fmt::format("{}.{}.{}", version / 10'000'000, version / 100'000 % 100, version % 100'000);
 }
 
 std::vector<std::string> libraryCandidates() {
@@ -61,17 +78,30 @@ class HipDriver final : public GpuDriver {
 public:
   Status open() {
     DS4_ASSIGN(SharedLibrary library, openLibrary());
+    libraryFile = library.file();
     if (Status bound = bindAll(library); !bound)
       return fail("{}; ds4 needs ROCm 6 or 7", bound.error().message);
     int code = start();
     if (code == 0)
       return {};
-    int version = 0;
-    runtimeVersion(&version);
-    return fail("HIP {}.{} ('{}') finds no AMD GPU: {}; check that the amdgpu driver is loaded, "
+    return fail("HIP {} ('{}') finds no AMD GPU: {}; check that the amdgpu driver is loaded, "
                 "that you may open /dev/kfd and /dev/dri (groups render and video; --device in a "
                 "container), and HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES",
-                version / 10'000'000, version / 100'000 % 100, library.name(), errorText(code));
+                versionFrom(runtimeVersion), libraryFile.string(), errorText(code));
+  }
+
+  Facts facts() const override {
+    constexpr int kMaxNodes = 64;
+    Facts facts = {{"HIP library", libraryFile},
+                   {"HIP runtime", versionFrom(runtimeVersion)},
+                   {"HIP driver", versionFrom(api().driverVersion)},
+                   {"amdgpu module", kernelModuleVersion("amdgpu")},
+                   {kOverride, environmentVariable(kOverride).value_or("not set")}};
+    for (int node = 0; node < kMaxNodes; ++node)
+      addVariableIfSet(facts, fmt::format("{}_{}", kOverride, node));
+    addVariableIfSet(facts, "HIP_VISIBLE_DEVICES");
+    addVariableIfSet(facts, "ROCR_VISIBLE_DEVICES");
+    return facts;
   }
 
   Result<GpuIdentity> identify(int index) const override {
@@ -82,16 +112,16 @@ public:
     if (!target.starts_with("gfx"))
       return fail("HIP calls the target of GPU {} '{}'; ds4 needs ROCm 6 or 7", index, target);
     std::string description = textOf(properties.name);
-    if (auto version = environmentVariable("HSA_OVERRIDE_GFX_VERSION"))
-      description += fmt::format(", as set by HSA_OVERRIDE_GFX_VERSION={}", *version);
-    return GpuIdentity{target, description};
+    if (auto version = environmentVariable(kOverride))
+      description += fmt::format(", as set by {}={}", kOverride, *version);
+    return GpuIdentity{target, description, isIntegrated(properties)};
   }
 
   Status activate(int index) override { return check(setDevice(index), "select the GPU"); }
 
   Result<uint64_t> freeBytes(int index) const override {
     DS4_ASSIGN(DeviceProperties properties, propertiesOf(index));
-    if (properties.integrated)
+    if (isIntegrated(properties))
       if (auto bytes = freeBytesOfIntegratedGpu(index))
         return *bytes;
     return GpuDriver::freeBytes(index);
@@ -147,6 +177,7 @@ private:
     return fmt::format("{} (HIP error {})", text ? text : "unknown error", code);
   }
 
+  Path libraryFile;
   int (*getProperties)(DeviceProperties *properties, int index) = nullptr;
   int (*getBusId)(char *text, int length, int index) = nullptr;
   int (*setDevice)(int index) = nullptr;

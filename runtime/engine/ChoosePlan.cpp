@@ -1,5 +1,7 @@
 #include "runtime/engine/ChoosePlan.h"
 
+#include "runtime/device/CpuDevice.h"
+#include "runtime/format/AmdCode.h"
 #include "runtime/format/Plans.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Log.h"
@@ -53,7 +55,7 @@ static std::string describeMismatch(const std::vector<const fb::PlanT *> &plans,
       if (device->target == kCpuTarget)
         continue;
       wanted.insert(device->target);
-      problems.insert(device->target.starts_with("gfx") ? survey.amdProblem : survey.nvidiaProblem);
+      problems.insert(isAmdTarget(device->target) ? survey.amdProblem : survey.nvidiaProblem);
     }
   }
   std::vector<std::string> present;
@@ -67,6 +69,14 @@ static std::string describeMismatch(const std::vector<const fb::PlanT *> &plans,
     if (!problem.empty())
       text += "; " + problem;
   return text;
+}
+
+/// A card goes before an integrated GPU, whichever the driver lists first.
+static std::string_view bestTarget(const GpuSurvey &survey) {
+  if (survey.gpus.empty())
+    return kCpuTarget;
+  auto isIntegrated = [](const Gpu &gpu) { return gpu.identity.isIntegrated; };
+  return std::ranges::min_element(survey.gpus, {}, isIntegrated)->identity.target;
 }
 
 static std::string commandAdding(const ArtifactFile &artifact, std::string_view target) {
@@ -87,7 +97,7 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &sur
       if (std::optional<PlanChoice> choice = bindDevices(*plan, survey.gpus))
         return *choice;
 
-  std::string_view missing = survey.gpus.empty() ? kCpuTarget : survey.gpus[0].identity.target;
+  std::string_view missing = bestTarget(survey);
   auto cpuPlan = std::ranges::find_if_not(plans, usesGpu);
   if (cpuPlan == plans.end())
     return fail("{}; add code for {} with: {}", describeMismatch(plans, survey), missing,
@@ -105,6 +115,25 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &o
     DS4_ASSIGN(survey, surveyGpus(options.gpus));
   }
   return choosePlan(artifact, survey, options.target);
+}
+
+Status checkDeviceCount(const fb::PlanT &plan) {
+  if (plan.devices.size() != 1)
+    return fail("the plan uses {} devices, but this runtime runs a model on one; compile it for "
+                "one --device",
+                plan.devices.size());
+  return {};
+}
+
+Result<std::vector<std::unique_ptr<Device>>> openDevices(const PlanChoice &choice,
+                                                         const LoadOptions &options) {
+  DS4_TRY(checkDeviceCount(*choice.plan));
+  std::vector<std::unique_ptr<Device>> devices;
+  for (const std::optional<Gpu> &gpu : choice.gpus) {
+    DS4_ASSIGN(devices.emplace_back(),
+               gpu ? openGpu(*gpu, options.gpu) : openCpu(options.threads, options.cpuIsa));
+  }
+  return devices;
 }
 
 } // namespace ds4

@@ -21,4 +21,11 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &sur
 /// The same on this machine. It starts no GPU driver for an artifact that could not use one.
 Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &options);
 
+/// Refuses a plan that this runtime cannot drive.
+Status checkDeviceCount(const fb::PlanT &plan);
+
+/// One for each device of the plan.
+Result<std::vector<std::unique_ptr<Device>>> openDevices(const PlanChoice &choice,
+                                                         const LoadOptions &options);
+
 } // namespace ds4

@@ -189,11 +189,21 @@ Status Engine::forward(std::span<const Row> rows) {
   return step(rows, {}, Output::Logits, {});
 }
 
+static Status badLogits(int position) {
+  return fail("the logits after position {} are NaN or infinite; the weights may be damaged, or "
+              "overflow 16-bit floats: try --precision exact, and ds4-run --self-test",
+              position);
+}
+
 Status Engine::computeLogits(std::span<const Row> rows, std::span<const int> picks,
                              std::span<float> logits) {
   DS4_TRY(checkRows(rows));
   DS4_TRY(checkPicks(rows, picks, program().vocabulary, logits.size()));
-  return step(rows, picks, Output::Logits, bytesToFill(logits));
+  DS4_TRY(step(rows, picks, Output::Logits, bytesToFill(logits)));
+  if (auto bad = std::ranges::find_if(logits, [](float logit) { return !(logit < INFINITY); });
+      bad != logits.end())
+    return badLogits(rows[picks[(bad - logits.begin()) / program().vocabulary]].position);
+  return {};
 }
 
 Status Engine::sample(std::span<const Row> rows, std::span<const int> picks,
@@ -204,9 +214,7 @@ Status Engine::sample(std::span<const Row> rows, std::span<const int> picks,
   for (size_t i = 0; i < picks.size(); ++i) {
     int position = rows[picks[i]].position;
     if (tokens[i] == kNoToken)
-      return fail("the logits after position {} are NaN or infinite; the weights may be damaged, "
-                  "or overflow 16-bit floats: try --precision exact",
-                  position);
+      return badLogits(position);
     if (tokens[i] < 0 || std::cmp_greater_equal(tokens[i], program().vocabulary))
       return fail("{} sampled token {} after position {}, outside the vocabulary of {}; the device "
                   "or its driver is at fault: try --no-graphs",

@@ -1,6 +1,5 @@
 #include "runtime/engine/Executor.h"
 
-#include "runtime/device/CpuDevice.h"
 #include "runtime/engine/ChoosePlan.h"
 #include "runtime/engine/WeightLoader.h"
 #include "runtime/format/Plans.h"
@@ -19,24 +18,10 @@ static constexpr uint64_t kCopyAlignment = 256;
 /// Several times the largest cache.
 static constexpr uint64_t kBandwidthSampleBytes = uint64_t{2} << 30;
 
-static Status checkDeviceCount(const fb::PlanT &plan) {
-  if (plan.devices.size() != 1)
-    return fail("the plan uses {} devices, but this runtime runs a model on one; compile it for "
-                "one --device",
-                plan.devices.size());
-  return {};
-}
-
 Result<Executor> Executor::reserve(const ArtifactFile &artifact, const LoadOptions &options) {
   DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(artifact, options.weights));
   DS4_ASSIGN(PlanChoice choice, choosePlan(artifact, options));
-  DS4_TRY(checkDeviceCount(*choice.plan));
-  std::vector<std::unique_ptr<Device>> devices;
-  for (const std::optional<Gpu> &gpu : choice.gpus) {
-    DS4_ASSIGN(auto device,
-               gpu ? openGpu(*gpu, options.useGraphs) : openCpu(options.threads, options.cpuIsa));
-    devices.push_back(std::move(device));
-  }
+  DS4_ASSIGN(auto devices, openDevices(choice, options));
   DS4_ASSIGN(Executor executor,
              reserve(artifact.program, *choice.plan, std::move(devices), std::move(sources)));
   if (options.measureBandwidth)
@@ -142,7 +127,8 @@ Status Executor::loadWeights() {
         DS4_TRY(slot.device->clear(address + filled, buffer->size - filled));
     }
     DS4_TRY(synchronize(slot));
-    DS4_ASSIGN(uint64_t hash, streamWeights(program(), sources, weights, *slot.device));
+    DS4_ASSIGN(uint64_t hash,
+               streamWeights(program(), sources, weights, *slot.device, Notices::All));
     loadedWeightsHash ^= hash;
   }
   sources.clear();

@@ -1,6 +1,7 @@
 // How to load an artifact.
 #pragma once
 
+#include "runtime/device/GpuOptions.h"
 #include "runtime/support/File.h"
 
 #include <vector>
@@ -13,7 +14,7 @@ struct LoadOptions {
   std::string target;    ///< Consider only plans for this target, unless empty.
   int threads = 0;       ///< On the CPU. 0 is one for each physical core.
   std::string cpuIsa;    ///< "avx2" or "avx512". Empty is the best that the processor has.
-  bool useGraphs = true;
+  GpuOptions gpu;
   /// Time the device's memory first, while it holds no weights.
   bool measureBandwidth = false;
 };

@@ -86,7 +86,8 @@ Status loadPiece(Piece &piece, const fb::TensorT &tensor, const OpenSource &file
 } // namespace
 
 Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const OpenSource> sources,
-                               std::span<const WeightDestination> weights, Device &device) {
+                               std::span<const WeightDestination> weights, Device &device,
+                               Notices notices) {
   std::vector<Piece> pieces = cutIntoPieces(program, weights);
   uint64_t totalBytes = 0;
   uint64_t largestPiece = 1;
@@ -104,7 +105,7 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
   }
 
   std::optional<ProgressBar> progress;
-  if (isTerminal(stderr))
+  if (notices == Notices::All && isTerminal(stderr))
     progress.emplace("loading weights", totalBytes);
   std::atomic<size_t> next = 0;
   std::mutex mutex;
@@ -127,7 +128,8 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
   progress.reset();
   DS4_TRY(status);
 
-  warnOfZeroMatrices(program, pieces);
+  if (notices == Notices::All)
+    warnOfZeroMatrices(program, pieces);
   uint64_t hash = 0;
   for (const Piece &piece : pieces)
     hash = hashBytes({reinterpret_cast<const uint8_t *>(&piece.hash), sizeof piece.hash}, hash);

@@ -11,10 +11,14 @@ struct WeightDestination {
   DeviceAddress address;
 };
 
+/// A progress bar on a terminal, and one warning of matrices that are all zeros.
+enum class Notices : uint8_t { None, All };
+
 /// Reads, repacks and uploads on several threads, each through a few MiB of pinned memory. A file
 /// mapping would save a copy, but HIP pins what it copies from, and hangs on large mappings.
-/// Returns a hash of the bytes read, and warns once of matrices that are all zeros.
+/// Returns a hash of the bytes read.
 Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const OpenSource> sources,
-                               std::span<const WeightDestination> weights, Device &device);
+                               std::span<const WeightDestination> weights, Device &device,
+                               Notices notices);
 
 } // namespace ds4

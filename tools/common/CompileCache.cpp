@@ -12,6 +12,8 @@
 
 namespace ds4 {
 
+Path compilerPath() { return executablePath().parent_path() / "ds4-compile"; }
+
 /// Changes when the file does. A path that is no file, such as `hf:OWNER/NAME`, stands for itself.
 static std::string stampOf(const Path &path) {
   std::error_code error;
@@ -51,7 +53,7 @@ Result<ArtifactFile> compileIntoCache(const std::string &model, const CompileFla
     return fail("'{}' does not exist; name an artifact, a GGUF file, a Hugging Face folder or "
                 "hf:OWNER/NAME",
                 model);
-  Path compiler = executablePath().parent_path() / "ds4-compile";
+  Path compiler = compilerPath();
   if (!exists(compiler, ignored))
     return fail("'{}' is not an artifact, and there is no '{}' to compile it; install the "
                 "compiler, or compile the model elsewhere",

@@ -6,6 +6,9 @@
 
 namespace ds4 {
 
+/// The `ds4-compile` beside this tool, which may be missing.
+Path compilerPath();
+
 /// The cached artifact for this model, these flags and this compiler. Runs the `ds4-compile` beside
 /// this tool if there is none, or if it is damaged or no longer fits the model's files.
 Result<ArtifactFile> compileIntoCache(const std::string &model, const CompileFlags &flags);

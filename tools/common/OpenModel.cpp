@@ -1,5 +1,6 @@
 #include "tools/common/OpenModel.h"
 
+#include "runtime/format/AmdCode.h"
 #include "runtime/format/Plans.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Size.h"
@@ -45,7 +46,7 @@ static std::string findMismatch(const ArtifactFile &artifact, const CompileFlags
         return fmt::format("has no plan for {}", device);
   if (!flags.toolchain.empty() && flags.toolchain != "auto")
     for (const auto &code : program.code)
-      if (code->target.starts_with("gfx") && code->toolchain != flags.toolchain)
+      if (isAmdTarget(code->target) && code->toolchain != flags.toolchain)
         return fmt::format("was built by {}, not {}", code->toolchain, flags.toolchain);
   if (flags.embedWeights && artifact.embedded.empty())
     return "does not hold its weights";

@@ -21,8 +21,13 @@ void addModelFlags(CLI::App &app, ModelFlags &flags) {
       app.add_option("--cpu-isa", flags.load.cpuIsa, "The CPU code to run (default: the best)")
           ->check(CLI::IsMember({"avx2", "avx512"})),
       app.add_flag_callback(
-          "--no-graphs", [&flags] { flags.load.useGraphs = false; },
+          "--no-graphs", [&flags] { flags.load.gpu.useGraphs = false; },
           "Launch GPU kernels one by one"),
+      app.add_option("--gpu-timeout", flags.load.gpu.timeoutSeconds,
+                     "Give up on a GPU that keeps us waiting this long; 0 never does")
+          ->type_name("SECONDS")
+          ->capture_default_str()
+          ->check(CLI::Range(0.0, 1e6).description("")),
   };
   for (CLI::Option *option : options)
     option->group("Loading");

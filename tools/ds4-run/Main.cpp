@@ -33,7 +33,11 @@ int main(int argc, char **argv) {
       ->check(atLeast(1));
   app.add_flag("--tokenize", options.tokenize, "Print the ids of the prompt as given, and stop")
       ->excludes(tokens, system);
+  app.add_flag("--self-test", options.selfTest,
+               "Check each kernel against the CPU, and print a report for a bug report")
+      ->excludes(prompt, file, tokens, system);
   app.footer("Examples:\n"
+             "  ds4-run model.ds4bin --self-test\n"
              "  ds4-run model.ds4bin\n"
              "  ds4-run model.gguf --ctx 8192 -p 'Why is the sky blue?'\n"
              "  ds4-run model.ds4bin --tokens ids.txt --dump-logits logits.npy");

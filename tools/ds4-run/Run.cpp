@@ -5,6 +5,7 @@
 #include "tools/ds4-run/Conversation.h"
 #include "tools/ds4-run/Generator.h"
 #include "tools/ds4-run/LineReader.h"
+#include "tools/ds4-run/SelfTest.h"
 #include "tools/ds4-run/TokenFiles.h"
 
 #include <fmt/format.h>
@@ -142,7 +143,7 @@ private:
 
 Status run(const RunOptions &options) {
   DS4_ASSIGN(OpenedModel model, openModel(options.model));
-  return Runner(options, model).run();
+  return options.selfTest ? runSelfTest(model) : Runner(options, model).run();
 }
 
 } // namespace ds4

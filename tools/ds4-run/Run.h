@@ -19,6 +19,7 @@ struct RunOptions {
   bool ignoreEos = false;
   bool printIds = false;
   bool tokenize = false;
+  bool selfTest = false;
 
   bool hasPrompt() const { return prompt || promptFile || tokenFile; }
 };

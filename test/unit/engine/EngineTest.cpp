@@ -300,5 +300,11 @@ TEST(ChoosePlan, GivesTheCommandThatAddsTheMissingTarget) {
               HasSubstr("ds4-compile 'my model.gguf' --ctx 512 --target gfx1151 -o out.ds4bin"));
 }
 
+TEST(ChoosePlan, TheCommandAddsACardRatherThanAnIntegratedGpu) {
+  GpuSurvey survey = {.gpus = {{0, {.target = "gfx1103", .isIntegrated = true}}, {1, {"gfx1201"}}}};
+  EXPECT_THAT(errorOf(choosePlan(artifactFor({"gfx906"}), survey, "")),
+              HasSubstr("--target gfx1201"));
+}
+
 } // namespace
 } // namespace ds4

@@ -1,0 +1,256 @@
+#include "runtime/engine/TwinTest.h"
+
+#include "runtime/engine/RowError.h"
+#include "runtime/engine/WeightLoader.h"
+#include "runtime/format/Plans.h"
+#include "runtime/support/Size.h"
+
+#include <algorithm>
+
+namespace ds4 {
+
+/// On a row's relative L2 error. Only the order of sums differs in f32. With 16 or 8 bits, a value
+/// may round the other way, and a GPU's prefill rounds weights and attention scores too.
+static constexpr double kExactLimit = 1e-4;
+static constexpr double kRoundedLimit = 1e-2;
+
+/// Several times the largest cache.
+static constexpr uint64_t kBandwidthSampleBytes = uint64_t{1} << 30;
+static constexpr uint64_t kStagingBytes = 1 << 20;
+static constexpr uint64_t kAlignment = 256;
+static constexpr uint32_t kMaxHeads = 1 << 12;
+
+static bool isCache(const fb::ArgumentT &argument) { return argument.heads > 0; }
+
+static bool isComparable(const fb::ArgumentT &argument) {
+  if (!argument.written && !isCache(argument))
+    return true;
+  return argument.heads <= kMaxHeads && encodedBytes(argument) > 0 &&
+         encodedBytes(argument) <= rowStride(argument);
+}
+
+template <class T, class Same>
+static bool pairwise(const std::vector<std::unique_ptr<T>> &a,
+                     const std::vector<std::unique_ptr<T>> &b, Same same) {
+  return std::ranges::equal(a, b, [&](const auto &x, const auto &y) { return same(*x, *y); });
+}
+
+static bool sameKernel(const fb::KernelT &a, const fb::KernelT &b) {
+  return a.arguments.size() == a.buffer_count &&
+         pairwise(a.arguments, b.arguments, [](const auto &x, const auto &y) {
+           return isComparable(x) &&
+                  std::tie(x.encoding, x.width, x.row_bytes, x.heads, x.written) ==
+                      std::tie(y.encoding, y.width, y.row_bytes, y.heads, y.written);
+         });
+}
+
+static bool sameEntry(const fb::EntryT &a, const fb::EntryT &b) {
+  auto sameLaunch = [](const auto &x, const auto &y) {
+    return std::tie(x.kernel, x.buffers, x.scalars) == std::tie(y.kernel, y.buffers, y.scalars);
+  };
+  return a.rows == b.rows && pairwise(a.stages, b.stages, [&](const auto &x, const auto &y) {
+           return pairwise(x.launches, y.launches, sameLaunch);
+         });
+}
+
+static bool areTwins(const TwinTest::Side &a, const TwinTest::Side &b) {
+  auto sameFile = [](const auto &x, const auto &y) {
+    return std::tie(x.size, x.fingerprint) == std::tie(y.size, y.fingerprint);
+  };
+  auto sameBuffer = [](const auto &x, const auto &y) {
+    return std::tie(x.kind, x.size, x.tensor) == std::tie(y.kind, y.size, y.tensor);
+  };
+  return pairwise(a.program.files, b.program.files, sameFile) &&
+         pairwise(a.plan.buffers, b.plan.buffers, sameBuffer) &&
+         pairwise(a.plan.kernels, b.plan.kernels, sameKernel) &&
+         pairwise(a.plan.entries, b.plan.entries, sameEntry);
+}
+
+Status TwinTest::Bench::open(uint64_t bytes) {
+  Result<DeviceAddress> allocated = device.allocate(bytes);
+  if (!allocated)
+    return fail("the self-test needs {} on {}: {}; free some memory", formatSize(bytes),
+                device.description(), allocated.error().message);
+  arena = *allocated;
+  arenaBytes = bytes;
+  DS4_ASSIGN(staging, device.allocatePinned(kStagingBytes));
+  std::vector<const fb::KernelT *> kernels;
+  kernels.reserve(plan.kernels.size());
+  for (const auto &kernel : plan.kernels)
+    kernels.push_back(kernel.get());
+  return device.loadKernels(program, kernels);
+}
+
+Status TwinTest::Bench::write(DeviceAddress to, std::span<const uint8_t> bytes) {
+  for (uint64_t at = 0; at < bytes.size(); at += kStagingBytes) {
+    std::span staged(staging.get(), std::min(kStagingBytes, bytes.size() - at));
+    std::copy_n(&bytes[at], staged.size(), staged.begin());
+    DS4_TRY(device.upload(to + at, staged));
+  }
+  return {};
+}
+
+Result<TwinTest::Bytes> TwinTest::Bench::read(DeviceAddress from, uint64_t size) {
+  Bytes bytes;
+  while (bytes.size() < size) {
+    std::span staged(staging.get(), std::min(kStagingBytes, size - bytes.size()));
+    DS4_TRY(device.copyOut(staged, from + bytes.size()));
+    DS4_TRY(device.synchronize());
+    bytes.insert(bytes.end(), staged.begin(), staged.end());
+  }
+  return bytes;
+}
+
+Result<TwinTest> TwinTest::prepare(Side tested, Side twin, std::span<const OpenSource> sources) {
+  if (!areTwins(tested, twin))
+    return fail("the artifact does not match its CPU twin, so another version of ds4-compile made "
+                "it; compile it again");
+  TwinTest test(tested, twin, sources);
+  test.pairLaunches();
+  uint64_t largest = kAlignment;
+  for (const Trial &trial : test.trials)
+    for (Extent extent : test.layOut(trial))
+      largest = std::max(largest, extent.offset + extent.size);
+  // Never much more than the plan's own memory, which is known to fit.
+  uint64_t sample = std::min(arenaBytes(*tested.plan.devices.front()), kBandwidthSampleBytes);
+  DS4_TRY(test.tested.open(std::max(largest, sample)));
+  DS4_TRY(test.twin.open(largest));
+  return test;
+}
+
+void TwinTest::pairLaunches() {
+  for (size_t e = 0; e < tested.plan.entries.size(); ++e) {
+    const fb::EntryT &entry = *tested.plan.entries[e];
+    for (size_t s = 0; s < entry.stages.size(); ++s)
+      for (size_t l = 0; l < entry.stages[s]->launches.size(); ++l)
+        trials.push_back({entry.stages[s]->launches[l].get(),
+                          twin.plan.entries[e]->stages[s]->launches[l].get(),
+                          SeededStep(tested.program, entry.rows)});
+  }
+}
+
+Result<double> TwinTest::measureBandwidth() {
+  return tested.device.measureBandwidth(tested.arena, tested.arenaBytes);
+}
+
+std::vector<TwinTest::Extent> TwinTest::layOut(const Trial &trial) const {
+  const std::vector<uint32_t> &buffers = trial.tested->buffers;
+  std::vector<Extent> extents;
+  uint64_t end = 0;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (size_t first = std::ranges::find(buffers, buffers[i]) - buffers.begin(); first < i) {
+      extents.push_back(extents[first]);
+      continue;
+    }
+    const fb::ArgumentT &argument = *tested.plan.kernels[trial.tested->kernel]->arguments[i];
+    uint64_t size =
+        isCache(argument) ? trial.step.cacheBytes(argument) : tested.plan.buffers[buffers[i]]->size;
+    extents.push_back({end, size});
+    end += roundUp(size, kAlignment);
+  }
+  return extents;
+}
+
+/// What an argument starts with, before zeros. Weights are not its concern.
+TwinTest::Bytes TwinTest::inputOf(const Trial &trial, size_t index) const {
+  const fb::ArgumentT &argument = *tested.plan.kernels[trial.tested->kernel]->arguments[index];
+  uint32_t bufferIndex = trial.tested->buffers[index];
+  const fb::BufferT &buffer = *tested.plan.buffers[bufferIndex];
+  if (isCache(argument))
+    return trial.step.cache(argument, bufferIndex);
+  if (argument.written)
+    return {};
+  if (auto written = contents.find(bufferIndex); written != contents.end())
+    return *written->second;
+  return buffer.kind == fb::BufferKind::Port ? trial.step.port(buffer.name) : buffer.contents;
+}
+
+Result<TwinTest::Outputs> TwinTest::runOn(Bench &bench, const fb::LaunchT &launch,
+                                          const Trial &trial) {
+  std::vector<Extent> extents = layOut(trial);
+  KernelCall call = {launch.kernel, launch.blocks};
+  for (Extent extent : extents) {
+    call.arguments.push_back(bench.arena + extent.offset);
+    if (extent.size > 0)
+      DS4_TRY(bench.device.clear(call.arguments.back(), extent.size));
+  }
+  DS4_TRY(bench.device.synchronize());
+
+  std::vector<WeightDestination> weights;
+  for (size_t i = 0; i < extents.size(); ++i) {
+    const fb::BufferT &buffer = *bench.plan.buffers[launch.buffers[i]];
+    if (buffer.kind == fb::BufferKind::Weight) {
+      weights.push_back({&buffer, call.arguments[i]});
+      continue;
+    }
+    Bytes input = inputOf(trial, i);
+    input.resize(std::min(input.size(), extents[i].size));
+    DS4_TRY(bench.write(call.arguments[i], input));
+  }
+  if (!weights.empty())
+    DS4_TRY(streamWeights(bench.program, sources, weights, bench.device, Notices::None));
+
+  // The one scalar that kernels take is the length of the caches.
+  call.arguments.insert(call.arguments.end(), launch.scalars.size(), trial.step.positions());
+  DS4_ASSIGN(size_t list, bench.device.record({call}));
+  DS4_TRY(bench.device.submit(list));
+
+  Outputs outputs(extents.size());
+  for (size_t i = 0; i < extents.size(); ++i) {
+    const fb::ArgumentT &argument = *bench.plan.kernels[launch.kernel]->arguments[i];
+    if (!argument.written)
+      continue;
+    uint64_t rows = extents[i].size / rowStride(argument);
+    if (!isCache(argument))
+      rows = std::min<uint64_t>(rows, trial.step.rows());
+    DS4_ASSIGN(outputs[i], bench.read(call.arguments[i], rows * rowStride(argument)));
+  }
+  return outputs;
+}
+
+Result<KernelVerdict> TwinTest::judge(const fb::KernelT &kernel, const Outputs &actual,
+                                      const Outputs &expected) const {
+  KernelVerdict verdict;
+  for (uint32_t i = 0; i < kernel.arguments.size(); ++i) {
+    const fb::ArgumentT &argument = *kernel.arguments[i];
+    if (!argument.written)
+      continue;
+    RowError error = compareRows(argument, actual[i], expected[i]);
+    if (!error.isTelling)
+      return fail("its twin wrote NaN or nothing but zeros, so there is nothing to compare; the "
+                  "weights may be damaged, or their download unfinished");
+    bool isRounded = tested.program.precision != "exact" || argument.encoding == fb::Encoding::F16;
+    double limit = isRounded ? kRoundedLimit : kExactLimit;
+    if (verdict.limit == 0 || error.worst / limit > verdict.error / verdict.limit)
+      verdict = {error.worst, limit, i, error.row};
+  }
+  return verdict;
+}
+
+Status
+TwinTest::run(const std::function<Status(const fb::KernelT &)> &announce,
+              const std::function<Status(const fb::KernelT &, const KernelVerdict &)> &report) {
+  for (const Trial &trial : trials) {
+    uint32_t index = trial.tested->kernel;
+    const fb::KernelT &kernel = *tested.plan.kernels[index];
+    if (!twinOutputs.contains(index)) {
+      DS4_TRY(announce(kernel));
+      Result<KernelVerdict> verdict = [&]() -> Result<KernelVerdict> {
+        DS4_ASSIGN(twinOutputs[index], runOn(twin, *trial.twin, trial));
+        DS4_ASSIGN(Outputs actual, runOn(tested, *trial.tested, trial));
+        return judge(kernel, actual, twinOutputs[index]);
+      }();
+      if (!verdict)
+        return fail("the self-test stopped at kernel '{}': {}", kernel.name,
+                    verdict.error().message);
+      DS4_TRY(report(kernel, *verdict));
+    }
+    // A later launch of a kernel is not run: the outputs of its first stand in for its own.
+    for (size_t i = 0; i < kernel.arguments.size(); ++i)
+      if (kernel.arguments[i]->written)
+        contents[trial.tested->buffers[i]] = &twinOutputs[index][i];
+  }
+  return {};
+}
+
+} // namespace ds4

@@ -1,0 +1,88 @@
+// Runs each kernel of a plan once, beside its twin on the CPU, and compares what they write.
+#pragma once
+
+#include "runtime/device/Device.h"
+#include "runtime/engine/SeededStep.h"
+#include "runtime/format/SourceFiles.h"
+
+#include <map>
+
+namespace ds4 {
+
+struct KernelVerdict {
+  /// Of the output that came nearest to its limit, or went furthest beyond it.
+  double error = 0;
+  double limit = 0;
+  uint32_t argument = 0;
+  uint64_t row = 0;
+
+  bool agrees() const { return error <= limit; }
+};
+
+/// A device holds only the buffers of one launch at a time, never the whole model. Both sides get
+/// the same inputs, which are what earlier *twins* wrote, so a wrong kernel spoils no other.
+class TwinTest {
+public:
+  struct Side {
+    const fb::ProgramT &program;
+    const fb::PlanT &plan;
+    Device &device;
+  };
+
+  /// `twin` is what `ds4-compile --twin` made for `tested`. All arguments must outlive the test.
+  static Result<TwinTest> prepare(Side tested, Side twin, std::span<const OpenSource> sources);
+
+  /// Of the tested device, in bytes per second, over `sampleBytes()`.
+  Result<double> measureBandwidth();
+  uint64_t sampleBytes() const { return tested.arenaBytes; }
+
+  /// `announce` is called before a kernel runs, since a driver may end the process at a fault.
+  Status run(const std::function<Status(const fb::KernelT &)> &announce,
+             const std::function<Status(const fb::KernelT &, const KernelVerdict &)> &report);
+
+private:
+  using Bytes = std::vector<uint8_t>;
+  /// By argument, and empty for one that is not written.
+  using Outputs = std::vector<Bytes>;
+
+  struct Bench : Side {
+    DeviceAddress arena = 0;
+    uint64_t arenaBytes = 0;
+    PinnedMemory staging;
+
+    Status open(uint64_t bytes);
+    Status write(DeviceAddress to, std::span<const uint8_t> bytes);
+    Result<Bytes> read(DeviceAddress from, uint64_t size);
+  };
+
+  /// One launch on both sides.
+  struct Trial {
+    const fb::LaunchT *tested;
+    const fb::LaunchT *twin;
+    SeededStep step;
+  };
+
+  struct Extent {
+    uint64_t offset;
+    uint64_t size;
+  };
+
+  TwinTest(Side tested, Side twin, std::span<const OpenSource> sources)
+      : tested{tested}, twin{twin}, sources(sources) {}
+
+  void pairLaunches();
+  /// Where each argument lies in an arena.
+  std::vector<Extent> layOut(const Trial &trial) const;
+  Bytes inputOf(const Trial &trial, size_t argument) const;
+  Result<Outputs> runOn(Bench &bench, const fb::LaunchT &launch, const Trial &trial);
+  Result<KernelVerdict> judge(const fb::KernelT &kernel, const Outputs &actual,
+                              const Outputs &expected) const;
+
+  Bench tested, twin;
+  std::span<const OpenSource> sources;
+  std::vector<Trial> trials;
+  std::map<uint32_t, Outputs> twinOutputs;    ///< By kernel.
+  std::map<uint32_t, const Bytes *> contents; ///< By buffer: the last output that it took.
+};
+
+} // namespace ds4

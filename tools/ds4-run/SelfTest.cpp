@@ -1,0 +1,171 @@
+#include "tools/ds4-run/SelfTest.h"
+
+#include "runtime/device/CpuDevice.h"
+#include "runtime/engine/ChoosePlan.h"
+#include "runtime/engine/TwinTest.h"
+#include "runtime/support/Log.h"
+#include "runtime/support/Size.h"
+#include "runtime/support/System.h"
+#include "runtime/support/TemporaryFolder.h"
+#include "tools/common/CompileCache.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+namespace ds4 {
+
+/// Below this, much of what is timed is a cache.
+static constexpr uint64_t kTellingSampleBytes = 512 << 20;
+
+static Status printFact(std::string_view name, std::string_view value) {
+  return printResult(printable(fmt::format("{:<25} {}\n", name, value)));
+}
+
+static Status printFacts(const Facts &facts) {
+  for (const auto &[name, value] : facts)
+    DS4_TRY(printFact(name, value));
+  return {};
+}
+
+static Facts programFacts(const fb::ProgramT &program, const fb::PlanT &plan) {
+  std::set<std::string> toolchains;
+  for (const auto &kernel : plan.kernels)
+    toolchains.insert(program.code[kernel->code.front()]->toolchain);
+  return {{"model", fmt::format("{} ({}), {} precision, cache {}/{}", program.model_name,
+                                program.architecture, program.precision, program.cache_type_k,
+                                program.cache_type_v)},
+          {"flags", fmt::to_string(fmt::join(program.flags, " "))},
+          {"target", plan.devices.front()->target},
+          {"toolchain", fmt::to_string(fmt::join(toolchains, ", "))}};
+}
+
+/// Where the compiler finds the model now.
+static Result<Path> modelPath(const OpenedModel &model, std::span<const OpenSource> sources) {
+  const fb::ProgramT &program = model.artifact.program;
+  std::error_code ignored;
+  if (model.load.weights.empty()) {
+    if (!exists(Path(program.model), ignored))
+      return fail(
+          "the self-test compiles a CPU twin from the model, but '{}' is missing; say where "
+          "it is with --weights",
+          program.model);
+    return program.model;
+  }
+  const Path &first = sources.front().file.path();
+  return Path(program.model) == program.files.front()->path ? first : first.parent_path();
+}
+
+static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path &model,
+                                        const std::string &target) {
+  std::error_code ignored;
+  if (!exists(compilerPath(), ignored))
+    return fail("the self-test needs '{}' to compile a CPU twin; install the compiler",
+                compilerPath().string());
+  DS4_ASSIGN(TemporaryFolder folder, TemporaryFolder::create());
+  Path twin = folder.path() / "twin.ds4bin";
+  Path log = folder.path() / "log";
+  std::vector<std::string> command = {compilerPath(), model, "--twin", target, "-o", twin};
+  // The flags may have left the context to the memory that was free then.
+  command.insert(command.end(), {"--ctx", std::to_string(program.context)});
+  for (size_t i = 0; i < program.flags.size(); ++i) {
+    if (program.flags[i] == "--ctx")
+      ++i;
+    else
+      command.push_back(program.flags[i]);
+  }
+
+  note("compiling the CPU twin of each kernel");
+  DS4_ASSIGN(ProcessExit exit, runProcess(command, log));
+  if (exit.signal != 0)
+    return fail("cannot compile the CPU twin: ds4-compile was ended by signal {}", exit.signal);
+  if (!exit.succeeded()) {
+    constexpr std::string_view kPrefix = "error: ";
+    std::string output = readFile(log).value_or("");
+    if (size_t start = output.find(kPrefix); start != std::string::npos)
+      output.erase(0, start + kPrefix.size());
+    return fail("cannot compile the CPU twin: {}",
+                output.substr(0, output.find_last_not_of('\n') + 1));
+  }
+  return readArtifact(twin);
+}
+
+/// The CPU checks itself on its other instruction set, where it has one.
+static std::string twinIsa(const LoadOptions &options, bool testsGpu) {
+  std::vector<std::string> isas = supportedIsas();
+  if (testsGpu || isas.size() < 2)
+    return options.cpuIsa;
+  return options.cpuIsa == isas.front() ? isas.back() : isas.front();
+}
+
+static Status printBandwidth(TwinTest &test) {
+  DS4_ASSIGN(double bandwidth, test.measureBandwidth());
+  return printFact("bandwidth",
+                   fmt::format("{:.1f} GB/s over {}{}", bandwidth / 1e9,
+                               formatSize(test.sampleBytes()),
+                               test.sampleBytes() < kTellingSampleBytes
+                                   ? ", which may fit in a cache; a larger model measures more"
+                                   : ""));
+}
+
+static Status printVerdicts(TwinTest &test, const fb::PlanT &plan) {
+  size_t width = 0;
+  for (const auto &kernel : plan.kernels)
+    width = std::max(width, kernel->name.size());
+  DS4_TRY(printResult(fmt::format("\n{:<{}}  {:>7}  {:>5}\n", "kernel", width, "error", "limit")));
+
+  size_t count = 0;
+  std::vector<std::string> differing;
+  auto announce = [&](const fb::KernelT &kernel) {
+    ++count;
+    return printResult(printable(fmt::format("{:<{}}  ", kernel.name, width)));
+  };
+  auto report = [&](const fb::KernelT &kernel, const KernelVerdict &verdict) {
+    std::string outcome = "ok";
+    if (!verdict.agrees()) {
+      differing.push_back(kernel.name);
+      outcome = fmt::format("DIFFERS in row {} of argument {}", verdict.row, verdict.argument);
+    }
+    return printResult(fmt::format("{:7.1e}  {:.0e}  {}\n", verdict.error, verdict.limit, outcome));
+  };
+  if (Status ran = test.run(announce, report); !ran) {
+    DS4_TRY(printResult("STOPPED\n"));
+    return ran;
+  }
+  if (differing.empty())
+    return printResult(fmt::format("\nAll {} kernels agree with the CPU.\n", count));
+  return fail("{} of {} kernels differ from the CPU: {}; do not trust this artifact's output here, "
+              "and report the lines above as a bug",
+              differing.size(), count, fmt::join(differing, ", "));
+}
+
+Status runSelfTest(const OpenedModel &model) {
+  const fb::ProgramT &program = model.artifact.program;
+  const LoadOptions &options = model.load;
+  DS4_TRY(printFact("ds4", DS4_VERSION));
+  DS4_TRY(printFact("Linux", kernelRelease()));
+  DS4_ASSIGN(PlanChoice choice, choosePlan(model.artifact, options));
+  const fb::PlanT &plan = *choice.plan;
+  const std::optional<Gpu> &gpu = choice.gpus.front();
+  DS4_TRY(printFacts(programFacts(program, plan)));
+  if (gpu) {
+    DS4_TRY(printFacts(gpu->driver->facts()));
+    DS4_TRY(printFact("graphs", options.gpu.useGraphs ? "on" : "off"));
+  }
+  DS4_ASSIGN(auto devices, openDevices(choice, options));
+  DS4_TRY(printFact("device", devices.front()->description()));
+
+  DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(model.artifact, options.weights));
+  DS4_ASSIGN(Path source, modelPath(model, sources));
+  DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, plan.devices.front()->target));
+  DS4_ASSIGN(auto cpu, openCpu(options.threads, twinIsa(options, gpu.has_value())));
+  DS4_TRY(printFact("twin", cpu->description()));
+  DS4_ASSIGN(TwinTest test,
+             TwinTest::prepare({program, plan, *devices.front()},
+                               {twin.program, *twin.program.plans.front(), *cpu}, sources));
+  DS4_TRY(printBandwidth(test));
+  return printVerdicts(test, plan);
+}
+
+} // namespace ds4
