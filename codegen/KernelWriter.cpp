@@ -25,6 +25,8 @@ std::string splitsType(graph::SplitsAttr splits, int64_t headSize) {
 }
 
 std::string floatLiteral(APFloat value) {
+  if (value.isNaN())
+    return "(kInfinity - kInfinity)";
   if (value.isInfinity())
     return value.isNegative() ? "(-kInfinity)" : "kInfinity";
   std::string digits = fmt::format("{}", value.convertToFloat());

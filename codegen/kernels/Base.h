@@ -62,7 +62,7 @@ struct Max {
   DS4_INLINE u64 operator()(u64 a, u64 b) const { return a > b ? a : b; }
 };
 
-// What a weight format computes with. The CPU's wave header adds the same for 16 rows at once.
+// What a weight format computes with. The CPU's wave header adds the same for a vector of rows.
 DS4_INLINE float toFloat(u32 word) { return float(i32(word)); }
 DS4_INLINE float bitsToFloat(u32 word) { return bitCast<float>(word); }
 DS4_INLINE float halfToFloat(u32 word) { return float(bitCast<f16>(u16(word))); }

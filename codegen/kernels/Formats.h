@@ -5,7 +5,7 @@
 //   decode(words, group)  its codes and scales
 //
 // A block gives `word(i)`, `granule(i)` (four words) and `tail(i)` (two bytes), in the order that
-// runtime/format/WeightType.h describes. A word is a u32 on a GPU and those of 16 rows on the CPU.
+// runtime/format/WeightType.h describes. A word is a u32 on a GPU and a vector of them on the CPU.
 // `group` may be a constant, which folds all of the shifts, or vary by lane.
 #pragma once
 
@@ -33,13 +33,10 @@ struct GranulePair {
   DS4_INLINE Word operator[](u32 i) const { return granules[i / 4].words[i % 4]; }
 };
 
-/// Weight `i` is `scale * (code - Zero) - minimum`. Codes are unsigned bytes, four to a word.
-template <class Word, u32 Zero, u32 Scales, bool HasMinimum>
+/// Weight `i` is `scale * (code - Zero) - minimum`. Codes are unsigned, of `Bits` bits, a byte
+/// each.
+template <class Word, u32 Bits, u32 Zero, u32 Scales, bool HasMinimum>
 struct CodeGroup {
-  static constexpr u32 kZero = Zero;
-  static constexpr u32 kScales = Scales;
-  static constexpr bool kHasMinimum = HasMinimum;
-
   Word codes[8];
   Real<Word> scales[Scales];
   Real<Word> minimum;
@@ -82,7 +79,7 @@ struct Q4_0 : QuantizedFormat<32, 18> {
 
   template <class Word>
   static DS4_INLINE auto decode(const Fetched<Word> &in, u32) {
-    CodeGroup<Word, 8, 1, false> out;
+    CodeGroup<Word, 4, 8, 1, false> out;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i)
       out.codes[i] = in.nibbles.words[i % 4] >> i / 4 * 4 & kNibbles;
@@ -106,7 +103,7 @@ struct Q8_0 : QuantizedFormat<32, 34> {
 
   template <class Word>
   static DS4_INLINE auto decode(const Fetched<Word> &in, u32) {
-    CodeGroup<Word, 128, 1, false> out;
+    CodeGroup<Word, 8, 128, 1, false> out;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i)
       out.codes[i] = in.bytes[i] ^ 0x80808080;
@@ -138,7 +135,7 @@ struct KQuant : QuantizedFormat<256, FifthBits ? 176 : 144> {
 
   template <class Word>
   static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group) {
-    CodeGroup<Word, 0, 1, true> out;
+    CodeGroup<Word, FifthBits ? 5 : 4, 0, 1, true> out;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i) {
       out.codes[i] = in.nibbles[i] >> group % 2 * 4 & kNibbles;
@@ -185,7 +182,7 @@ struct Q6_K : QuantizedFormat<256, 210> {
 
   template <class Word>
   static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group) {
-    CodeGroup<Word, 32, 2, false> out;
+    CodeGroup<Word, 6, 32, 2, false> out;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i)
       out.codes[i] = (in.nibbles[i] >> group / 2 % 2 * 4 & kNibbles) |

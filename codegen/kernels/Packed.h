@@ -120,9 +120,10 @@ private:
       return;
 
     ByteGroup &group = groups[column / kGroupWeights];
+    constexpr u32 kAlignment = smaller(Run, 16);
     __builtin_memcpy(
-        __builtin_assume_aligned(reinterpret_cast<u8 *>(group.codes) + first, smaller(Run, 16)),
-        &codes, Run);
+        __builtin_assume_aligned(reinterpret_cast<u8 *>(group.codes) + first, kAlignment), &codes,
+        Run);
     if (first == 0) {
       i32 low = short(sums), high = (sums - low) >> 16;
       group.scale = peak * (1.0f / 127);

@@ -96,20 +96,24 @@ DS4_INLINE void accumulate(const Group &group, const Input *rows, u32 index, Sum
   }
 }
 
-template <u32 Rows, class Word, u32 Zero, u32 Scales, bool HasMinimum, u32 Width, class Sum>
-DS4_INLINE void accumulate(const CodeGroup<Word, Zero, Scales, HasMinimum> &group,
+template <u32 Rows, class Word, u32 Bits, u32 Zero, u32 Scales, bool HasMinimum, u32 Width,
+          class Sum>
+DS4_INLINE void accumulate(const CodeGroup<Word, Bits, Zero, Scales, HasMinimum> &group,
                            const ByteRow<Width> *rows, u32 index, Sum *sums) {
-  constexpr bool kSigned = Zero == 128 && !kDotTakesFullBytes;
+  // Most dot instructions cannot take an unsigned byte above 127, so such codes are centred.
+  constexpr bool kSigned = Bits == 8 && !kDotTakesFullBytes;
+  static_assert(!kSigned || Zero == 128);
   constexpr u32 kQuads = 8 / Scales;
+  Word codes[8];
+#pragma unroll
+  for (u32 i = 0; i < 8; ++i)
+    codes[i] = group.codes[i] ^ (kSigned ? 0x80808080 : 0);
 #pragma unroll
   for (u32 r = 0; r < Rows; ++r) {
     const ByteGroup &values = rows[r].groups[index];
 #pragma unroll
     for (u32 s = 0; s < Scales; ++s) {
-      Word dot = 0;
-#pragma unroll
-      for (u32 i = s * kQuads; i < (s + 1) * kQuads; ++i)
-        dot = dot4<kSigned>(group.codes[i] ^ (kSigned ? 0x80808080 : 0), values.codes[i], dot);
+      Word dot = dotCodes<kQuads, Bits>(codes + s * kQuads, values.codes + s * kQuads);
       Sum scaled = toFloat(dot) * values.scale;
       if constexpr (Zero != 0 && !kSigned)
         scaled = multiplyAdd(Sum(Scales == 1 ? values.sum : values.halfSums[s]), Sum(-float(Zero)),

@@ -21,7 +21,7 @@ DS4_INLINE void forEachRun(u32 begin, Compute compute, Use use) {
   constexpr u32 kRun = Program::kRun, kWidth = Program::kWidth, kStride = Lanes::kSize * kRun;
   constexpr bool kPastWidth = Length != Program::kSpan || kWidth % Length != 0;
   constexpr u32 kUnroll = kLoadsInFlight;
-#pragma unroll kUnroll
+#pragma clang loop unroll_count(kUnroll)
   for (u32 step = 0; step < divideUp(Length, kStride); ++step) {
     u32 offset = step * kStride + Lanes::lane() * kRun, column = begin + offset;
     bool inside = Length % kStride == 0 || offset < Length;

@@ -40,10 +40,15 @@ public:
     if (failed(bound))
       return failure();
     rows = *bound;
+    if (failed(checkPorts(entry)))
+      return failure();
     SmallVector<Operation *> old(llvm::make_pointer_range(entry.front()));
     for (auto stage : llvm::to_vector(entry.getOps<plan::StageOp>()))
       if (failed(convert(stage)))
         return failure();
+
+    if (failed(checkStates(entry)))
+      return failure();
 
     for (Operation *op : llvm::reverse(old))
       op->erase();
@@ -79,6 +84,70 @@ public:
 private:
   Type bufferType() { return builder.getType<plan::BufferType>(); }
 
+  /// What a stage's result is inside the stage.
+  static Value lookThroughStage(Value value) {
+    auto stage = value.getDefiningOp<plan::StageOp>();
+    if (!stage)
+      return value;
+    return stage.getBody()->getTerminator()->getOperand(cast<OpResult>(value).getResultNumber());
+  }
+
+  /// A kernel writes each result straight into its port.
+  static LogicalResult checkPorts(func::FuncOp entry) {
+    DenseSet<Attribute> ports;
+    for (unsigned i = 0; i < entry.getNumArguments(); ++i)
+      ports.insert(entry.getArgAttr(i, graph::kPortAttr));
+    DenseSet<Value> returned;
+    for (OpOperand &result : entry.front().getTerminator()->getOpOperands()) {
+      Attribute port = entry.getResultAttr(result.getOperandNumber(), graph::kPortAttr);
+      Value value = lookThroughStage(result.get());
+      if (!port || !ports.insert(port).second || !returned.insert(value).second ||
+          !value.getDefiningOp() || isa<graph::GetOp>(value.getDefiningOp()) ||
+          !isa<TensorType>(value.getType()))
+        return entry.emitOpError() << "needs a port and a computed tensor of its own for result "
+                                   << result.getOperandNumber();
+    }
+    return success();
+  }
+
+  /// The state that `cache` is a version of.
+  StringAttr stateOf(Value cache) {
+    cache = lookThroughStage(cache);
+    if (auto get = cache.getDefiningOp<graph::GetOp>())
+      return get.getGlobalAttr().getAttr();
+    auto call = cache.getDefiningOp<plan::CallOp>();
+    return call ? stateOf(call.getInputs()[updatedInput(call, cast<OpResult>(cache))]) : nullptr;
+  }
+
+  unsigned updatedInput(plan::CallOp call, OpResult cache) {
+    Value yielded =
+        symbols.lookup<plan::KernelOp>(call.getKernel()).getYielded()[cache.getResultNumber()];
+    while (auto append = yielded.getDefiningOp<graph::AppendOp>())
+      yielded = append.getCache();
+    return cast<BlockArgument>(yielded).getArgNumber();
+  }
+
+  /// States are updated in place, which is right only if each has one chain of versions, from its
+  /// get to its put.
+  LogicalResult checkStates(func::FuncOp entry) {
+    DenseSet<StringAttr> got, put;
+    for (auto get : entry.getOps<graph::GetOp>())
+      if (isa<graph::CacheType>(get.getType()) && !got.insert(stateOf(get)).second)
+        return get.emitOpError("gets a state for the second time");
+    for (auto op : entry.getOps<graph::PutOp>()) {
+      if (stateOf(op.getValue()) != op.getGlobalAttr().getAttr())
+        return op.emitOpError("puts a value that does not come from the same state");
+      put.insert(op.getGlobalAttr().getAttr());
+    }
+    WalkResult walk = entry.walk([&](plan::CallOp call) -> WalkResult {
+      for (Value result : call.getResults())
+        if (isa<graph::CacheType>(result.getType()) && !put.contains(stateOf(result)))
+          return call.emitOpError("changes a state that is never put");
+      return WalkResult::advance();
+    });
+    return failure(walk.wasInterrupted());
+  }
+
   LogicalResult convert(plan::StageOp stage) {
     device = stage.getDeviceAttr();
     buffers.clear();
@@ -102,11 +171,10 @@ private:
       if (!inputs.emplace_back(bufferOf(input)))
         return call.emitOpError("reads a value that is not a global, a port or of its own stage");
 
-    auto kernel = symbols.lookup<plan::KernelOp>(call.getKernel());
-    for (auto [result, yielded] : llvm::zip(call.getResults(), kernel.getYielded())) {
+    for (OpResult result : call.getResults()) {
       Value &buffer = buffers[result];
-      if (auto append = yielded.getDefiningOp<graph::AppendOp>()) {
-        buffer = inputs[cast<BlockArgument>(append.getCache()).getArgNumber()];
+      if (isa<graph::CacheType>(result.getType())) {
+        buffer = inputs[updatedInput(call, result)];
         continue;
       }
       if (StringAttr port = returnedPort(result))
@@ -178,6 +246,11 @@ private:
   DenseMap<Value, Value> buffers;
 };
 
+bool isOnTensors(func::FuncOp entry) {
+  return !entry.isExternal() &&
+         (entry.getNumArguments() > 0 || !entry.getOps<graph::GetOp>().empty());
+}
+
 struct BufferizePass : impl::BufferizeBase<BufferizePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -186,7 +259,7 @@ struct BufferizePass : impl::BufferizeBase<BufferizePass> {
       return signalPassFailure();
     Bufferizer bufferizer(module, *options);
     for (auto entry : module.getOps<func::FuncOp>())
-      if (entry.getNumArguments() > 0 && failed(bufferizer.convert(entry)))
+      if (isOnTensors(entry) && failed(bufferizer.convert(entry)))
         return signalPassFailure();
     bufferizer.replaceGlobals();
   }

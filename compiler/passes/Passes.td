@@ -32,7 +32,8 @@ def FuseProducts : Pass<"ds4-fuse-products", "::mlir::func::FuncOp"> {
   let summary = "Form one dispatch from the products of one input, and grow their epilogues";
   let description = [{
     An epilogue sees a pair of sums: two columns of one product, or one column of two. It takes in a
-    consumer whose other operands are ready before the dispatch, unless that only adds a result.
+    consumer whose other operands are ready before the dispatch, but not a last one whose inputs are
+    stored anyway.
   }];
 }
 

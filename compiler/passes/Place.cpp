@@ -21,7 +21,7 @@ static FailureOr<plan::DeviceOp> chooseDevice(ModuleOp module, graph::OptionsAtt
     if (failed(target))
       return failure();
     int64_t budget = device.getBudget().value_or(std::numeric_limits<int64_t>::max());
-    std::tuple rank = {budget > weights ? (*target)->gigabytesPerSecond : 0, budget};
+    std::tuple rank = {budget >= weights ? (*target)->gigabytesPerSecond : 0, budget};
     if (rank > bestRank) {
       best = device;
       bestRank = rank;
@@ -51,6 +51,7 @@ namespace {
 struct PlacePass : impl::PlaceBase<PlacePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    // Placement is all or nothing: a module that has a stage was placed by its author.
     if (module.walk([](plan::StageOp) { return WalkResult::interrupt(); }).wasInterrupted())
       return;
     FailureOr<graph::OptionsAttr> options = graph::getOptions(module);

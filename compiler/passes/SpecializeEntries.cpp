@@ -17,6 +17,10 @@ struct SpecializeEntriesPass : impl::SpecializeEntriesBase<SpecializeEntriesPass
     if (failed(options))
       return signalPassFailure();
     for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (function.isExternal()) {
+        function.emitOpError("is an entry point, and needs a body");
+        return signalPassFailure();
+      }
       if (function->hasAttr(graph::kRowsAttr))
         continue;
       SmallVector<int64_t> bounds = {1, kMaxDecodeRows};

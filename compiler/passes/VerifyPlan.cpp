@@ -1,5 +1,7 @@
 #include "compiler/passes/Passes.h"
 
+#include "codegen/Layout.h"
+
 #include <map>
 
 using namespace mlir;
@@ -26,6 +28,9 @@ public:
     int64_t budget = device.getBudget().value_or(std::numeric_limits<int64_t>::max());
     if (llvm::AddOverflow(begin, op.getSize(), end) || end > budget)
       return op.emitOpError() << "ends past the " << budget << " bytes of @" << device.getSymName();
+
+    if (begin == end)
+      return op.emitOpError("is empty");
 
     SmallVector<Operation *> overwritten;
     auto next = byEnd.upper_bound(begin);
@@ -61,14 +66,51 @@ static LogicalResult reportOverlap(Operation *op, Operation *other) {
   return error;
 }
 
+/// The op that owns a buffer's memory.
+static Operation *ownerOf(Value buffer, const SymbolTable &symbols) {
+  if (auto address = buffer.getDefiningOp<plan::AddressOp>())
+    return symbols.lookup(address.getBuffer());
+  return buffer.getDefiningOp();
+}
+
+/// Holds a launch's buffers to what its kernel will do with them.
+static LogicalResult checkOperands(plan::LaunchOp launch, const SymbolTable &symbols) {
+  auto kernel = symbols.lookup<plan::KernelOp>(launch.getKernel());
+  FailureOr<graph::OptionsAttr> options = graph::getOptions(launch);
+  if (failed(options))
+    return failure();
+  if (kernel.getTarget() !=
+      symbols.lookup<plan::DeviceOp>(launch.getParentOp().getDevice()).getTarget())
+    return launch.emitOpError("runs a kernel for another target");
+
+  SmallVector<Value> parameters(kernel.getBody()->getArguments());
+  llvm::append_range(parameters, kernel.getOutputs());
+  auto owners = llvm::map_to_vector(launch.getOperands(),
+                                    [&](Value buffer) { return ownerOf(buffer, symbols); });
+  for (auto [index, owner] : llvm::enumerate(owners)) {
+    auto lasting = dyn_cast_if_present<plan::BufferOp>(owner);
+    auto alloc = dyn_cast_if_present<plan::AllocOp>(owner);
+    int64_t size = lasting ? lasting.getSize() : alloc ? alloc.getSize() : 0;
+    int64_t needed = codegen::byteSize(parameters[index].getType(), kernel.getRows(), *options);
+    if (size < needed)
+      return launch.emitOpError() << "needs " << needed << " bytes for operand " << index
+                                  << ", which has " << size;
+    if (index < launch.getInputs().size())
+      continue;
+    if (lasting && lasting.getKind() != plan::BufferKind::Port)
+      return launch.emitOpError("writes to a lasting buffer that is not a port");
+    if (llvm::count(owners, owner) > 1)
+      return launch.emitOpError("uses one of its outputs twice");
+  }
+  return success();
+}
+
 static LogicalResult replay(plan::LaunchOp launch, Memory &memory) {
   for (Value input : launch.getInputs())
     if (auto alloc = input.getDefiningOp<plan::AllocOp>(); alloc && !memory.holds(alloc))
       return launch.emitOpError("reads a buffer that was never written, or has been overwritten");
 
   for (Value output : launch.getOutputs()) {
-    if (llvm::count(launch->getOperands(), output) > 1)
-      return launch.emitOpError("uses one of its outputs twice");
     auto alloc = output.getDefiningOp<plan::AllocOp>();
     if (!alloc)
       continue;
@@ -94,11 +136,13 @@ static LogicalResult verifyPlan(ModuleOp module) {
       return reportOverlap(buffer, overwritten->front());
   }
 
+  SymbolTable symbols(module);
   for (auto entry : module.getOps<func::FuncOp>()) {
     Memories memories = loaded;
     for (auto stage : entry.getOps<plan::StageOp>())
       for (auto launch : stage.getOps<plan::LaunchOp>())
-        if (failed(replay(launch, memories.at(stage.getDevice()))))
+        if (failed(checkOperands(launch, symbols)) ||
+            failed(replay(launch, memories.at(stage.getDevice()))))
           return failure();
   }
   return success();

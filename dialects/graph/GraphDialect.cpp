@@ -44,6 +44,23 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   return op->emitError() << "'" << name << "' cannot be " << value;
 }
 
+static LogicalResult verifyPort(Operation *op, NamedAttribute attribute) {
+  if (attribute.getName() == kPortAttr && isa<StringAttr>(attribute.getValue()))
+    return success();
+  return op->emitError() << "'" << attribute.getName().getValue() << "' cannot be "
+                         << attribute.getValue();
+}
+
+LogicalResult GraphDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned,
+                                                     NamedAttribute attribute) {
+  return verifyPort(op, attribute);
+}
+
+LogicalResult GraphDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+                                                        NamedAttribute attribute) {
+  return verifyPort(op, attribute);
+}
+
 LogicalResult EncodingAttr::verify(EmitError emitError, StringRef format) {
   if (!findWeightType(format))
     return emitError() << "unknown weight type '" << format << "'";
@@ -98,12 +115,13 @@ bool isFloatRows(Type type) { return isRowTensor(type) && asRows(type).getElemen
 
 bool isPackedRows(Type type) {
   RankedTensorType rows = asRows(type);
-  return rows && isa_and_present<PackedAttr>(rows.getEncoding());
+  return rows && rows.getElementType().isF32() && isa_and_present<PackedAttr>(rows.getEncoding());
 }
 
 bool isWeight(Type type, int64_t rank) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!tensor || tensor.getRank() != rank || !tensor.hasStaticShape())
+  if (!tensor || tensor.getRank() != rank || !tensor.hasStaticShape() ||
+      tensor.getNumElements() == 0 || !tensor.getElementType().isF32())
     return false;
   auto encoding = dyn_cast_if_present<EncodingAttr>(tensor.getEncoding());
   return encoding && tensor.getShape().back() % encoding.getWeightType().blockWeights == 0;
@@ -124,7 +142,9 @@ Type storageOf(Type packed) {
 }
 
 bool isLight(Operation *op) {
-  return op->hasTrait<Light>() || op->hasTrait<OpTrait::Elementwise>();
+  return op->hasTrait<Light>() || (op->hasTrait<OpTrait::Elementwise>() &&
+                                   llvm::all_of(op->getOperandTypes(), isFloatRows) &&
+                                   llvm::all_of(op->getResultTypes(), isFloatRows));
 }
 
 bool isFree(Operation *op) { return op->hasTrait<Gather>() && !op->hasTrait<Costly>(); }

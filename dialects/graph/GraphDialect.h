@@ -52,7 +52,7 @@ const WeightType &weightTypeOf(mlir::Value weight);
 /// How a packed tensor's values are stored.
 mlir::Type storageOf(mlir::Type packed);
 
-/// Includes the element-wise ops of `arith` and `math`.
+/// Includes the element-wise ops of `arith` and `math` on rows of floats.
 bool isLight(mlir::Operation *op);
 
 /// A light op that is cheaper to repeat wherever it is used than to store.

@@ -61,19 +61,19 @@ struct Interval {
 };
 } // namespace
 
-/// Bounds on `expr` over columns 0 to `last`. Empty unless every step is non-negative and every
-/// factor constant, which is what the kernels' unsigned arithmetic can follow.
+/// Bounds on `expr` over columns 0 to `last`. Empty unless every step is a non-negative i32 and
+/// every factor constant, which is what the kernels' unsigned arithmetic can follow.
 static std::optional<Interval> boundsOf(AffineExpr expr, int64_t last) {
   if (isa<AffineDimExpr>(expr))
     return Interval{0, last};
   if (auto constant = dyn_cast<AffineConstantExpr>(expr)) {
-    if (constant.getValue() < 0)
+    if (constant.getValue() < 0 || constant.getValue() > INT32_MAX)
       return std::nullopt;
     return Interval{constant.getValue(), constant.getValue()};
   }
   auto binary = cast<AffineBinaryOpExpr>(expr);
   auto left = boundsOf(binary.getLHS(), last), right = boundsOf(binary.getRHS(), last);
-  if (!left || !right)
+  if (!left || !right || left->high > INT32_MAX || right->high > INT32_MAX)
     return std::nullopt;
   if (expr.getKind() == AffineExprKind::Add)
     return Interval{left->low + right->low, left->high + right->high};
@@ -108,6 +108,12 @@ OpFoldResult RemapOp::fold(FoldAdaptor) {
   if (getMap().isIdentity() && getInput().getType() == getType())
     return getInput();
   return {};
+}
+
+LogicalResult PickOp::verify() {
+  if (!isa<BlockArgument>(getInput()))
+    return emitOpError() << "must pick from an argument: this step's own tensors have too few rows";
+  return success();
 }
 
 LogicalResult TokensOp::verify() { return verifyTokenIds(*this, getResult()); }

@@ -123,8 +123,8 @@ def Graph_RemapOp : Graph_PureOp<"remap", [Graph_Light, Graph_Gather]> {
   let hasFolder = 1;
 }
 
-def Graph_PickOp : Graph_Op<"pick", [Pure, Graph_Light, Graph_Gather,
-                                     AllTypesMatch<["input", "result"]>]> {
+def Graph_PickOp : Graph_PureOp<"pick", [Graph_Light, Graph_Gather,
+                                         AllTypesMatch<["input", "result"]>]> {
   let summary = "For each row, the row of an earlier step's tensor that it names as its source";
   let arguments = (ins Graph_Floats:$input, Graph_Rows:$rows);
   let results = (outs Graph_Floats:$result);

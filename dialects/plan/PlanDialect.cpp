@@ -43,7 +43,19 @@ static LogicalResult verifyYield(Operation *op, Block *body) {
 /// One anchor, or products that share their input, among light ops.
 static LogicalResult verifyFusedBody(Operation *op, Block *body) {
   Operation *firstAnchor = nullptr;
+  DenseSet<Operation *> afterAnchor;
   for (Operation &inner : body->without_terminator()) {
+    bool computed = llvm::any_of(inner.getOperands(), [&](Value operand) {
+      return operand.getDefiningOp() && operand.getParentBlock() == body;
+    });
+    if (computed && inner.hasTrait<graph::Gather>())
+      return inner.emitOpError() << "reads from memory what its own launch computes";
+    if (inner.hasTrait<graph::Anchor>() || llvm::any_of(inner.getOperands(), [&](Value operand) {
+          return afterAnchor.contains(operand.getDefiningOp());
+        }))
+      afterAnchor.insert(&inner);
+    if (isa<graph::SumOp, graph::PackOp>(inner) && afterAnchor.contains(&inner))
+      return inner.emitOpError() << "needs more of a row than an epilogue sees";
     if (graph::isLight(&inner))
       continue;
     if (!inner.hasTrait<graph::Anchor>())

@@ -6,46 +6,61 @@
 
 namespace ds4 {
 
-/// A block of all 16 rows of a panel.
+/// A vector's share of a panel's block: the rows from `firstRow` on.
 template <class Format>
-struct PanelBlock {
+struct VectorBlock {
   using Word = Words;
 
   const u8 *block;
+  u32 firstRow;
 
-  DS4_INLINE Words word(u32 i) const { return loadVector<Words>(block + i * sizeof(Words)); }
+  DS4_INLINE Words word(u32 i) const {
+    return loadVector<Words>(block + firstRow * 4 + i * 4 * kPanelRows);
+  }
   DS4_INLINE Granule<Words> granule(u32 i) const {
     return {{word(4 * i), word(4 * i + 1), word(4 * i + 2), word(4 * i + 3)}};
   }
   DS4_INLINE Words tail(u32 i) const {
-    return convert<Words>(
-        loadVector<Vec<u16, 16>>(block + (RowBlock<Format>::kBodyBytes + 2 * i) * kPanelRows));
+    return convert<Words>(loadVector<Vec<u16, kVectorLanes>>(
+        block + firstRow * 2 + (RowBlock<Format>::kBodyBytes + 2 * i) * kPanelRows));
   }
 };
 
-/// Not inlined, so that a model's many products share one copy for each format and width.
+/// Writes a panel's 16 sums for each of `Rows` rows, a strip's width apart. Not inlined, so that a
+/// model's many products share one copy for each format and width.
 template <u32 Rows, class Matrix, class Input>
 __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, const Input *input,
-                                                    Floats (*out)[2], u32 half) {
+                                                    float *out) {
   using Format = typename Matrix::Format;
   // The hardware's prefetcher stops at each page and does not run far enough ahead.
   constexpr u32 kPrefetchBytes = 4096;
-  constexpr u32 kGroupLines = divideUp(Matrix::kBlockBytes / Format::kGroups, 64);
-  Floats sums[Rows] = {};
+  constexpr u32 kVectors = kPanelRows / kVectorLanes;
+  constexpr u32 kGroupLines = divideUp(Matrix::kBlockBytes / Format::kGroups / kVectors, 64);
+  // With one row, constant shifts halve the work. With more they gain little, and are slow to
+  // compile.
+  constexpr u32 kUnroll = Rows == 1 ? Format::kGroups : 1;
+  Real<Words> sums[kVectors][Rows] = {};
   for (u32 index = 0; index < Matrix::kBlocks; ++index) {
-    PanelBlock<Format> block = {matrix.block(panel, index)};
 #pragma unroll
-    for (u32 group = 0; group < Format::kGroups; ++group) {
+    for (u32 vector = 0; vector < kVectors; ++vector) {
+      VectorBlock<Format> block = {matrix.block(panel, index), vector * kVectorLanes};
+#pragma clang loop unroll_count(kUnroll)
+      for (u32 group = 0; group < Format::kGroups; ++group) {
+        const u8 *ahead =
+            block.block + kPrefetchBytes +
+            (vector * Format::kGroups + group) * (Matrix::kBlockBytes / Format::kGroups / kVectors);
 #pragma unroll
-      for (u32 line = group * kGroupLines; line < (group + 1) * kGroupLines; ++line)
-        if (line * 64 < Matrix::kBlockBytes)
-          __builtin_prefetch(block.block + kPrefetchBytes + line * 64);
-      accumulate<Rows>(Format::decode(Format::fetch(block, group), group), input,
-                       index * Format::kGroups + group, sums);
+        for (u32 line = 0; line < kGroupLines; ++line)
+          __builtin_prefetch(ahead + 64 * line);
+        accumulate<Rows>(Format::decode(Format::fetch(block, group), group), input,
+                         index * Format::kGroups + group, sums[vector]);
+      }
     }
   }
   for (u32 r = 0; r < Rows; ++r)
-    out[r][half] = sums[r] * input[r].scale();
+    for (u32 vector = 0; vector < kVectors; ++vector)
+      __builtin_memcpy(out + r * kStripRows + vector * kVectorLanes, &sums[vector][r],
+                       sizeof(Words));
 }
 
 /// For the twin of a GPU's kernel; the CPU's own plans pack once, in a launch of their own. `input`
@@ -62,7 +77,7 @@ template <u32 Tokens, u32 Strips, class Branch, class Input>
 DS4_INLINE void product(u32 block, Branch branch, const Input *input) {
   using Pairing = typename Branch::Pairing;
   constexpr u32 kBound = decltype(branch.rows)::kBound, kTokenBlocks = divideUp(kBound, Tokens);
-  constexpr u32 kRows = smaller(kBound, kVectorRegisters * kVectorLanes / 64);
+  constexpr u32 kRows = smaller(kBound, kVectorRegisters / 4);
   u32 firstRow = block % kTokenBlocks * Tokens, firstStrip = block / kTokenBlocks * Strips;
   u32 endRow = smaller(firstRow + Tokens, branch.rows.count());
 
@@ -70,16 +85,18 @@ DS4_INLINE void product(u32 block, Branch branch, const Input *input) {
     for (u32 row = firstRow; row < endRow;) {
       // A last tile moves back to stay inside the buffer.
       u32 tileRow = smaller(row, kBound - kRows);
-      Floats sums[kRows][2];
-      multiplyPanel<kRows>(branch.first(), Pairing::panel(strip, 0), input + tileRow, sums, 0);
-      multiplyPanel<kRows>(branch.second(), Pairing::panel(strip, 1), input + tileRow, sums, 1);
+      alignas(64) float sums[kRows][kStripRows];
+      multiplyPanel<kRows>(branch.first(), Pairing::panel(strip, 0), input + tileRow, sums[0]);
+      multiplyPanel<kRows>(branch.second(), Pairing::panel(strip, 1), input + tileRow,
+                           sums[0] + kPanelRows);
 #pragma nounroll
       for (; row < smaller(tileRow + kRows, endRow); ++row) {
-        const auto *slots = reinterpret_cast<const float *>(sums[row - tileRow]);
+        const float *slots = sums[row - tileRow];
+        float scale = input[row].scale();
 #pragma clang loop vectorize(assume_safety) unroll(disable)
         for (u32 pair = 0; pair < kPanelRows; ++pair)
-          finishPair(branch, row, strip, pair, slots[Pairing::slot(pair, 0)],
-                     slots[Pairing::slot(pair, 1)]);
+          finishPair(branch, row, strip, pair, slots[Pairing::slot(pair, 0)] * scale,
+                     slots[Pairing::slot(pair, 1)] * scale);
       }
     }
   }

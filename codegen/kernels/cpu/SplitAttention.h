@@ -6,6 +6,8 @@
 
 namespace ds4 {
 
+using Floats = Vec<float, 16>;
+
 template <class T>
 DS4_INLINE Floats loadFloats(const T *source) {
   return convert<Floats>(loadVector<Vec<T, 16>>(source));

@@ -111,7 +111,7 @@ struct Attention {
   template <u32 Depth, u32 Tiles, class Left, class Right>
   static DS4_INLINE void multiply(Sums (&sums)[Tiles], const Left &left, u32 row,
                                   const Right &right) {
-#pragma unroll kUnroll
+#pragma clang loop unroll_count(kUnroll)
     for (u32 k = 0; k < Depth; k += Tile::kDepth) {
       typename Tile::A a = left.loadA(row, k);
 #pragma unroll

@@ -22,9 +22,10 @@ DS4_INLINE Piece unpackPiece(const Group &group, u32 index) {
 }
 
 /// Codes become halves two at a time: under the byte 0x64, a code reads as the half 1024 + code.
-template <class Piece, u32 Zero, u32 Scales, bool HasMinimum>
+template <class Piece, u32 Bits, u32 Zero, u32 Scales, bool HasMinimum>
   requires kSame<Piece, Vec<f16, 8>>
-DS4_INLINE Piece unpackPiece(const CodeGroup<u32, Zero, Scales, HasMinimum> &group, u32 index) {
+DS4_INLINE Piece unpackPiece(const CodeGroup<u32, Bits, Zero, Scales, HasMinimum> &group,
+                             u32 index) {
   u32 low = group.codes[2 * index], high = group.codes[2 * index + 1];
   Vec<u32, 4> biased = {widenBytes<0>(low, 0x64), widenBytes<2>(low, 0x64),
                         widenBytes<0>(high, 0x64), widenBytes<2>(high, 0x64)};
@@ -113,7 +114,7 @@ private:
   static DS4_INLINE void multiplyStep(Sums (*sums)[2 * kWaveStrips], u32 waveRow, u32 waveStrip) {
     // A tile without a matrix unit is many instructions, and unrolling it runs out of registers.
     constexpr u32 kUnroll = Tile::kDepth == 16 ? Depth / 16 : 1;
-#pragma unroll kUnroll
+#pragma clang loop unroll_count(kUnroll)
     for (u32 k = 0; k < Depth; k += Tile::kDepth) {
       typename Tile::B weights[2 * kWaveStrips];
 #pragma unroll

@@ -6,13 +6,9 @@
 #define DS4_KERNEL(threads)                                                                        \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void
 
-#include "codegen/kernels/Base.h"
+#include "codegen/kernels/wave/Gpu.h"
 
 namespace ds4 {
-
-constexpr u32 kGranuleBytes = 16;
-constexpr u32 kLoadsInFlight = 8;
-constexpr bool kDotTakesFullBytes = false;
 
 DS4_INLINE u32 threadIndex() { return __builtin_amdgcn_workitem_id_x(); }
 DS4_INLINE u32 blockIndex() { return __builtin_amdgcn_workgroup_id_x(); }

@@ -26,9 +26,6 @@ DS4_INLINE u32 laneXor(u32 value) {
     return __builtin_amdgcn_ds_bpermute((threadIndex() % kWaveSize ^ Mask) * 4, value);
 }
 
-template <bool SignedCodes>
-DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
-  return __builtin_amdgcn_sdot4(a, b, sum, false);
-}
+DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) { return __builtin_amdgcn_sdot4(a, b, sum, false); }
 
 } // namespace ds4

@@ -9,28 +9,32 @@ constexpr u32 kVectorLanes = 8;
 constexpr u32 kVectorRegisters = 16;
 constexpr bool kDotTakesFullBytes = false;
 
-namespace avx2 {
-using Bytes = Vec<char, 32>;
+using Words = Vec<u32, kVectorLanes>;
 
-template <bool SignedCodes>
-DS4_INLINE Vec<u32, 8> dot4(Vec<u32, 8> codeWords, u32 valueWord) {
-  Bytes codes = bitCast<Bytes>(codeWords), values = bitCast<Bytes>(Vec<u32, 8>(valueWord));
-  if constexpr (SignedCodes) {
-    values = __builtin_ia32_psignb256(values, codes);
-    codes = __builtin_ia32_psignb256(codes, codes);
+/// In each lane, the dot product of `Quads` words of codes with as many of signed `values`. Codes
+/// of 8 bits are signed, and narrower ones unsigned.
+template <u32 Quads, u32 Bits>
+DS4_INLINE Words dotCodes(const Words *codes, const u32 *values) {
+  using Bytes = Vec<char, 32>;
+  using Shorts = Vec<short, 16>;
+  // As many pairs of products as cannot overflow 16 bits are added there, which is cheaper.
+  constexpr u32 kBatch = smaller(Quads, larger(1, 128 >> Bits));
+  Vec<i32, 8> sums = 0;
+#pragma unroll
+  for (u32 first = 0; first < Quads; first += kBatch) {
+    Shorts pairs = 0;
+#pragma unroll
+    for (u32 i = first; i < first + kBatch; ++i) {
+      Bytes left = bitCast<Bytes>(codes[i]), right = bitCast<Bytes>(Words(values[i]));
+      if constexpr (Bits == 8) {
+        right = __builtin_ia32_psignb256(right, left);
+        left = __builtin_ia32_psignb256(left, left);
+      }
+      pairs += __builtin_ia32_pmaddubsw256(left, right);
+    }
+    sums += __builtin_ia32_pmaddwd256(pairs, Shorts(1));
   }
-  return bitCast<Vec<u32, 8>>(
-      __builtin_ia32_pmaddwd256(__builtin_ia32_pmaddubsw256(codes, values), Vec<short, 16>(1)));
-}
-} // namespace avx2
-
-/// Adds to each lane the dot product of its four codes with the four signed `values`. Codes are
-/// signed bytes, or else below 128.
-template <bool SignedCodes>
-DS4_INLINE Words dot4(Words codes, u32 values, Words sums) {
-  return sums + __builtin_shufflevector(avx2::dot4<SignedCodes>(codes.lo, values),
-                                        avx2::dot4<SignedCodes>(codes.hi, values), 0, 1, 2, 3, 4, 5,
-                                        6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  return bitCast<Words>(sums);
 }
 
 } // namespace ds4

@@ -9,13 +9,18 @@ constexpr u32 kVectorLanes = 16;
 constexpr u32 kVectorRegisters = 32;
 constexpr bool kDotTakesFullBytes = true;
 
-/// Adds to each lane the dot product of its four unsigned codes with the four signed `values`.
-template <bool SignedCodes>
-DS4_INLINE Words dot4(Words codes, u32 values, Words sums) {
-  static_assert(!SignedCodes);
-  return bitCast<Words>(__builtin_ia32_vpdpbusd512(bitCast<Vec<i32, 16>>(sums),
-                                                   bitCast<Vec<u8, 64>>(codes),
-                                                   bitCast<Vec<char, 64>>(Words(values))));
+using Words = Vec<u32, kVectorLanes>;
+
+/// In each lane, the dot product of `Quads` words of unsigned codes with as many of signed
+/// `values`.
+template <u32 Quads, u32 Bits>
+DS4_INLINE Words dotCodes(const Words *codes, const u32 *values) {
+  Vec<i32, 16> sums = 0;
+#pragma unroll
+  for (u32 i = 0; i < Quads; ++i)
+    sums = __builtin_ia32_vpdpbusd512(sums, bitCast<Vec<u8, 64>>(codes[i]),
+                                      bitCast<Vec<char, 64>>(Words(values[i])));
+  return bitCast<Words>(sums);
 }
 
 } // namespace ds4

@@ -1,4 +1,4 @@
-// The CPU: a block is one thread, and a vector holds the 16 rows of a panel.
+// The CPU: a block is one thread, and each lane of a vector holds a row of a panel.
 #pragma once
 
 #define DS4_INLINE __attribute__((always_inline)) inline
@@ -11,9 +11,6 @@ namespace ds4 {
 constexpr u32 kWaveSize = 1;
 constexpr u32 kGranuleBytes = 4;
 constexpr u32 kLoadsInFlight = 1;
-
-using Words = Vec<u32, 16>;
-using Floats = Vec<float, 16>;
 
 DS4_INLINE u32 threadIndex() { return 0; }
 DS4_INLINE void blockBarrier() {}
@@ -39,13 +36,24 @@ DS4_INLINE V loadVector(const T *source) {
   return values;
 }
 
-DS4_INLINE Floats toFloat(Words words) { return convert<Floats>(bitCast<Vec<i32, 16>>(words)); }
-DS4_INLINE Floats bitsToFloat(Words words) { return bitCast<Floats>(words); }
-DS4_INLINE Floats halfToFloat(Words words) {
-  return convert<Floats>(bitCast<Vec<f16, 16>>(convert<Vec<u16, 16>>(words)));
+template <int N>
+DS4_INLINE Vec<float, N> toFloat(Vec<u32, N> words) {
+  return convert<Vec<float, N>>(bitCast<Vec<i32, N>>(words));
 }
-DS4_INLINE Words signExtendByte(Words words) {
-  return bitCast<Words>(bitCast<Vec<i32, 16>>(words << 24) >> 24);
+
+template <int N>
+DS4_INLINE Vec<float, N> bitsToFloat(Vec<u32, N> words) {
+  return bitCast<Vec<float, N>>(words);
+}
+
+template <int N>
+DS4_INLINE Vec<float, N> halfToFloat(Vec<u32, N> words) {
+  return convert<Vec<float, N>>(bitCast<Vec<f16, N>>(convert<Vec<u16, N>>(words)));
+}
+
+template <int N>
+DS4_INLINE Vec<u32, N> signExtendByte(Vec<u32, N> words) {
+  return bitCast<Vec<u32, N>>(bitCast<Vec<i32, N>>(words << 24) >> 24);
 }
 
 /// For a float or a vector of them, to within an ulp or two. Unlike libm's, it vectorizes.

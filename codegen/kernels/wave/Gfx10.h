@@ -7,10 +7,7 @@
 
 namespace ds4 {
 
-template <bool SignedCodes>
-DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
-  return __builtin_amdgcn_sdot4(a, b, sum, false);
-}
+DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) { return __builtin_amdgcn_sdot4(a, b, sum, false); }
 
 using HalfTile = LaneTile<f16>;
 

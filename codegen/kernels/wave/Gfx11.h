@@ -8,7 +8,6 @@
 
 namespace ds4 {
 
-template <bool SignedCodes>
 DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
   return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
 }

@@ -6,14 +6,11 @@
 #define DS4_KERNEL(threads)                                                                        \
   extern "C" __attribute__((global, launch_bounds(threads, 512 / threads))) void
 
-#include "codegen/kernels/Base.h"
+#include "codegen/kernels/wave/Gpu.h"
 
 namespace ds4 {
 
 constexpr u32 kWaveSize = 32;
-constexpr u32 kGranuleBytes = 16;
-constexpr u32 kLoadsInFlight = 8;
-constexpr bool kDotTakesFullBytes = false;
 
 DS4_INLINE u32 threadIndex() { return __nvvm_read_ptx_sreg_tid_x(); }
 DS4_INLINE u32 blockIndex() { return __nvvm_read_ptx_sreg_ctaid_x(); }
@@ -43,7 +40,6 @@ DS4_INLINE u32 widenBytes(u32 word, u32 high) {
   return __nvvm_prmt(word, high, First ? 0x4342 : 0x4140);
 }
 
-template <bool SignedCodes>
 DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   return sum;
