@@ -1,0 +1,55 @@
+#include "test/sim/device/Faults.h"
+
+#include "test/sim/isa/Statement.h"
+
+#include <charconv>
+
+namespace ds4::sim {
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start < text.size(); start += parts.back().size() + 1)
+    parts.push_back(text.substr(start, text.find(separator, start) - start));
+  return parts;
+}
+
+Result<Faults> Faults::parse(std::string_view list) {
+  static const std::map<std::string_view, Kind> kinds = {{"alloc", Kind::Allocation},
+                                                         {"launch", Kind::Launch},
+                                                         {"hang", Kind::Hang},
+                                                         {"nan", Kind::Nan},
+                                                         {"wrong", Kind::WrongValue}};
+  Faults parsed;
+  for (std::string_view item : split(list, ',')) {
+    std::vector<std::string_view> parts = split(item, ':');
+    auto malformed = [&] {
+      return fail("'{}' in DS4_SIM_FAULT is not KIND[:KERNEL]:N[+], with N from 1 and a KIND of "
+                  "alloc, launch, hang, nan or wrong",
+                  item);
+    };
+    if (parts.size() < 2 || parts.size() > 3 || !kinds.contains(parts[0]))
+      return malformed();
+    std::string_view number = parts.back();
+    Fault fault = {.kind = kinds.at(parts[0]),
+                   .kernel = std::string(parts.size() == 3 ? parts[1] : ""),
+                   .persists = removeSuffix(number, "+")};
+    if (std::from_chars(number.begin(), number.end(), fault.occasion).ptr != number.end() ||
+        fault.occasion == 0 || (fault.kind == Kind::Allocation && parts.size() == 3))
+      return malformed();
+    parsed.faults.push_back(std::move(fault));
+  }
+  return parsed;
+}
+
+bool Faults::strikes(Kind kind, std::string_view kernel) {
+  bool struck = false;
+  for (Fault &fault : faults) {
+    if (fault.kind != kind || kernel.find(fault.kernel) == std::string_view::npos)
+      continue;
+    ++fault.seen;
+    struck |= fault.persists ? fault.seen >= fault.occasion : fault.seen == fault.occasion;
+  }
+  return struck;
+}
+
+} // namespace ds4::sim

@@ -1,0 +1,179 @@
+// HIP's calls on devices, streams and events.
+#include "test/sim/device/Entry.h"
+
+namespace ds4::sim {
+
+using enum HipError;
+
+template <class Body>
+static HipError withDevice(int index, Body body) {
+  return withMachine([&](Machine &machine) {
+    if (index < 0 || std::cmp_greater_equal(index, machine.devices.size()))
+      return InvalidDevice;
+    body(machine.devices[index]);
+    return Success;
+  });
+}
+
+DS4_HIP_API HipError hipInit(unsigned flags) {
+  return withMachine([&](Machine &) { return flags == 0 ? Success : InvalidValue; });
+}
+
+DS4_HIP_API HipError hipRuntimeGetVersion(int *version) {
+  *version = kHipVersion;
+  return Success;
+}
+
+DS4_HIP_API HipError hipDriverGetVersion(int *version) { return hipRuntimeGetVersion(version); }
+
+DS4_HIP_API const char *hipGetErrorString(HipError error) {
+  static const std::map<HipError, const char *> texts = {
+      {Success, "no error"},
+      {InvalidValue, "invalid argument"},
+      {OutOfMemory, "out of memory"},
+      {NotInitialized, "initialization error"},
+      {InvalidConfiguration, "invalid configuration argument"},
+      {NoDevice, "no ROCm-capable device is detected"},
+      {InvalidDevice, "invalid device ordinal"},
+      {InvalidImage, "device kernel image is invalid"},
+      {NoBinaryForGpu, "no kernel image is available for execution on the device"},
+      {InvalidHandle, "invalid resource handle"},
+      {IllegalState, "the operation cannot be performed in the present state"},
+      {NotFound, "named symbol not found"},
+      {NotReady, "device not ready"},
+      {LaunchFailure, "unspecified launch failure"},
+      {StreamCaptureUnsupported, "operation not permitted when stream is capturing"},
+      {StreamCaptureInvalidated, "operation failed due to a previous error during capture"},
+  };
+  return texts.contains(error) ? texts.at(error) : "unknown error";
+}
+
+DS4_HIP_API HipError hipGetDeviceCount(int *count) {
+  *count = 0;
+  return withMachine([&](Machine &machine) {
+    *count = static_cast<int>(machine.devices.size());
+    return Success;
+  });
+}
+
+DS4_HIP_API HipError hipSetDevice(int index) {
+  return withDevice(index, [&](Device &) { currentDevice = index; });
+}
+
+DS4_HIP_API HipError hipGetDevicePropertiesR0600(HipDeviceProperties *properties, int index) {
+  return withDevice(index, [&](Device &device) {
+    *properties = {.totalGlobalMem = device.capacity,
+                   .sharedMemPerBlock = device.ldsBytes(),
+                   .warpSize = device.isGfx9() ? 64 : 32,
+                   .maxThreadsPerBlock = kHipMaxThreadsPerBlock,
+                   .integrated = device.isIntegrated()};
+    ("Simulated " + device.target).copy(properties->name, sizeof properties->name);
+    std::string architecture = device.target + (device.isGfx9() ? ":sramecc+:xnack-" : "");
+    architecture.copy(properties->gcnArchName, sizeof properties->gcnArchName);
+  });
+}
+
+DS4_HIP_API HipError hipDeviceGetPCIBusId(char *text, int length, int index) {
+  // In a domain that the host does not have, so that nothing under /sys is taken for this device.
+  return withDevice(index, [&](Device &) { std::snprintf(text, length, "ffff:%02x:00.0", index); });
+}
+
+DS4_HIP_API HipError hipMemGetInfo(size_t *free, size_t *total) {
+  return withDevice(currentDevice, [&](Device &device) {
+    *free = device.capacity - device.used;
+    *total = device.capacity;
+  });
+}
+
+DS4_HIP_API HipError hipDeviceSynchronize() {
+  return withMachine([](Machine &machine) { return machine.waitForDevice(currentDevice); });
+}
+
+DS4_HIP_API HipError hipStreamCreateWithFlags(Stream **stream, unsigned flags) {
+  return withMachine([&](Machine &machine) {
+    if (flags > 1)
+      return InvalidValue;
+    *stream = machine.streams.add({.device = currentDevice});
+    return Success;
+  });
+}
+
+DS4_HIP_API HipError hipStreamDestroy(Stream *stream) {
+  return withMachine([&](Machine &machine) {
+    if (machine.streams.contains(stream))
+      machine.wait(*stream);
+    return machine.streams.remove(stream);
+  });
+}
+
+DS4_HIP_API HipError hipStreamSynchronize(Stream *stream) {
+  return withMachine([&](Machine &machine) {
+    return machine.streams.contains(stream) ? machine.wait(*stream) : InvalidHandle;
+  });
+}
+
+/// A caller may poll for ever, so this is as late as the work can run.
+DS4_HIP_API HipError hipStreamQuery(Stream *stream) {
+  return withMachine([&](Machine &machine) {
+    return machine.streams.contains(stream) ? machine.drain(*stream) : InvalidHandle;
+  });
+}
+
+DS4_HIP_API HipError hipEventCreateWithFlags(Event **event, unsigned) {
+  return withMachine([&](Machine &machine) {
+    *event = machine.events.add({});
+    return Success;
+  });
+}
+
+DS4_HIP_API HipError hipEventDestroy(Event *event) {
+  return withMachine([&](Machine &machine) { return machine.events.remove(event); });
+}
+
+DS4_HIP_API HipError hipEventRecord(Event *event, Stream *stream) {
+  return withMachine([&](Machine &machine) {
+    if (!machine.events.contains(event))
+      return InvalidHandle;
+    HipError error = machine.enqueue(stream, [event = machine.events.share(event)] {
+      event->time = std::chrono::steady_clock::now();
+      --event->pendingRecords;
+    });
+    if (error == Success) {
+      event->stream = stream;
+      ++event->pendingRecords;
+    }
+    return error;
+  });
+}
+
+static HipError reach(Event *event, bool blocking) {
+  return withMachine([&](Machine &machine) {
+    if (!machine.events.contains(event))
+      return InvalidHandle;
+    if (event->pendingRecords == 0 || !machine.streams.contains(event->stream))
+      return Success;
+    auto reached = [&] { return event->pendingRecords == 0; };
+    return blocking ? machine.wait(*event->stream, reached)
+                    : machine.drain(*event->stream, reached);
+  });
+}
+
+DS4_HIP_API HipError hipEventQuery(Event *event) { return reach(event, false); }
+
+DS4_HIP_API HipError hipEventSynchronize(Event *event) { return reach(event, true); }
+
+/// The time that the host took, which says nothing of a GPU.
+DS4_HIP_API HipError hipEventElapsedTime(float *milliseconds, Event *start, Event *end) {
+  return withMachine([&](Machine &machine) {
+    for (Event *event : {start, end}) {
+      if (!machine.events.contains(event) || !event->stream)
+        return InvalidHandle;
+      if (event->pendingRecords > 0)
+        return NotReady;
+    }
+    *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+    return Success;
+  });
+}
+
+} // namespace ds4::sim

@@ -1,0 +1,107 @@
+// HIP's calls that allocate, copy and fill.
+#include "test/sim/device/Entry.h"
+
+namespace ds4::sim {
+
+using enum HipError;
+
+DS4_HIP_API HipError hipMalloc(uint64_t *address, size_t bytes) {
+  return withMachine([&](Machine &m) { return m.allocate(currentDevice, bytes, *address); });
+}
+
+DS4_HIP_API HipError hipFree(uint64_t address) {
+  return withMachine([&](Machine &machine) { return machine.free(address); });
+}
+
+DS4_HIP_API HipError hipHostMalloc(void **pointer, size_t bytes, unsigned) {
+  return withMachine([&](Machine &machine) {
+    std::vector<uint8_t> poisoned(bytes, 0xff);
+    uint8_t *start = poisoned.data();
+    machine.pinned[start] = std::move(poisoned);
+    *pointer = start;
+    return Success;
+  });
+}
+
+DS4_HIP_API HipError hipHostFree(void *pointer) {
+  return withMachine([&](Machine &machine) {
+    for (size_t device = 0; device < machine.devices.size(); ++device)
+      machine.waitForDevice(static_cast<int>(device));
+    return machine.pinned.erase(static_cast<uint8_t *>(pointer)) || !pointer ? Success
+                                                                             : InvalidValue;
+  });
+}
+
+/// Null, with a word on why, unless the range is in one allocation of the stream's device.
+static const Allocation *findRange(Machine &machine, Stream *stream, uint64_t address,
+                                   size_t bytes) {
+  int device = machine.streams.contains(stream) ? stream->device : currentDevice;
+  const Allocation *allocation = machine.memory.find(device, address, bytes);
+  if (!allocation)
+    refuse(InvalidValue,
+           "a copy or fill of " + machine.memory.describeMiss(device, address, bytes));
+  return allocation;
+}
+
+/// Only a copy from or to pinned memory is asynchronous.
+template <class Copy>
+static HipError copyWithHost(const void *host, uint64_t address, size_t bytes, Stream *stream,
+                             Copy copy) {
+  return withMachine([&](Machine &machine) {
+    if (bytes == 0)
+      return Success;
+    const Allocation *allocation = findRange(machine, stream, address, bytes);
+    if (!allocation)
+      return InvalidValue;
+    const auto *start = static_cast<const uint8_t *>(host);
+    auto below = machine.pinned.lower_bound(start);
+    const uint8_t *end =
+        below == machine.pinned.end() ? nullptr : below->first + below->second.size();
+    bool isPinned = std::less()(start, end);
+    if (isPinned && std::cmp_greater(bytes, end - start))
+      return refuse(InvalidValue, "a copy overruns its pinned buffer");
+    HipError error = machine.enqueue(stream, [=] { copy(*allocation); });
+    return error == Success && !isPinned ? machine.wait(*stream) : error;
+  });
+}
+
+DS4_HIP_API HipError hipMemcpyHtoDAsync(uint64_t to, const void *from, size_t bytes,
+                                        Stream *stream) {
+  return copyWithHost(from, to, bytes, stream, [=](const Allocation &allocation) {
+    allocation.write(to, {static_cast<const uint8_t *>(from), bytes});
+  });
+}
+
+DS4_HIP_API HipError hipMemcpyDtoHAsync(void *to, uint64_t from, size_t bytes, Stream *stream) {
+  return copyWithHost(to, from, bytes, stream, [=](const Allocation &allocation) {
+    allocation.read(from, {static_cast<uint8_t *>(to), bytes});
+  });
+}
+
+DS4_HIP_API HipError hipMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t bytes, Stream *stream) {
+  return withMachine([&](Machine &machine) {
+    if (bytes == 0)
+      return Success;
+    const Allocation *target = findRange(machine, stream, to, bytes);
+    const Allocation *source = findRange(machine, stream, from, bytes);
+    if (!target || !source)
+      return InvalidValue;
+    if (to < from + bytes && from < to + bytes)
+      return refuse(InvalidValue, "the two ends of a copy overlap");
+    return machine.enqueue(stream, [=] { std::memcpy(target->at(to), source->at(from), bytes); });
+  });
+}
+
+DS4_HIP_API HipError hipMemsetD8Async(uint64_t start, unsigned char value, size_t bytes,
+                                      Stream *stream) {
+  return withMachine([&](Machine &machine) {
+    if (bytes == 0)
+      return Success;
+    const Allocation *allocation = findRange(machine, stream, start, bytes);
+    if (!allocation)
+      return InvalidValue;
+    return machine.enqueue(stream, [=] { std::memset(allocation->at(start), ~value, bytes); });
+  });
+}
+
+} // namespace ds4::sim

@@ -1,0 +1,170 @@
+#include "test/sim/device/Machine.h"
+
+#include "runtime/support/File.h"
+#include "runtime/support/Process.h"
+#include "runtime/support/Size.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace ds4::sim {
+
+// clang-format off
+static constexpr std::string_view kDiscrete[] = {
+    "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1031", "gfx1032", "gfx1034",
+    "gfx1100", "gfx1101", "gfx1102", "gfx1200", "gfx1201"};
+static constexpr std::string_view kIntegrated[] = {
+    "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1151", "gfx1152"};
+// clang-format on
+
+bool Device::isIntegrated() const { return std::ranges::count(kIntegrated, target) != 0; }
+
+HipError refuse(HipError error, std::string_view reason) {
+  fmt::print(stderr, "hipsim: {}\n", reason);
+  return error;
+}
+
+Machine::Machine() {
+  if (Status configured = configure(); !configured)
+    startError = refuse(HipError::NotInitialized, configured.error().message);
+  else if (devices.empty())
+    startError = HipError::NoDevice;
+}
+
+Machine::~Machine() {
+  // A tool that only lists the devices, such as the compiler, must not replace a report.
+  std::optional<std::string> path = environmentVariable("DS4_SIM_REPORT");
+  if (path && allocations > 0)
+    if (Status written = writeFile(*path, report()); !written)
+      refuse(HipError::InvalidValue, written.error().message);
+}
+
+Status Machine::configure() {
+  std::string list = environmentVariable("DS4_SIM_DEVICES").value_or("");
+  for (std::string_view item : split(list, ',')) {
+    size_t colon = item.find(':');
+    Device device = {.target = std::string(item.substr(0, colon)), .capacity = uint64_t(16) << 30};
+    if (!device.isIntegrated() && std::ranges::count(kDiscrete, device.target) == 0)
+      return fail("'{}' in DS4_SIM_DEVICES is not a simulated target", device.target);
+    if (colon != std::string_view::npos) {
+      DS4_ASSIGN(device.capacity, parseSize(item.substr(colon + 1)));
+    }
+    devices.push_back(std::move(device));
+  }
+  DS4_ASSIGN(faults, Faults::parse(environmentVariable("DS4_SIM_FAULT").value_or("")));
+  return {};
+}
+
+std::string Machine::report() const {
+  std::string kernels;
+  for (const auto &[name, work] : workByKernel)
+    kernels += fmt::format(
+        R"({}    "{}": {{"launches": {}, "bytes_fetched": {}, "vector_instructions": {}}})",
+        kernels.empty() ? "" : ",\n", name, work.launches, work.bytesFetched,
+        work.vectorInstructions);
+  return fmt::format(R"({{
+  "allocations": {},
+  "allocations_after_first_launch": {},
+  "allocated_bytes": {},
+  "kernels": {{
+{}
+  }}
+}}
+)",
+                     allocations, allocationsAfterFirstLaunch, allocatedBytes, kernels);
+}
+
+HipError Machine::allocate(int index, uint64_t bytes, uint64_t &address) {
+  Device &device = devices[index];
+  address = 0;
+  if (bytes == 0)
+    return HipError::Success;
+  if (faults.strikes(Faults::Kind::Allocation) || bytes > device.capacity - device.used)
+    return HipError::OutOfMemory;
+  const Allocation *allocation = memory.allocate(index, bytes);
+  if (!allocation)
+    return refuse(HipError::OutOfMemory, fmt::format("the host has no {}", formatSize(bytes)));
+  device.used += bytes;
+  allocatedBytes += bytes;
+  ++allocations;
+  allocationsAfterFirstLaunch += hasLaunched;
+  address = allocation->base;
+  return HipError::Success;
+}
+
+HipError Machine::free(uint64_t address) {
+  if (address == 0)
+    return HipError::Success;
+  const Allocation *allocation = memory.near(address);
+  if (!allocation || allocation->base != address || allocation->readOnly)
+    return refuse(HipError::InvalidValue, "hipFree is given no allocation");
+  HipError error = waitForDevice(allocation->device);
+  devices[allocation->device].used -= allocation->size;
+  memory.free(*allocation);
+  return error;
+}
+
+HipError Machine::enqueue(Stream *stream, std::function<void()> work) {
+  if (!streams.contains(stream))
+    return refuse(HipError::InvalidHandle, "work needs a stream that was created");
+  if (stream->capture) {
+    stream->capture->isValid = false;
+    return refuse(HipError::StreamCaptureUnsupported, "a graph may capture only launches");
+  }
+  HipError error = devices[stream->device].error;
+  if (error == HipError::Success)
+    stream->queue.push_back(std::move(work));
+  return error;
+}
+
+void Machine::execute(const Launch &launch) {
+  using Kind = Faults::Kind;
+  Device &device = devices[launch.module->memory->device];
+  if (device.isHung || device.error != HipError::Success)
+    return;
+  const std::string &name = launch.kernel->name;
+  if (faults.strikes(Kind::Launch, name))
+    device.error = HipError::LaunchFailure;
+  device.isHung = faults.strikes(Kind::Hang, name);
+  Corruption corruption = faults.strikes(Kind::Nan, name) ? Corruption::Nan : Corruption::None;
+  if (faults.strikes(Kind::WrongValue, name))
+    corruption = Corruption::WrongValue;
+  if (device.isHung || device.error != HipError::Success)
+    return;
+  if (Status ran = processor.run(launch, corruption, workByKernel[name]); !ran)
+    device.error = refuse(HipError::LaunchFailure, fmt::format("kernel '{}' on {}: {}", name,
+                                                               device.target, ran.error().message));
+}
+
+HipError Machine::drain(Stream &stream, const std::function<bool()> &isEnough) {
+  if (stream.capture) {
+    stream.capture->isValid = false;
+    return refuse(HipError::StreamCaptureUnsupported, "a stream is awaited while it captures");
+  }
+  const Device &device = devices[stream.device];
+  for (; !stream.queue.empty() && !device.isHung; stream.queue.pop_front()) {
+    if (isEnough && isEnough())
+      break;
+    if (device.error == HipError::Success)
+      stream.queue.front()();
+  }
+  return device.isHung ? HipError::NotReady : device.error;
+}
+
+HipError Machine::wait(Stream &stream, const std::function<bool()> &isEnough) {
+  HipError error = drain(stream, isEnough);
+  if (error != HipError::NotReady)
+    return error;
+  mutex.unlock();
+  while (true)
+    std::this_thread::sleep_for(std::chrono::hours(1));
+}
+
+HipError Machine::waitForDevice(int device) {
+  for (const auto &[stream, owner] : streams)
+    if (stream->device == device && !stream->capture)
+      wait(*stream);
+  return devices[device].error;
+}
+
+} // namespace ds4::sim

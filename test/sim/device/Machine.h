@@ -1,0 +1,112 @@
+// The simulated devices, and all that HIP's handles stand for.
+#pragma once
+
+#include "test/sim/device/Faults.h"
+#include "test/sim/device/HipTypes.h"
+#include "test/sim/device/Launch.h"
+
+#include <chrono>
+#include <functional>
+#include <mutex>
+
+namespace ds4::sim {
+
+struct Device {
+  std::string target;
+  uint64_t capacity, used = 0;
+  HipError error = HipError::Success; ///< A fault lasts, as it does in HIP.
+  bool isHung = false;
+
+  bool isGfx9() const { return target.starts_with("gfx9"); }
+  uint32_t ldsBytes() const { return (target == "gfx950" ? 160 : 64) << 10; }
+  bool isIntegrated() const;
+};
+
+struct Graph {
+  int device;
+  std::vector<Launch> launches;
+  bool isValid = true;
+};
+
+struct ExecutableGraph : Graph {};
+
+struct Stream {
+  int device;
+  std::deque<std::function<void()>> queue;
+  std::optional<Graph> capture;
+};
+
+struct Event {
+  Stream *stream = nullptr;
+  unsigned pendingRecords = 0;
+  std::chrono::steady_clock::time_point time;
+};
+
+/// Owns objects, and knows a live handle from any other pointer.
+template <class T>
+class Handles {
+public:
+  T *add(T object) {
+    auto owned = std::make_shared<T>(std::move(object));
+    return objects.emplace(owned.get(), owned).first->first;
+  }
+  bool contains(T *handle) const { return objects.contains(handle); }
+  /// For queued work, which may outlive the handle.
+  std::shared_ptr<T> share(T *handle) const { return objects.at(handle); }
+  HipError remove(T *handle) {
+    return objects.erase(handle) ? HipError::Success : HipError::InvalidHandle;
+  }
+  auto begin() const { return objects.begin(); }
+  auto end() const { return objects.end(); }
+
+private:
+  std::map<T *, std::shared_ptr<T>> objects;
+};
+
+/// Says on standard error why a call fails, which HIP's codes alone would not.
+HipError refuse(HipError error, std::string_view reason);
+
+class Machine {
+public:
+  /// From DS4_SIM_DEVICES and DS4_SIM_FAULT.
+  Machine();
+  Machine(const Machine &) = delete;
+  /// Writes DS4_SIM_REPORT.
+  ~Machine();
+
+  HipError allocate(int device, uint64_t bytes, uint64_t &address);
+  HipError free(uint64_t address);
+
+  /// Work waits in its stream until a call needs its result.
+  HipError enqueue(Stream *stream, std::function<void()> work);
+  void execute(const Launch &launch);
+  /// Runs what is queued. On a hung device that is `NotReady`.
+  HipError drain(Stream &stream, const std::function<bool()> &isEnough = nullptr);
+  /// The same, but on a hung device it never returns.
+  HipError wait(Stream &stream, const std::function<bool()> &isEnough = nullptr);
+  HipError waitForDevice(int device);
+
+  std::mutex mutex;
+  HipError startError = HipError::Success;
+  std::vector<Device> devices;
+  AddressSpace memory;
+  std::map<const uint8_t *, std::vector<uint8_t>, std::greater<>> pinned;
+  Handles<Stream> streams;
+  Handles<Event> events;
+  Handles<Module> modules;
+  Handles<Graph> graphs;
+  Handles<ExecutableGraph> executables;
+  std::map<const Kernel *, Module *> functions;
+  bool hasLaunched = false;
+
+private:
+  Status configure();
+  std::string report() const;
+
+  Processor processor{memory};
+  Faults faults;
+  uint64_t allocations = 0, allocationsAfterFirstLaunch = 0, allocatedBytes = 0;
+  std::map<std::string, Work> workByKernel;
+};
+
+} // namespace ds4::sim

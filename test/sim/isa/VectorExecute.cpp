@@ -1,0 +1,136 @@
+// What all vector operations share: reading operands, with their modifiers, and writing results.
+#include "test/sim/isa/Units.h"
+#include "test/sim/isa/Wave.h"
+
+namespace ds4::sim {
+
+using Kind = Operand::Kind;
+
+static void broadcast(const Wave &wave, const Operand &operand, Row *out) {
+  uint64_t value = wave.read(operand);
+  if (operand.type == Type::LaneMask)
+    return forEachLane(wave.lanes, [&](size_t i) { out[0][i] = -Word(hasLane(value, i)); });
+  forEachLane(wave.lanes, [&](size_t i) { out[0][i] = Word(value); });
+  if (isWide(operand.type))
+    forEachLane(wave.lanes, [&](size_t i) { out[1][i] = Word(value >> 32); });
+}
+
+static void widen(const Operand &operand, const Row &in, Row &out, unsigned lanes) {
+  unsigned shift = operand.shift, unused = 32 - operand.bits;
+  Word field = ~Word(0) >> unused;
+  if (operand.type == Type::F16)
+    return forEachLane(lanes, [&](size_t i) {
+      out[i] = std::bit_cast<Word>(halfToFloat(in[i] >> shift & field));
+    });
+  if (!operand.signExtends)
+    return forEachLane(lanes, [&](size_t i) { out[i] = in[i] >> shift & field; });
+  Word kept = operand.type == Type::U16 ? 0xffff : ~Word(0);
+  forEachLane(lanes,
+              [&](size_t i) { out[i] = int32_t(in[i] >> shift << unused) >> unused & kept; });
+}
+
+/// Applies the operand's modifiers to `in`, which may be `out`.
+static const Row *modify(const Operand &operand, const Row *in, Row *out, unsigned lanes) {
+  if (operand.bits != 32) {
+    widen(operand, *in, *out, lanes);
+    in = out;
+  }
+  if (!operand.negated && !operand.absolute)
+    return in;
+  bool top = isWide(operand.type);
+  Word sign = operand.type == Type::U16 ? 1U << 15 : 1U << 31;
+  Word cleared = operand.absolute ? sign : 0, flipped = operand.negated ? sign : 0;
+  if (top)
+    out[0] = in[0];
+  forEachLane(lanes, [&](size_t i) { out[top][i] = (in[top][i] & ~cleared) ^ flipped; });
+  return out;
+}
+
+static const Row *readLanes(const Wave &wave, const Operand &operand, Row *buffer) {
+  if (operand.kind == Kind::Vector)
+    return modify(operand, &wave.v[operand.reg], buffer, wave.lanes);
+  broadcast(wave, operand, buffer);
+  return modify(operand, buffer, buffer, wave.lanes);
+}
+
+/// Reads the first operand from other lanes, and returns the lanes that are to be written.
+static uint64_t gather(const Wave &wave, const Instruction &instruction, Row &out) {
+  const LanePattern &pattern = *instruction.pattern;
+  const Row &in = wave.v[instruction.sources[0].reg];
+  uint64_t exec = wave.exec(), missing = 0;
+  for (unsigned lane = 0; lane < wave.lanes; ++lane) {
+    int8_t source = pattern.source[lane];
+    bool present = source != LanePattern::kNoLane && (exec >> source & 1);
+    out[lane] = present ? in[source] : 0;
+    missing |= uint64_t(!present) << lane;
+  }
+  modify(instruction.sources[0], &out, &out, wave.lanes);
+  return exec & pattern.writable & ~(pattern.missingIsZero ? 0 : missing);
+}
+
+static uint64_t packMask(const Row &flags, unsigned lanes) {
+  using Flags = int32_t __attribute__((ext_vector_type(32)));
+  using Bits = bool __attribute__((ext_vector_type(32)));
+  uint64_t mask = 0;
+  for (unsigned first = 0; first < lanes; first += 32) {
+    Flags half;
+    std::memcpy(&half, &flags[first], sizeof half);
+    mask |= uint64_t(std::bit_cast<Word>(__builtin_convertvector(half < 0, Bits))) << first;
+  }
+  return mask;
+}
+
+void writeLanes(Wave &wave, const Operand &result, Row *value, uint64_t mask) {
+  Row &row = *value;
+  unsigned lanes = wave.lanes;
+  if (result.type == Type::LaneMask)
+    return wave.write(result, packMask(row, lanes) & mask);
+  if (result.clamped)
+    forEachLane(lanes, [&](size_t i) {
+      auto x = std::bit_cast<float>(row[i]);
+      row[i] = std::bit_cast<Word>(x > 0 ? (x < 1 ? x : 1.0F) : 0.0F);
+    });
+  if (result.type == Type::F16)
+    forEachLane(lanes, [&](size_t i) { row[i] = floatToHalf(std::bit_cast<float>(row[i])); });
+  if (result.kind != Kind::Vector)
+    return wave.write(result, result.reg == kScc ? row[0] & 1 : row[0]);
+
+  Row *target = &wave.v[result.reg];
+  if (result.bits != 32) {
+    unsigned shift = result.shift;
+    Word field = ~Word(0) >> (32 - result.bits) << shift, kept = result.keepsRest ? ~field : 0;
+    forEachLane(lanes,
+                [&](size_t i) { row[i] = (row[i] << shift & field) | ((*target)[i] & kept); });
+  }
+  for (unsigned r = 0; r < result.count; ++r) {
+    if (mask == wave.allLanes())
+      forEachLane(lanes, [&](size_t i) { target[r][i] = value[r][i]; });
+    else
+      forEachLane(lanes, [&](size_t i) {
+        Word taken = -Word(hasLane(mask, i));
+        target[r][i] = (value[r][i] & taken) | (target[r][i] & ~taken);
+      });
+  }
+}
+
+void executeVector(Wave &wave, const Instruction &instruction) {
+  Row buffers[5][2];
+  const Row *sources[4];
+  uint64_t mask = wave.exec();
+  unsigned next = 0;
+  if (instruction.pattern) {
+    mask = gather(wave, instruction, buffers[0][0]);
+    sources[next++] = buffers[0];
+  }
+  for (; next < instruction.sourceCount; ++next) {
+    const Operand &source = instruction.sources[next];
+    sources[next] = source.direct ? &wave.v[source.reg] : readLanes(wave, source, buffers[next]);
+  }
+  const Operand &result = instruction.result;
+  if (result.direct && mask == wave.allLanes())
+    return instruction.compute(&wave.v[result.reg], sources, wave.lanes);
+  instruction.compute(buffers[4], sources, wave.lanes);
+  writeLanes(wave, result, buffers[4], mask);
+}
+
+} // namespace ds4::sim
