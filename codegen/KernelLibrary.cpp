@@ -17,12 +17,12 @@ constexpr EmbeddedFile kFiles[] = {
 #include "codegen/KernelFiles.inc"
 };
 
+constexpr std::string_view kRoot = "codegen/kernels/";
+
 /// Pastes each header in once, so that the source is all that decides the code.
 class Flattener {
 public:
-  void includeKernelHeader(std::string_view name) {
-    include(fmt::format("codegen/kernels/{}", name));
-  }
+  void includeKernelHeader(std::string_view name) { include(fmt::format("{}{}", kRoot, name)); }
 
   std::string source;
 
@@ -50,6 +50,15 @@ private:
 };
 
 } // namespace
+
+std::string formatHeader(std::string_view type) {
+  for (const EmbeddedFile &file : kFiles)
+    for (const char *keyword : {"struct", "using"})
+      if (file.path.starts_with(fmt::format("{}formats/", kRoot)) &&
+          file.text.find(fmt::format("\n{} {} ", keyword, type)) != std::string_view::npos)
+        return std::string(file.path.substr(kRoot.size()));
+  return fmt::format("formats/{}.h", type);
+}
 
 std::string assembleSource(std::string_view waveHeader, std::span<const KernelSource> kernels) {
   Flattener flattener;

@@ -19,6 +19,9 @@ struct KernelSource {
   bool takesPositions = false;
 };
 
+/// The header that defines the trait of this weight type.
+std::string formatHeader(std::string_view type);
+
 /// A self-contained translation unit: the wave header, the templates in use, then the kernels.
 std::string assembleSource(std::string_view waveHeader, std::span<const KernelSource> kernels);
 

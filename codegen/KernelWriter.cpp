@@ -93,8 +93,10 @@ void KernelWriter::addParameter(Value value, std::string name, bool written) {
     members += fmt::format("  {} {};\n", view.wrapper, name);
     initializers.push_back(fmt::format("{{{}{}}}", name, isCache ? ", positions" : ""));
   }
-  if (graph::isWeight(value.getType(), 2))
+  if (graph::isWeight(value.getType(), 2)) {
     include("Weights.h");
+    include(formatHeader(graph::weightTypeOf(value).name));
+  }
   if (graph::isPackedRows(value.getType()))
     members += fmt::format("  static_assert(sizeof({}) == {});\n", packedRowType(value.getType()),
                            rowBytes(cast<RankedTensorType>(value.getType())));

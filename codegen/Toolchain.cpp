@@ -188,8 +188,7 @@ Result<std::vector<fb::CodeObjectT>> compileKernels(std::span<const KernelSource
       if (objects)
         return objects;
       if (toolchain == Toolchain::Hiprtc)
-        return fail("{}; it may not know this target: pass --toolchain clang",
-                    objects.error().message);
+        return fail("{}; pass --toolchain clang, or install a newer ROCm", objects.error().message);
       note("{}; using clang instead", objects.error().message);
     } else if (toolchain == Toolchain::Hiprtc) {
       return tl::unexpected(hiprtc.error());

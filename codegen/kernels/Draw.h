@@ -58,10 +58,13 @@ struct Candidates {
   DS4_INLINE void forEachToken(Use use) const {
     forEachPeak([&](u32 run, float) {
       u32 first = run * kPeakSpan, live = 0;
-#pragma unroll
+      constexpr bool kWhole = Tokens % kPeakSpan == 0;
+#pragma unroll 16
       for (u32 i = 0; i < kPeakSpan; ++i)
-        live |= u32(first + i < Tokens && best - logits[smaller(first + i, Tokens - 1)] <= limit)
+        live |= u32(best - logits[kWhole ? first + i : smaller(first + i, Tokens - 1)] <= limit)
                 << i;
+      if (!kWhole && run == kPeaks - 1)
+        live &= (1u << Tokens % kPeakSpan) - 1;
       for (; live; live &= live - 1) {
         u32 token = first + __builtin_ctz(live);
         use(token, best - logits[token]);
@@ -165,7 +168,7 @@ private:
     static DS4_INLINE u32 findInSixteen(const u64 *first, u64 &wanted) {
       u32 index = 0;
       u64 running = 0, before = 0;
-#pragma unroll
+#pragma unroll 5
       for (u32 i = 0; i < 15; ++i) {
         running += first[i];
         index += running < wanted;

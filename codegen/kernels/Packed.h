@@ -2,8 +2,8 @@
 // program whose sums are ready. codegen/Layout.cpp knows the sizes of these rows.
 #pragma once
 
-#include "codegen/kernels/Formats.h"
 #include "codegen/kernels/RowProgram.h"
+#include "codegen/kernels/formats/Format.h"
 
 namespace ds4 {
 

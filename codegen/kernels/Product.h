@@ -115,13 +115,13 @@ DS4_INLINE void accumulate(const CodeGroup<Word, Bits, Zero, Scales, HasMinimum>
     for (u32 s = 0; s < Scales; ++s) {
       Word dot = dotCodes<kQuads, Bits>(codes + s * kQuads, values.codes + s * kQuads);
       Sum scaled = toFloat(dot) * values.scale;
+      Sum sum = Scales == 1 ? values.sum : values.halfSums[s];
       if constexpr (Zero != 0 && !kSigned)
-        scaled = multiplyAdd(Sum(Scales == 1 ? values.sum : values.halfSums[s]), Sum(-float(Zero)),
-                             scaled);
+        scaled = multiplyAdd(sum, Sum(-float(Zero)), scaled);
       sums[r] = multiplyAdd(scaled, group.scales[s], sums[r]);
+      if constexpr (HasMinimum)
+        sums[r] = multiplyAdd(-group.minimums[s], sum, sums[r]);
     }
-    if constexpr (HasMinimum)
-      sums[r] = multiplyAdd(-group.minimum, Sum(values.sum), sums[r]);
   }
 }
 

@@ -1,7 +1,7 @@
 // Weight matrices in the panel layout of runtime/format/WeightType.h.
 #pragma once
 
-#include "codegen/kernels/Formats.h"
+#include "codegen/kernels/formats/Format.h"
 
 namespace ds4 {
 

@@ -32,7 +32,7 @@ DS4_INLINE Piece unpackPiece(const CodeGroup<u32, Bits, Zero, Scales, HasMinimum
   Piece codes = bitCast<Piece>(biased) - f16(1024 + Zero);
   Piece scale = f16(group.scales[index * Scales / 4]);
   if constexpr (HasMinimum)
-    return multiplyAdd(codes, scale, Piece(f16(-group.minimum)));
+    return multiplyAdd(codes, scale, Piece(f16(-group.minimums[index * Scales / 4])));
   else
     return codes * scale;
 }
@@ -89,6 +89,9 @@ struct MatMul {
 
 #pragma unroll
     for (u32 m = 0; m < kWaveTokens / 16; ++m) {
+#pragma unroll
+      for (Sums &tile : sums[m])
+        tile = settled(tile);
 #pragma unroll
       for (u32 e = 0; e < Tile::kSums; ++e) {
         u32 row = firstRow + waveRow + 16 * m + Tile::row(e);

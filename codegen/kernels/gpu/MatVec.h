@@ -64,6 +64,8 @@ struct Stream {
 
   template <u32 Rows, class Input>
   static DS4_INLINE void multiply(u32 *words, u32 step, const Input *input, float *sums) {
+    // As many as keep their inputs within 64 registers.
+    constexpr u32 kRowsAtOnce = smaller(Rows, kSame<Input, ByteRow<Input::kWidth>> ? 4 : 2);
 #pragma unroll
     for (u32 i = 0; i < kStepBlocks; ++i) {
       u32 block = step * kStepBlocks + i;
@@ -72,11 +74,17 @@ struct Stream {
       Held held = {words + i * Held::kWords};
 #pragma unroll
       for (u32 group = 0; group < Format::kGroups; ++group) {
-        accumulate<Rows>(Format::decode(Format::fetch(held, group), group), input,
-                         block * Format::kGroups + group, sums);
+        auto decoded = Format::decode(Format::fetch(held, group), group);
 #pragma unroll
-        for (u32 r = 0; r < Rows; ++r)
-          finishFirst(sums[r]);
+        for (u32 first = 0; first < Rows; first += kRowsAtOnce) {
+#pragma unroll
+          for (u32 r = first; r < first + kRowsAtOnce; ++r)
+            accumulate<1>(decoded, input + (r ? opaque(r) : 0), block * Format::kGroups + group,
+                          sums + r);
+#pragma unroll
+          for (u32 r = first; r < first + kRowsAtOnce; ++r)
+            finishFirst(sums[r]);
+        }
       }
     }
   }

@@ -30,11 +30,26 @@ DS4_INLINE void sharedAdd(T *counter, T amount) {
   __hip_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
 }
 
+/// Has `value` computed here, by all lanes. The LLVM in ROCm 6 does not know that some instructions
+/// read other lanes, and sinks them into a branch that those lanes skip.
+template <class T>
+DS4_INLINE T settled(T value) {
+  asm volatile("" : "+v"(value));
+  return value;
+}
+
 /// Has `value` computed before any later instruction starts. Left alone, the scheduler moves all
 /// the loads of an unrolled loop to its top, and runs out of registers.
 DS4_INLINE void finishFirst(float &value) {
-  asm volatile("" : "+v"(value));
+  value = settled(value);
   __builtin_amdgcn_sched_barrier(0);
+}
+
+/// Keeps a constant out of the offsets that are added to it. Those would grow too large for a
+/// load's immediate, and each take a pair of scalar registers.
+DS4_INLINE u32 opaque(u32 value) {
+  asm("" : "+s"(value));
+  return value;
 }
 
 DS4_INLINE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }

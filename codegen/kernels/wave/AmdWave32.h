@@ -14,7 +14,8 @@ DS4_INLINE u32 laneXor(u32 value) {
   if constexpr (Mask < 16)
     return dpp<kRowXorMask + Mask>(value);
   else
-    return __builtin_amdgcn_permlanex16(value, value, 0x76543210, 0xfedcba98, false, false);
+    return settled(
+        __builtin_amdgcn_permlanex16(value, value, 0x76543210, 0xfedcba98, false, false));
 }
 
 } // namespace ds4

@@ -21,9 +21,9 @@ DS4_INLINE u32 laneXor(u32 value) {
   else if constexpr (Mask == 8)
     return dpp<kRotateByEight>(value);
   else if constexpr (Mask == 16)
-    return __builtin_amdgcn_ds_swizzle(value, 16 << 10 | 31);
+    return settled(__builtin_amdgcn_ds_swizzle(value, 16 << 10 | 31));
   else
-    return __builtin_amdgcn_ds_bpermute((threadIndex() % kWaveSize ^ Mask) * 4, value);
+    return settled(__builtin_amdgcn_ds_bpermute((threadIndex() % kWaveSize ^ Mask) * 4, value));
 }
 
 DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) { return __builtin_amdgcn_sdot4(a, b, sum, false); }

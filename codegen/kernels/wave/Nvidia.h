@@ -22,8 +22,13 @@ DS4_INLINE void sharedAdd(T *counter, T amount) {
   __scoped_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __MEMORY_SCOPE_WRKGRP);
 }
 
-/// The assembler schedules for register pressure by itself.
+// AMD's code generator needs these hints; see Amd.h.
+template <class T>
+DS4_INLINE T settled(T value) {
+  return value;
+}
 DS4_INLINE void finishFirst(float &) {}
+DS4_INLINE u32 opaque(u32 value) { return value; }
 
 DS4_INLINE float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
 DS4_INLINE float log2(float x) { return __nvvm_lg2_approx_ftz_f(x); }
