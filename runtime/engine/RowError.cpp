@@ -60,7 +60,8 @@ void decode(const fb::ArgumentT &argument, const uint8_t *row, std::vector<doubl
     return each([&](uint64_t i) { return fromHalf(load<uint16_t>(row, i)); });
   case fb::Encoding::HalfRow:
     return each([&, scale = load<float>(row + count * sizeof(uint16_t))](uint64_t i) {
-      return fromHalf(load<uint16_t>(row, i)) * scale;
+      // No kernel writes a negative scale, even over values that would make up for it.
+      return scale < 0 ? NAN : fromHalf(load<uint16_t>(row, i)) * scale;
     });
   case fb::Encoding::ByteRow:
     for (uint64_t i = 0; i < count / sizeof ByteGroup::codes; ++i) {

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from typing import NamedTuple
 
 import pytest
 
@@ -38,11 +39,20 @@ def output_of(*command):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
+class Instruction(NamedTuple):
+    address: int
+    opcode: str
+    operands: list[str]
+
+
 def parse_instructions(listing):
-    """Pairs of an opcode and its operands. The halves of a dual instruction count separately."""
-    lines = [line.partition("//")[0] for line in listing.splitlines() if line.startswith("\t")]
-    halves = [half.strip().partition(" ") for line in lines for half in line.split("::")]
-    return [(opcode.replace("v_dual_", "v_"), rest.split(",")) for opcode, _, rest in halves]
+    """The halves of a dual instruction count separately."""
+    instructions = []
+    for text, address in re.findall(r"^\t(.*?)// ([0-9A-F]+):", listing, re.M):
+        for half in text.replace("v_dual_", "v_").split("::"):
+            opcode, _, operands = half.strip().partition(" ")
+            instructions.append(Instruction(int(address, 16), opcode, operands.split(",")))
+    return instructions
 
 
 class Kernel:
@@ -54,7 +64,7 @@ class Kernel:
         assert self.instructions
 
     def uses(self, prefix):
-        return any(opcode.startswith(prefix) for opcode, _ in self.instructions)
+        return any(opcode.startswith(prefix) for _, opcode, _ in self.instructions)
 
 
 def extract(artifact, folder):
@@ -80,35 +90,78 @@ def load_bytes(opcode):
     return 2 if "short" in opcode else 1
 
 
-def loads_feeding_dots(instructions):
-    """The sizes of the loads from memory whose values reach the factors of an integer dot."""
-    origins, sizes = {}, set()
+def follow(opcode, operands, origins):
+    """Updates the sizes of the loads that each register's bits came from, and returns those that
+    an integer dot multiplies."""
 
     def origin(operands):
-        return set().union(*(origins.get(register, ()) for register in registers(operands)))
+        return frozenset().union(*(origins.get(register, ()) for register in registers(operands)))
 
-    for opcode, operands in instructions:
-        if re.match(r"(global|flat|buffer)_load", opcode):
-            result = {load_bytes(opcode)}
-        elif re.match(r"ds_(read|load)", opcode):
-            result = set()
-        elif opcode.startswith("v_") and not opcode.startswith("v_cmp"):
-            result = origin(operands[1:])
-        else:
-            continue
-        if opcode.startswith(("v_dot4", "v_dot8")):
-            sizes |= origin(operands[1:3])
-        origins |= dict.fromkeys(registers(operands[:1]), result)
-    return sizes
+    factors = origin(operands[1:3]) if opcode.startswith(("v_dot4", "v_dot8")) else frozenset()
+    if re.match(r"(global|flat|buffer)_load", opcode):
+        result = frozenset([load_bytes(opcode)])
+    elif re.match(r"ds_(read|load)|scratch_load|v_dot|v_(?!cmp).*_f\d\d", opcode):
+        result = frozenset()  # codes pass through no floating-point arithmetic
+    elif re.match(r"v_(?!cmp)", opcode):
+        result = origin(operands[1:])
+    else:
+        return factors
+    origins |= dict.fromkeys(registers(operands[:1]), result)
+    return factors
 
 
-def test_a_narrow_load_is_followed_to_its_dot():
+def join(known, new):
+    """Where paths meet. Some paths are never taken, and on those a register of codes holds
+    whatever used it last, so a path that fills it from 16-byte loads alone settles the matter."""
+    return frozenset([16]) if {16} in (known, new) else known | new
+
+
+def loads_feeding_dots(instructions):
+    """The sizes of the loads from memory whose bits reach an integer dot."""
+    indexes = {i.address: index for index, i in reversed(list(enumerate(instructions)))}
+    targets = {
+        index: indexes[address + 4 + 4 * ((int(operands[0]) ^ 0x8000) - 0x8000)]
+        for index, (address, opcode, operands) in enumerate(instructions)
+        if opcode.startswith(("s_branch", "s_cbranch"))
+    }
+    entries = {index: {} for index in [0, *targets.values()]}
+    sizes, reached, pending = {}, {0}, {0}
+
+    def flow_into(index, origins):
+        known = entries[index]
+        merged = known | {
+            key: join(known.get(key, new), new) for key, new in origins.items() if new
+        }
+        if merged != known or index not in reached:
+            entries[index] = merged
+            reached.add(index)
+            pending.add(index)
+
+    while pending:
+        pending.remove(first := min(pending))
+        origins = dict(entries[first])
+        for index in itertools.count(first):
+            _, opcode, operands = instructions[index]
+            sizes[index] = follow(opcode, operands, origins)
+            if index in targets:
+                flow_into(targets[index], origins)
+            if opcode in ("s_branch", "s_endpgm"):
+                break
+            if index + 1 in entries:
+                flow_into(index + 1, origins)
+                break
+    return set().union(*sizes.values())
+
+
+def test_a_narrow_load_is_followed_around_a_loop_to_its_dot():
     listing = (
-        "\tglobal_load_dwordx4 v[0:3], v[8:9], off\n"
-        "\tglobal_load_ushort v4, v[8:9], off\n"
-        "\tglobal_load_b32 v5, v[8:9], off\n"
-        "\tv_dual_mov_b32 v7, 0 :: v_dual_and_b32 v6, 15, v5\n"
-        "\tv_dot4_i32_i8 v7, v2, v6, v4\n"
+        "\tglobal_load_dwordx4 v[0:3], v[8:9], off // 00:\n"
+        "\tglobal_load_ushort v4, v[8:9], off // 08:\n"
+        "\tv_dual_mov_b32 v7, 0 :: v_dual_and_b32 v6, 15, v5 // 10:\n"
+        "\tv_dot4_i32_i8 v7, v2, v6, v4 // 18:\n"
+        "\tglobal_load_b32 v5, v[8:9], off // 20:\n"
+        "\ts_cbranch_scc1 65529 // 28:\n"
+        "\ts_endpgm // 2C:\n"
     )
     assert loads_feeding_dots(parse_instructions(listing)) == {16, 4}
 

@@ -87,9 +87,16 @@ private:
     auto print = [&](int token) {
       return printResult(fmt::format("{}{}", std::exchange(separator, " "), token));
     };
-    DS4_ASSIGN(ReplyReport report, generator.reply(prompt, print));
-    DS4_TRY(printResult("\n"));
-    report.log();
+    Result<ReplyReport> report = generator.reply(prompt, print);
+    return endReply(report, *separator != '\0');
+  }
+
+  /// An error starts on a line of its own.
+  static Status endReply(const Result<ReplyReport> &report, bool hasPrinted) {
+    Status ended = report || hasPrinted ? printResult("\n") : Status();
+    DS4_TRY(report);
+    DS4_TRY(ended);
+    report->log();
     return {};
   }
 
@@ -104,10 +111,10 @@ private:
     auto onToken = [&](int token) {
       return tokenizer->isStop(token) ? Status() : print(detokenizer.push(token));
     };
-    DS4_ASSIGN(ReplyReport report, generator.reply(prompt, onToken));
-    DS4_TRY(print(detokenizer.finish()));
-    DS4_TRY(printResult("\n"));
-    report.log();
+    Result<ReplyReport> report = generator.reply(prompt, onToken);
+    if (report)
+      DS4_TRY(print(detokenizer.finish()));
+    DS4_TRY(endReply(report, !reply.empty()));
     return reply;
   }
 

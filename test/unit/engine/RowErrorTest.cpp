@@ -62,6 +62,7 @@ TEST(RowError, AHalfRowIsScaled) {
   };
   EXPECT_EQ(error({{0x4000}, 2, "anything"}), 0);
   EXPECT_EQ(error({{0x3c00}, 5}), 0.25);
+  EXPECT_EQ(error({{0xbc00}, -4}), INFINITY);
 }
 
 TEST(RowError, AByteRowIsScaledAndItsSumsCount) {
