@@ -31,6 +31,8 @@ struct RowBlock {
   }
 
   DS4_INLINE u32 tail(u32 i) const {
+    if constexpr (Format::kBytes == kBodyBytes + 1)
+      return block[kBodyBytes * kPanelRows + row];
     return reinterpret_cast<const u16 *>(block + kBodyBytes * kPanelRows)[i * kPanelRows + row];
   }
 };

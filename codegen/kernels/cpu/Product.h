@@ -21,8 +21,12 @@ struct VectorBlock {
     return {{word(4 * i), word(4 * i + 1), word(4 * i + 2), word(4 * i + 3)}};
   }
   DS4_INLINE Words tail(u32 i) const {
-    return convert<Words>(loadVector<Vec<u16, kVectorLanes>>(
-        block + firstRow * 2 + (RowBlock<Format>::kBodyBytes + 2 * i) * kPanelRows));
+    constexpr u32 kBodyBytes = RowBlock<Format>::kBodyBytes;
+    if constexpr (Format::kBytes == kBodyBytes + 1)
+      return convert<Words>(
+          loadVector<Vec<u8, kVectorLanes>>(block + firstRow + kBodyBytes * kPanelRows));
+    return convert<Words>(loadVector<Vec<u16, kVectorLanes>>(block + firstRow * 2 +
+                                                             (kBodyBytes + 2 * i) * kPanelRows));
   }
 };
 

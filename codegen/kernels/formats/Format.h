@@ -4,9 +4,9 @@
 //   fetch(block, group)   the words that the group needs
 //   decode(words, group)  its codes and scales
 //
-// A block gives `word(i)`, `granule(i)` (four words) and `tail(i)` (two bytes), in the order that
-// runtime/format/WeightType.h describes. A word is a u32 on a GPU and a vector of them on the CPU.
-// `group` may be a constant, which folds all of the shifts, or vary by lane.
+// A block gives `word(i)`, `granule(i)` (four words) and `tail(i)` (two bytes, or a lone one), in
+// the order that runtime/format/WeightType.h describes. A word is a u32 on a GPU and a vector of
+// them on the CPU. `group` may be a constant, which folds all of the shifts, or vary by lane.
 #pragma once
 
 namespace ds4 {

@@ -15,7 +15,7 @@ template <class Format>
 struct HeldBlock {
   using Word = u32;
   static constexpr u32 kBodyWords = Format::kBytes / 16 * 4;
-  static constexpr u32 kWords = kBodyWords + Format::kBytes % 16 / 2;
+  static constexpr u32 kWords = kBodyWords + divideUp(Format::kBytes % 16, 2);
 
   u32 *words;
 
@@ -39,13 +39,15 @@ struct HeldBlock {
   }
 };
 
-/// How `Teams` teams walk along a panel: in *steps* of about 144 bytes a lane, dealt out in turn.
+/// How `Teams` teams walk along a panel: in *steps* of about 144 bytes or 256 weights a lane, dealt
+/// out in turn.
 template <class Matrix, u32 Teams>
 struct Stream {
   using Format = typename Matrix::Format;
   using Held = HeldBlock<Format>;
   static constexpr u32 kStepBlocks =
-      larger(1, smaller(144 / Format::kBytes, divideUp(Matrix::kBlocks, Teams)));
+      larger(1, smaller(smaller(144 / Format::kBytes, 8 / Format::kGroups),
+                        divideUp(Matrix::kBlocks, Teams)));
   static constexpr u32 kSteps = divideUp(Matrix::kBlocks, kStepBlocks);
   static constexpr u32 kRounds = divideUp(kSteps, Teams);
   static constexpr u32 kSlices = divideUp(kSteps, kRounds);

@@ -61,6 +61,10 @@ DS4_INLINE u32 widenBytes(u32 word, u32 high) {
   return __builtin_amdgcn_perm(high, word, First ? 0x04030402 : 0x04010400);
 }
 
+DS4_INLINE u32 pickBytes(u32 low, u32 high, u32 indices) {
+  return __builtin_amdgcn_perm(high, low, indices);
+}
+
 DS4_INLINE float dot2(Vec<f16, 2> a, Vec<f16, 2> b, float sum) {
   return __builtin_amdgcn_fdot2(a, b, sum, false);
 }

@@ -11,6 +11,12 @@ constexpr bool kDotTakesFullBytes = false;
 
 using Words = Vec<u32, kVectorLanes>;
 
+DS4_INLINE Words lookUpBytes(Vec<u32, 4> table, Words indices) {
+  using Bytes = Vec<char, 32>;
+  return bitCast<Words>(
+      __builtin_ia32_pshufb256(bitCast<Bytes>(Words(table.xyzwxyzw)), bitCast<Bytes>(indices)));
+}
+
 /// In each lane, the dot product of `Quads` words of codes with as many of signed `values`. Codes
 /// of 8 bits are signed, and narrower ones unsigned.
 template <u32 Quads, u32 Bits>

@@ -11,6 +11,12 @@ constexpr bool kDotTakesFullBytes = true;
 
 using Words = Vec<u32, kVectorLanes>;
 
+DS4_INLINE Words lookUpBytes(Vec<u32, 4> table, Words indices) {
+  using Bytes = Vec<char, 64>;
+  return bitCast<Words>(__builtin_ia32_pshufb512(bitCast<Bytes>(Words(table.xyzwxyzwxyzwxyzw)),
+                                                 bitCast<Bytes>(indices)));
+}
+
 /// In each lane, the dot product of `Quads` words of unsigned codes with as many of signed
 /// `values`.
 template <u32 Quads, u32 Bits>

@@ -3,6 +3,7 @@
 
 #define DS4_INLINE __attribute__((always_inline)) inline
 #define DS4_SHARED
+#define DS4_TABLE const
 
 #include "codegen/kernels/Base.h"
 
@@ -54,6 +55,14 @@ DS4_INLINE Vec<float, N> halfToFloat(Vec<u32, N> words) {
 template <int N>
 DS4_INLINE Vec<u32, N> signExtendByte(Vec<u32, N> words) {
   return bitCast<Vec<u32, N>>(bitCast<Vec<i32, N>>(words << 24) >> 24);
+}
+
+/// Replaces each byte of `indices`, which is below 16, by that byte of `table`.
+DS4_INLINE u32 lookUpBytes(Vec<u32, 4> table, u32 indices) {
+  using Bytes = Vec<char, 16>;
+  return bitCast<Vec<u32, 4>>(
+             __builtin_ia32_pshufb128(bitCast<Bytes>(table), bitCast<Bytes>(Vec<u32, 4>(indices))))
+      .x;
 }
 
 /// For a float or a vector of them, to within an ulp or two. Unlike libm's, it vectorizes.

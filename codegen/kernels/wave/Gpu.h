@@ -1,6 +1,9 @@
 // What is the same on every GPU.
 #pragma once
 
+// In global memory: constant memory serves a wave one address at a time.
+#define DS4_TABLE __attribute__((device)) const
+
 #include "codegen/kernels/Base.h"
 
 namespace ds4 {
@@ -21,6 +24,16 @@ DS4_INLINE u32 dotCodes(const u32 *codes, const u32 *values) {
   for (u32 i = 0; i < Quads; ++i)
     sum = dot4(codes[i], values[i], sum);
   return sum;
+}
+
+/// Replaces each byte of `indices`, which is below 8, by that byte of `low` and `high`.
+DS4_INLINE u32 pickBytes(u32 low, u32 high, u32 indices);
+
+/// Replaces each byte of `indices`, which is below 16, by that byte of `table`.
+DS4_INLINE u32 lookUpBytes(Vec<u32, 4> table, u32 indices) {
+  u32 within = indices & 0x07070707;
+  return pickBytes(pickBytes(table.x, table.y, within), pickBytes(table.z, table.w, within),
+                   (indices >> 1 & 0x04040404) | 0x03020100);
 }
 
 } // namespace ds4

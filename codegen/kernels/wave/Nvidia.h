@@ -45,6 +45,11 @@ DS4_INLINE u32 widenBytes(u32 word, u32 high) {
   return __nvvm_prmt(word, high, First ? 0x4342 : 0x4140);
 }
 
+DS4_INLINE u32 pickBytes(u32 low, u32 high, u32 indices) {
+  u32 nibbles = __nvvm_prmt(indices | indices >> 4, 0, 0x4420);
+  return __nvvm_prmt(low, high, nibbles);
+}
+
 DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   return sum;
