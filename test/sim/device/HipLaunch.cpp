@@ -25,6 +25,8 @@ DS4_HIP_API HipError hipModuleLoadData(Module **module, const void *image) {
     if (!suits(object->isa.target, device))
       return refuse(NoBinaryForGpu, fmt::format("a code object for {} does not run on {}",
                                                 object->isa.target, device.target));
+    if (machine.faults.strikes(Faults::Kind::Allocation))
+      return OutOfMemory;
     Allocation *memory = machine.memory.allocate(currentDevice, object->image.size());
     if (!memory)
       return OutOfMemory;

@@ -15,6 +15,8 @@ DS4_HIP_API HipError hipFree(uint64_t address) {
 
 DS4_HIP_API HipError hipHostMalloc(void **pointer, size_t bytes, unsigned) {
   return withMachine([&](Machine &machine) {
+    if (machine.faults.strikes(Faults::Kind::Allocation))
+      return OutOfMemory;
     std::vector<uint8_t> poisoned(bytes, 0xff);
     uint8_t *start = poisoned.data();
     machine.pinned[start] = std::move(poisoned);

@@ -118,23 +118,25 @@ Status Processor::runBlock(const Launch &launch, Extent index, Work &work) {
   size_t count = divideUp(launch.block.volume(), lanes);
   if (waves.size() < count)
     waves.resize(count);
-  ++block->blockTurn.current;
+  block->globalTurn.startBlock();
   block->lds.assign(launch.kernel->ldsBytes + launch.dynamicLdsBytes, 0);
   for (size_t i = 0; i < count; ++i)
     startWave(waves[i], launch, index, i * lanes);
 
   // Each round takes every wave to its next barrier.
   for (bool atBarrier = true; std::exchange(atBarrier, false);) {
-    if (block->waveTurn.current + count >= std::numeric_limits<uint16_t>::max()) {
+    if (block->ldsTurn.current + count >= std::numeric_limits<uint16_t>::max()) {
       block->ldsHistory.forget();
-      block->waveTurn.current = 0;
+      block->ldsTurn.current = 0;
     }
-    block->waveTurn.synchronize();
+    block->ldsTurn.passBarrier();
+    block->globalTurn.passBarrier();
     for (size_t i = 0; i < count; ++i) {
       Wave &wave = waves[i];
       if (wave.state == Wave::State::Ended)
         continue;
-      ++block->waveTurn.current;
+      ++block->ldsTurn.current;
+      ++block->globalTurn.current;
       work.vectorInstructions += runUntilStopped(wave);
       atBarrier |= wave.state == Wave::State::AtBarrier;
       if (wave.state != Wave::State::Faulted)
@@ -159,6 +161,11 @@ Status Processor::run(const Launch &launch, Corruption corruption, Work &work) {
   if (!module.program->indexAt.contains(launch.kernel->entry))
     return fail("its descriptor points to no instruction");
 
+  if (block->globalTurn.current > std::numeric_limits<uint32_t>::max() / 2) {
+    memory.forgetAccesses();
+    block->globalTurn.current = 0;
+  }
+
   std::vector<uint8_t> segment = makeArgumentSegment(launch);
   Allocation *arguments = memory.allocate(module.memory->device, segment.size());
   if (!arguments)
@@ -179,14 +186,14 @@ Status Processor::run(const Launch &launch, Corruption corruption, Work &work) {
   block->codeBase = module.memory->base;
   block->device = module.memory->device;
   block->corruption = corruption;
-  block->blockTurn.synchronize();
+  block->globalTurn.startLaunch();
   block->bytesFetched = 0;
   Status status;
   for (uint64_t i = 0; status && i < launch.grid.volume(); ++i)
     status = runBlock(launch, launch.grid.position(i), work);
   ++work.launches;
   work.bytesFetched += block->bytesFetched;
-  memory.freeLatest();
+  memory.freeLatest(*arguments);
   return status;
 }
 

@@ -89,6 +89,7 @@ public:
   std::mutex mutex;
   HipError startError = HipError::Success;
   std::vector<Device> devices;
+  Faults faults;
   AddressSpace memory;
   std::map<const uint8_t *, std::vector<uint8_t>, std::greater<>> pinned;
   Handles<Stream> streams;
@@ -104,7 +105,6 @@ private:
   std::string report() const;
 
   Processor processor{memory};
-  Faults faults;
   uint64_t allocations = 0, allocationsAfterFirstLaunch = 0, allocatedBytes = 0;
   std::map<std::string, Work> workByKernel;
 };

@@ -43,9 +43,7 @@ std::optional<LanePattern> takeLanePattern(Statement &statement) {
   std::function<int(int)> sourceOf = statement.modifiers.empty() ? nullptr : takeControl(statement);
   if (!sourceOf)
     return std::nullopt;
-  // DPP8 has no masks, and always reads an inactive lane as zero.
-  bool isDpp8 = !statement.modifiers.contains("row_mask");
-  LanePattern pattern{.missingIsZero = statement.take("bound_ctrl") || isDpp8};
+  LanePattern pattern{.missingIsZero = statement.take("bound_ctrl").has_value()};
   int rows = statement.takeNumber("row_mask", 15), banks = statement.takeNumber("bank_mask", 15);
   for (int lane = 0; lane < int(kMaxLanes); ++lane) {
     pattern.source[lane] = static_cast<int8_t>(sourceOf(lane));
@@ -54,16 +52,18 @@ std::optional<LanePattern> takeLanePattern(Statement &statement) {
   return pattern;
 }
 
-/// Each active lane gets `sources[0]` of lane `sourceOf(lane)`, or zero if that is inactive.
+/// Each active lane gets `sources[0]` of lane `sourceOf(lane)`.
 template <class SourceOf>
 static void exchange(Wave &wave, const Instruction &instruction, SourceOf sourceOf) {
   const Row &in = wave.v[instruction.sources[0].reg];
-  uint64_t exec = wave.exec();
-  Row out;
-  for (unsigned lane = 0; lane < wave.lanes; ++lane) {
+  uint64_t exec = wave.exec(), read = 0;
+  Row out = {};
+  forEachActive(exec, [&](unsigned lane) {
     unsigned source = sourceOf(lane);
-    out[lane] = exec >> source & 1 ? in[source] : 0;
-  }
+    out[lane] = in[source];
+    read |= uint64_t(1) << source;
+  });
+  wave.requireActive(read);
   writeLanes(wave, instruction.result, &out, exec);
 }
 
@@ -91,17 +91,9 @@ static void swizzleQuads(Wave &wave, const Instruction &instruction) {
 static void permuteRows(Wave &wave, const Instruction &instruction) {
   uint64_t order = Word(wave.read(instruction.sources[1])) | wave.read(instruction.sources[2])
                                                                  << 32;
-  uint64_t exec = wave.exec(), written = exec;
-  const Row &in = wave.v[instruction.sources[0].reg];
-  bool readsInactive = instruction.sources[3].value & 1, zeroes = instruction.sources[3].value & 2;
-  Row out;
-  for (unsigned lane = 0; lane < wave.lanes; ++lane) {
-    unsigned source = ((lane & ~15U) ^ instruction.immediate) + (order >> lane % 16 * 4 & 15);
-    bool present = readsInactive || (exec >> source & 1);
-    out[lane] = present ? in[source] : 0;
-    written &= ~(uint64_t(!present && !zeroes) << lane);
-  }
-  writeLanes(wave, instruction.result, &out, written);
+  exchange(wave, instruction, [&](unsigned lane) {
+    return ((lane & ~15U) ^ instruction.immediate) + (order >> lane % 16 * 4 & 15);
+  });
 }
 
 static void readLane(Wave &wave, const Instruction &instruction) {
@@ -133,10 +125,8 @@ Result<Steps> decodeCrossLane(Statement &statement, const Isa &) {
   } else if (name == "v_writelane_b32") {
     step.execute = writeLane;
   } else if (name == "v_permlane16_b32" || name == "v_permlanex16_b32") {
-    std::vector<int> flags = statement.takeList("op_sel", {0, 0});
     step.execute = permuteRows;
     step.immediate = name == "v_permlanex16_b32" ? 16 : 0;
-    step.sources[3] = Operand::constant(flags[0] | flags[1] << 1);
   } else if (name == "ds_bpermute_b32") {
     step.execute = permuteBackward;
     step.immediate = statement.takeNumber("offset");

@@ -81,7 +81,7 @@ struct LanePattern {
 
   std::array<int8_t, kMaxLanes> source;
   uint64_t writable;
-  bool missingIsZero; ///< Otherwise a lane without an active source is not written.
+  bool missingIsZero; ///< Otherwise a lane without a source is not written.
 };
 
 struct Wave;

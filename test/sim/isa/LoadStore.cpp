@@ -14,31 +14,31 @@ using Kind = Operand::Kind;
 
 std::string_view verb(Access access) { return access == Access::Read ? "reads" : "writes"; }
 
-[[gnu::cold, gnu::noinline]] uint8_t *missGlobal(Wave &wave, Access access, uint64_t address,
-                                                 unsigned bytes) {
+[[gnu::cold, gnu::noinline]] uint8_t *stopOutsideGlobal(Wave &wave, Access access, uint64_t address,
+                                                        unsigned bytes) {
   const Block &block = *wave.block;
-  const Allocation *found = block.memory->find(block.device, address, bytes);
-  if (!found)
-    wave.stop(fmt::format("{} {}", verb(access),
-                          block.memory->describeMiss(block.device, address, bytes)));
-  else if (found->readOnly)
+  if (block.memory->find(block.device, address, bytes))
     wave.stop("writes to its code or its arguments");
   else
-    wave.stop(fmt::format("{} offset {} of an allocation, which another block of the launch {}",
-                          verb(access), address - found->base,
-                          access == Access::Read ? "wrote" : "read or wrote"));
+    wave.stop(fmt::format("{} {}", verb(access),
+                          block.memory->describeMiss(block.device, address, bytes)));
   return nullptr;
 }
 
-[[gnu::cold, gnu::noinline]] uint8_t *missLocal(Wave &wave, Access access, std::string_view space,
-                                                Word address, unsigned bytes, size_t size) {
-  if (uint64_t(address) + bytes > size)
-    wave.stop(fmt::format("{} {} bytes at offset {}, outside its {} bytes of {}", verb(access),
-                          bytes, int32_t(address), size, space));
-  else
-    wave.stop(fmt::format("{} offset {} of LDS, which another wave {} with no barrier in between",
-                          verb(access), address,
-                          access == Access::Read ? "wrote" : "read or wrote"));
+[[gnu::cold, gnu::noinline]] uint8_t *stopOutside(Wave &wave, Access access, std::string_view space,
+                                                  Word offset, unsigned bytes, size_t size) {
+  wave.stop(fmt::format("{} {} bytes at offset {}, outside its {} bytes of {}", verb(access), bytes,
+                        int32_t(offset), size, space));
+  return nullptr;
+}
+
+[[gnu::cold, gnu::noinline]] uint8_t *stopAtRace(Wave &wave, Access access, std::string_view space,
+                                                 uint64_t offset, Race race) {
+  std::string_view did = access == Access::Read ? "wrote" : "read or wrote";
+  wave.stop(fmt::format("{} offset {} of {}, which another {}", verb(access), offset, space,
+                        race == Race::WithBlock
+                            ? fmt::format("block of the launch {}", did)
+                            : fmt::format("wave {} with no barrier in between", did)));
   return nullptr;
 }
 
@@ -64,12 +64,14 @@ public:
     if (!allocation || !allocation->contains(address, Bytes)) {
       allocation = block.memory->find(block.device, address, Bytes);
       if (!allocation || (How != Access::Read && allocation->readOnly))
-        return missGlobal(wave, How, address, Bytes);
+        return stopOutsideGlobal(wave, How, address, Bytes);
       if (How != Access::Read)
         allocation->watch();
     }
-    if (allocation->isWatched() && !allocation->record<How, Bytes>(address, block.blockTurn))
-      return missGlobal(wave, How, address, Bytes);
+    if (allocation->isWatched() && address != checked)
+      if (Race race = allocation->record<How, Bytes>(address, block.globalTurn); race != Race::None)
+        return stopAtRace(wave, How, "an allocation", address - allocation->base, race);
+    checked = address;
     return allocation->at(address);
   }
 
@@ -80,6 +82,7 @@ private:
   bool hasHighRow;
   uint64_t base;
   Allocation *allocation = nullptr;
+  uint64_t checked = 0; ///< Lanes often share an address.
 };
 
 class Lds {
@@ -93,9 +96,12 @@ public:
   template <Access How, unsigned Bytes>
   uint8_t *locate(unsigned lane) {
     Word address = row[lane] + offset;
-    if (address != checked && (uint64_t(address) + Bytes > bytes.size() ||
-                               !block.ldsHistory.record<How, Bytes>(address, block.waveTurn)))
-      return missLocal(wave, How, "LDS", address, Bytes, bytes.size());
+    if (address == checked)
+      return &bytes[address];
+    if (uint64_t(address) + Bytes > bytes.size())
+      return stopOutside(wave, How, "LDS", address, Bytes, bytes.size());
+    if (Race race = block.ldsHistory.record<How, Bytes>(address, block.ldsTurn); race != Race::None)
+      return stopAtRace(wave, How, "LDS", address, race);
     checked = address;
     return &bytes[address];
   }
@@ -106,7 +112,7 @@ private:
   std::span<uint8_t> bytes;
   const Row &row;
   Word offset;
-  uint64_t checked = ~uint64_t(0); ///< Lanes often share an address.
+  uint64_t checked = ~uint64_t(0);
 };
 
 /// `sources[3]` divides the scalar part, which `buffer_*` counts in bytes of the whole wave.
@@ -123,7 +129,7 @@ public:
   uint8_t *locate(unsigned lane) {
     Word offset = base + (address.kind == Kind::Vector ? wave.v[address.reg][lane] : 0);
     if (uint64_t(offset) + Bytes > wave.scratchPerLane)
-      return missLocal(wave, How, "scratch", offset, Bytes, wave.scratchPerLane);
+      return stopOutside(wave, How, "scratch", offset, Bytes, wave.scratchPerLane);
     return &wave.scratch[lane * wave.scratchPerLane + offset];
   }
 

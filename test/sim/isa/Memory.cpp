@@ -17,10 +17,25 @@ void Allocation::read(uint64_t address, std::span<uint8_t> bytes) const {
 
 Allocation *AddressSpace::allocate(int device, uint64_t bytes) {
   // Just below a multiple of 4 GiB, so that a carry lost in address arithmetic shows.
-  constexpr uint64_t kStart = (uint64_t(1) << 33) - 4096;
-  uint64_t base = ((kFirstSlot + slots.size()) << kSlotBits) + kStart;
-  auto allocation = std::make_unique<Allocation>(device, base, bytes);
-  return allocation->at(base) ? slots.emplace_back(std::move(allocation)).get() : nullptr;
+  uint64_t base = kStart + slots.size() * kSlotBytes + kSlotBytes / 2 - 4096;
+  if (bytes + 2 * kSlotBytes > -base)
+    return nullptr;
+  auto allocation = std::make_shared<Allocation>(device, base, bytes);
+  if (!allocation->at(base))
+    return nullptr;
+  slots.resize(slotOf(base + bytes) + 1, allocation);
+  return allocation.get();
+}
+
+void AddressSpace::free(const Allocation &allocation) {
+  std::fill(slots.data() + slotOf(allocation.base),
+            slots.data() + slotOf(allocation.base + allocation.size) + 1, nullptr);
+}
+
+void AddressSpace::forgetAccesses() {
+  for (const std::shared_ptr<Allocation> &allocation : slots)
+    if (allocation)
+      allocation->forgetAccesses();
 }
 
 std::string AddressSpace::describeMiss(int device, uint64_t address, uint64_t bytes) const {

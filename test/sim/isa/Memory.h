@@ -27,16 +27,15 @@ public:
   void write(uint64_t address, std::span<const uint8_t> bytes) const;
   void read(uint64_t address, std::span<uint8_t> bytes) const;
 
-  /// Returns false if the access races with that of another block.
   template <Access Kind, unsigned Bytes>
-  bool record(uint64_t address, Turn<uint32_t> &turn) {
+  Race record(uint64_t address, Turn<uint32_t> &turn) {
     uint64_t offset = address - base;
     if constexpr (Bytes > 1)
       if (offset % kPage + Bytes > kPage) {
-        bool ordered = true;
-        for (unsigned i = 0; i < Bytes; ++i)
-          ordered &= record<Kind, 1>(address + i, turn);
-        return ordered;
+        Race race = Race::None;
+        for (unsigned i = 0; i < Bytes && race == Race::None; ++i)
+          race = record<Kind, 1>(address + i, turn);
+        return race;
       }
     std::unique_ptr<Page> &page = pages[offset / kPage];
     if (!page)
@@ -46,6 +45,7 @@ public:
 
   /// Records accesses from now on. What no kernel may write, such as weights, needs no record.
   void watch() { pages.resize(size / kPage + 1); }
+  void forgetAccesses() { pages.clear(); }
   bool isWatched() const { return !pages.empty(); }
 
   const int device;
@@ -54,7 +54,7 @@ public:
 
 private:
   static constexpr unsigned kPage = 4096;
-  using Page = RaceDetector<uint32_t, kPage>;
+  using Page = RaceDetector<uint32_t, kPage, true>;
 
   std::unique_ptr<uint8_t, decltype(&std::free)> storage;
   std::vector<std::unique_ptr<Page>> pages;
@@ -63,11 +63,13 @@ private:
 /// The addresses of all devices. None is valid on the host, and none is used twice.
 class AddressSpace {
 public:
-  /// Null if the host has no room.
+  /// Null if the host or the address space has no room.
   Allocation *allocate(int device, uint64_t bytes);
-  void free(const Allocation &allocation) { slots[slotOf(allocation.base)].reset(); }
-  /// Takes back the addresses too, so that a launch's arguments do not use them up.
-  void freeLatest() { slots.pop_back(); }
+  void free(const Allocation &allocation);
+  /// Takes back the addresses too, so that the arguments of launches do not use them up.
+  void freeLatest(const Allocation &allocation) { slots.resize(slotOf(allocation.base)); }
+
+  void forgetAccesses();
 
   /// The only allocation that `address` can be meant for, whether or not it is inside.
   Allocation *near(uint64_t address) const {
@@ -81,11 +83,11 @@ public:
   std::string describeMiss(int device, uint64_t address, uint64_t bytes) const;
 
 private:
-  static constexpr unsigned kSlotBits = 40;
-  static constexpr uint64_t kFirstSlot = 1 << 8;
-  static uint64_t slotOf(uint64_t address) { return (address >> kSlotBits) - kFirstSlot; }
+  /// In the upper half of 48 bits, which is the kernel's on the host.
+  static constexpr uint64_t kStart = 0xffff'8000'8000'0000, kSlotBytes = uint64_t(1) << 32;
+  static uint64_t slotOf(uint64_t address) { return (address - kStart) / kSlotBytes; }
 
-  std::vector<std::unique_ptr<Allocation>> slots;
+  std::vector<std::shared_ptr<Allocation>> slots;
 };
 
 } // namespace ds4::sim

@@ -8,46 +8,62 @@ namespace ds4::sim {
 
 enum class Access : uint8_t { Read, Write, Atomic };
 
-/// Those who run at once in hardware (the blocks of a launch, or the waves of a block between two
-/// barriers) run one after another here, under rising numbers from `first` to `current`.
+enum class Race : uint8_t { None, WithBlock, WithWave };
+
+/// Waves take turns, each running to its next barrier, and turns have rising numbers. Hardware runs
+/// the current turn at once with those of the launch's earlier blocks, and with those of its own
+/// block since the last barrier.
 template <class Stamp>
 struct Turn {
-  Stamp first = 1, current = 0;
+  Stamp launchStart = 0, blockStart = 0, barrier = 0, current = 0;
   bool sawAtomic = false;
 
-  void synchronize() {
-    first = current + 1;
+  void startLaunch() { launchStart = current + 1; }
+  void startBlock() { blockStart = current + 1; }
+  void passBarrier() {
+    barrier = current + 1;
     sawAtomic = false;
   }
 };
 
-/// For each of `Size` bytes, who first read it and wrote it since the last synchronization.
-template <class Stamp, unsigned Size>
+/// For each of `Size` bytes and each kind of access, the turn of one that may still race.
+template <class Stamp, unsigned Size, bool SharedByBlocks>
 class RaceDetector {
 public:
-  /// Returns false if the access races with an earlier one.
   template <Access Kind, unsigned Bytes>
-  bool record(uint32_t offset, Turn<Stamp> &turn) {
+  Race record(uint32_t offset, Turn<Stamp> &turn) {
     using Stamps = Stamp __attribute__((ext_vector_type(Bytes)));
-    Stamps first = turn.first, current = turn.current;
     auto load = [&](Access kind) {
       Stamps stamps = 0;
       std::memcpy(&stamps, &history[static_cast<int>(kind)][offset], Bytes * sizeof(Stamp));
       return stamps;
     };
-    auto byAnother = [&](Access kind) { return load(kind) - first < current - first; };
+    auto within = [](Stamps stamps, Stamp first, Stamp end) {
+      return stamps - Stamps(first) < Stamps(Stamp(end - first));
+    };
+    auto byWave = [&](Stamps stamps) { return within(stamps, turn.barrier, turn.current); };
+    auto byRival = [&](Stamps stamps) {
+      if constexpr (SharedByBlocks)
+        return byWave(stamps) | within(stamps, turn.launchStart, turn.blockStart);
+      else
+        return byWave(stamps);
+    };
+    auto conflicts = [&](auto isRival) {
+      auto found = isRival(load(Access::Write));
+      if (Kind != Access::Read)
+        found |= isRival(load(Access::Read));
+      if (Kind != Access::Atomic && turn.sawAtomic)
+        found |= isRival(load(Access::Atomic));
+      return __builtin_reduce_or(found) != 0;
+    };
 
-    auto races = byAnother(Access::Write);
-    if (Kind != Access::Read)
-      races |= byAnother(Access::Read);
+    if (conflicts(byRival)) [[unlikely]]
+      return conflicts(byWave) ? Race::WithWave : Race::WithBlock;
     if (Kind == Access::Atomic)
       turn.sawAtomic = true;
-    else if (turn.sawAtomic)
-      races |= byAnother(Access::Atomic);
-
-    Stamps stamps = load(Kind) < first ? current : load(Kind);
+    Stamps stamps = byRival(load(Kind)) ? load(Kind) : Stamps(turn.current);
     std::memcpy(&history[static_cast<int>(Kind)][offset], &stamps, Bytes * sizeof(Stamp));
-    return __builtin_reduce_or(races) == 0;
+    return Race::None;
   }
 
   void forget() { std::memset(history, 0, sizeof history); }

@@ -129,6 +129,7 @@ Table makeTable() {
   using L = int64_t;
   auto smaller = [](auto a, auto b, Word &scc) { return (scc = a < b) ? a : b; };
   auto larger = [](auto a, auto b, Word &scc) { return (scc = a > b) ? a : b; };
+  auto countSignBits = [](I a, I) { return a ^ a >> 31 ? std::countl_zero(U(a ^ a >> 31)) : -1; };
   Table table = {
       {"add_u32", shiftAndAdd<0>()},
       {"lshl1_add_u32", shiftAndAdd<1>()},
@@ -151,6 +152,8 @@ Table makeTable() {
       {"max_u32", withScc<U>(larger)},
       {"max_i32", withScc<I>(larger)},
       {"abs_i32", tested<I>([](L a, L) { return a < 0 ? -a : a; })},
+      {"cls_i32", plain<I>(countSignBits)},
+      {"flbit_i32", plain<I>(countSignBits)},
       {"sext_i32_i8", plain<U>([](U a, U) { return I(a << 24) >> 24; })},
       {"sext_i32_i16", plain<U>([](U a, U) { return I(a << 16) >> 16; })},
       {"pack_ll_b32_b16", plain<U>([](U a, U b) { return (a & 0xffff) | b << 16; })},

@@ -138,10 +138,13 @@ static std::string expand(std::string name, Statement &statement, Operands &oper
       name.replace(0, from.size(), to);
     return found;
   };
-  if (rename("fmac_", "fma_") || rename("dot2c_", "dot2_") || rename("dot4c_", "dot4_"))
+  if (rename("fmac_", "fma_") || rename("mac_", "mad_") || rename("dot2c_", "dot2_") ||
+      rename("dot4c_", "dot4_"))
     operands.push_back(operands[0]);
   rename("fmaak_", "fma_");
   rename("fmamk_", "fma_");
+  rename("madak_", "mad_");
+  rename("madmk_", "mad_");
   if (name == "cndmask_b32" && operands.size() == 3)
     operands.push_back(Operand::scalar(kVcc, isa.lanes / 32));
   if (name.starts_with("mbcnt_"))

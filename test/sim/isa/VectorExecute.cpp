@@ -54,18 +54,23 @@ static const Row *readLanes(const Wave &wave, const Operand &operand, Row *buffe
 }
 
 /// Reads the first operand from other lanes, and returns the lanes that are to be written.
-static uint64_t gather(const Wave &wave, const Instruction &instruction, Row &out) {
+static uint64_t gather(Wave &wave, const Instruction &instruction, Row &out) {
   const LanePattern &pattern = *instruction.pattern;
   const Row &in = wave.v[instruction.sources[0].reg];
-  uint64_t exec = wave.exec(), missing = 0;
-  for (unsigned lane = 0; lane < wave.lanes; ++lane) {
+  uint64_t written = wave.exec() & pattern.writable, read = 0;
+  out = {};
+  forEachActive(written, [&](unsigned lane) {
     int8_t source = pattern.source[lane];
-    bool present = source != LanePattern::kNoLane && (exec >> source & 1);
-    out[lane] = present ? in[source] : 0;
-    missing |= uint64_t(!present) << lane;
-  }
+    if (source != LanePattern::kNoLane) {
+      out[lane] = in[source];
+      read |= uint64_t(1) << source;
+    } else if (!pattern.missingIsZero) {
+      written &= ~(uint64_t(1) << lane);
+    }
+  });
+  wave.requireActive(read);
   modify(instruction.sources[0], &out, &out, wave.lanes);
-  return exec & pattern.writable & ~(pattern.missingIsZero ? 0 : missing);
+  return written;
 }
 
 static uint64_t packMask(const Row &flags, unsigned lanes) {

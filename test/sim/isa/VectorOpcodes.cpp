@@ -91,7 +91,7 @@ T median(T a, T b, T c) {
 F smaller(F a, F b) { return a < b || b != b || (a == b && std::signbit(a)) ? a : b; }
 F larger(F a, F b) { return a > b || b != b || (a == b && std::signbit(b)) ? a : b; }
 
-/// The transcendental unit has no denormal floats.
+/// The transcendental unit and `mad_f32` have no denormal floats.
 F flush(F a) { return std::abs(a) < std::numeric_limits<F>::min() ? std::copysign(0.0F, a) : a; }
 
 template <class To, class From>
@@ -282,6 +282,7 @@ void addFloatOpcodes(Table &t) {
   t.add("subrev_f32:fff subrev_f16:hhh", [](F a, F b) { return b - a; });
   t.add("mul_f32:fff mul_f16:hhh", [](F a, F b) { return a * b; });
   t.add("fma_f32:ffff div_fmas_f32:ffff", [](F a, F b, F c) { return std::fma(a, b, c); });
+  t.add("mad_f32:ffff", [](F a, F b, F c) { return flush(flush(flush(a) * flush(b)) + flush(c)); });
   t.add("fma_f16:hhhh", [](F a, F b, F c) { return fmaOfHalves(a, b, c); });
   t.add("min_f32:fff min_f16:hhh", [](F a, F b) { return smaller(a, b); });
   t.add("max_f32:fff max_f16:hhh", [](F a, F b) { return larger(a, b); });

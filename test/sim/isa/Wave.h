@@ -20,11 +20,11 @@ struct Block {
   AddressSpace *memory;
   int device;
   Corruption corruption;
-  Turn<uint32_t> blockTurn;
+  Turn<uint32_t> globalTurn;
 
   std::vector<uint8_t> lds;
-  RaceDetector<uint16_t, kMaxLdsBytes> ldsHistory;
-  Turn<uint16_t> waveTurn;
+  RaceDetector<uint16_t, kMaxLdsBytes, false> ldsHistory;
+  Turn<uint16_t> ldsTurn; ///< Narrow numbers, because most accesses are to LDS.
 
   uint64_t bytesFetched;
 };
@@ -59,6 +59,13 @@ struct Wave {
     s[reg] = static_cast<Word>(value);
     if (operand.count == 2)
       s[reg + 1] = value >> 32;
+  }
+
+  /// Hardware gives zero or a stale value for an inactive lane, which no kernel of ours means to
+  /// get. It happens when a compiler moves an exchange into a branch.
+  void requireActive(uint64_t sourceLanes) {
+    if (sourceLanes & ~exec())
+      stop("reads from an inactive lane");
   }
 
   void stop(std::string reason) {
