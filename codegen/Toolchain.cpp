@@ -34,9 +34,12 @@ struct Job {
 static void addCommonFlags(Command &command, const Target &target) {
   command.insert(command.end(), {"-std=c++20", "-O3", "-ffp-contract=off", "-fno-math-errno",
                                  "-fno-strict-aliasing"});
-  // On a GPU, a lambda that is not inlined puts all that it captures in scratch memory.
-  if (!target.isCpu())
-    command.insert(command.end(), {"-mllvm", "-inline-threshold=1000000"});
+  if (target.isCpu())
+    return;
+  // A lambda that is not inlined puts all that it captures in scratch memory.
+  command.insert(command.end(), {"-mllvm", "-inline-threshold=1000000"});
+  // A unit id comes from the source's temporary path, so no two builds would be the same.
+  command.emplace_back("-fuse-cuid=none");
 }
 
 /// Runs a program that only prints, and returns what it printed.
@@ -63,16 +66,15 @@ static Result<Driver> findClang(const Target &target) {
                                    "-fno-exceptions", "-Wno-psabi", "-s"});
     break;
   case Vendor::Amd:
-    // Version 5 loads on every ROCm 6 and 7. A unit id would put the source's path in the output.
-    command.insert(command.end(), {"-x", "hip", "--offload-device-only", "--no-gpu-bundle-output",
-                                   "-nogpulib", "-nogpuinc", "--offload-arch=" + name,
-                                   "-mcode-object-version=5", "-fuse-cuid=none"});
+    // Version 5 loads on every ROCm 6 and 7.
+    command.insert(command.end(),
+                   {"-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpulib",
+                    "-nogpuinc", "--offload-arch=" + name, "-mcode-object-version=5"});
     break;
   case Vendor::Nvidia:
-    command.insert(command.end(),
-                   {"-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", "-S",
-                    "--cuda-feature=+ptx80", "--cuda-gpu-arch=" + name, "-fcuda-short-ptr",
-                    "-fuse-cuid=none", "-Wno-unknown-cuda-version"});
+    command.insert(command.end(), {"-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib",
+                                   "-S", "--cuda-feature=+ptx80", "--cuda-gpu-arch=" + name,
+                                   "-fcuda-short-ptr", "-Wno-unknown-cuda-version"});
     break;
   }
   return Driver{"clang", std::move(command), std::move(*version)};

@@ -103,7 +103,7 @@ Status runCompile(const CompileCommand &command) {
   DS4_ASSIGN(CompileOptions options, resolveOptions(command));
   if (command.emit) {
     DS4_ASSIGN(std::string text, emitStage(options, *command.emit));
-    return command.output.empty() ? printResult(text) : writeFile(command.output, text);
+    return printResult(text);
   }
 
   Path output = command.output.empty() ? defaultOutput(command.model) : Path(command.output);
