@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace ds4::sim {
@@ -24,19 +25,11 @@ constexpr uint16_t kScc = 128, kDiscarded = 130, kScalarRegisters = 132;
 constexpr uint16_t kAccumulator = 256, kSpare = 512, kLaneNumber = 514, kVectorRegisters = 515;
 
 /// Values narrower than a word are widened as they are read, so they share the wider operations.
-enum class Type : char {
-  U16 = 'w',
-  I16 = 's',
-  F16 = 'h',
-  U32 = 'u',
-  I32 = 'i',
-  F32 = 'f',
-  F16Pair = 'p',
-  U64 = 'U',
-  I64 = 'I',
-  F64 = 'F',
-  LaneMask = 'm', ///< A bit per lane in scalar registers, and 0 or ~0 in an operation.
-};
+/// A `LaneMask` is a bit per lane in scalar registers, and 0 or ~0 in an operation.
+enum class Type : uint8_t { U32, I32, F32, U16, I16, F16, F16Pair, U64, I64, F64, LaneMask };
+
+/// The opcode table spells each type as a letter, in the order above.
+constexpr Type typeOf(char letter) { return Type(std::string_view("uifwshpUIFm").find(letter)); }
 
 constexpr bool isNarrow(Type t) { return t == Type::U16 || t == Type::I16 || t == Type::F16; }
 constexpr bool isWide(Type t) { return t == Type::U64 || t == Type::I64 || t == Type::F64; }

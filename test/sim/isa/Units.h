@@ -27,7 +27,7 @@ Instruction makeMove(const Operand &result, const Operand &source);
 
 /// An operation on the values of one lane.
 struct VectorOpcode {
-  std::string_view types; ///< A `Type` for the result, and one for each source.
+  std::string_view types; ///< A letter for the result, and one for each source.
   Compute compute;
 };
 

@@ -26,9 +26,9 @@ static Result<Instruction> makeStep(std::string_view types, Compute compute,
   if (operands.size() != types.size())
     return fail("unknown operands");
   Instruction step{.execute = executeVector, .compute = compute};
-  step.result = withType(operands[0], Type(types[0]));
+  step.result = withType(operands[0], typeOf(types[0]));
   for (size_t i = 1; i < operands.size(); ++i)
-    step.sources[step.sourceCount++] = withType(operands[i], Type(types[i]));
+    step.sources[step.sourceCount++] = withType(operands[i], typeOf(types[i]));
   return step;
 }
 
@@ -46,7 +46,7 @@ static Result<Steps> decodePacked(std::string_view name, Statement &statement) {
   const VectorOpcode *opcode = findVectorOpcode(name);
   if (!opcode)
     return Steps();
-  bool halves = isNarrow(Type(opcode->types[0])), clamped = statement.take("clamp").has_value();
+  bool halves = isNarrow(typeOf(opcode->types[0])), clamped = statement.take("clamp").has_value();
   if (clamped && !name.ends_with("f16") && !name.ends_with("f32"))
     return fail("unknown modifier 'clamp'");
   auto select = [&](Operand operand, Type type, int part) {
@@ -66,14 +66,14 @@ static Result<Steps> decodePacked(std::string_view name, Statement &statement) {
                                 statement.takeList("neg_hi", {0, 0, 0})};
   Steps steps;
   for (int part : {0, 1}) {
-    Operands operands = {select(statement.operands[0], Type(opcode->types[0]), part)};
+    Operands operands = {select(statement.operands[0], typeOf(opcode->types[0]), part)};
     operands[0].keepsRest = true;
     operands[0].clamped = clamped;
     if (name == "mov_b32") // Each part of the result comes from a source of its own.
       operands.push_back(select(statement.operands[1 + part], Type::U32, parts[0][part]));
     else
       for (size_t i = 0; i + 1 < statement.operands.size(); ++i) {
-        Type type = Type(opcode->types[i + 1]);
+        Type type = typeOf(opcode->types[i + 1]);
         operands.push_back(select(statement.operands[i + 1], type, parts[part][i]));
         operands.back().negated = negated[part][i];
       }
@@ -122,7 +122,7 @@ static Status selectParts(Statement &statement, std::string_view types, Operands
     size_t index = i + 1 == isHigh.size() ? 0 : i + 1;
     if (!isHigh[i])
       continue;
-    if (index >= types.size() || !isNarrow(Type(types[index])))
+    if (index >= types.size() || !isNarrow(typeOf(types[index])))
       return fail("unknown use of 'op_sel'");
     operands[index].shift = 16;
   }
@@ -195,7 +195,9 @@ static Result<Steps> decodePlain(std::string_view written, Statement &statement,
     return Steps();
   if (statement.take("clamp")) {
     operands[0].clamped = opcode->types[0] == 'f' || opcode->types[0] == 'h';
-    if (!operands[0].clamped && !(opcode = findVectorOpcode(name + "_clamp")))
+    if (!operands[0].clamped)
+      opcode = findVectorOpcode(name + "_clamp");
+    if (!opcode)
       return fail("unknown modifier 'clamp'");
   }
   const VectorOpcode *carry = findVectorOpcode(name + "_carry");

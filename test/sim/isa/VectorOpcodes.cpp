@@ -88,8 +88,8 @@ T median(T a, T b, T c) {
 }
 
 /// A NaN loses, and -0 is less than +0.
-F smaller(F a, F b) { return a < b || b != b || (a == b && std::signbit(a)) ? a : b; }
-F larger(F a, F b) { return a > b || b != b || (a == b && std::signbit(b)) ? a : b; }
+F smaller(F a, F b) { return a < b || std::isnan(b) || (a == b && std::signbit(a)) ? a : b; }
+F larger(F a, F b) { return a > b || std::isnan(b) || (a == b && std::signbit(b)) ? a : b; }
 
 /// The transcendental unit and `mad_f32` have no denormal floats.
 F flush(F a) { return std::abs(a) < std::numeric_limits<F>::min() ? std::copysign(0.0F, a) : a; }
@@ -97,7 +97,7 @@ F flush(F a) { return std::abs(a) < std::numeric_limits<F>::min() ? std::copysig
 template <class To, class From>
 To saturate(From a) {
   constexpr To kLow = std::numeric_limits<To>::min(), kHigh = std::numeric_limits<To>::max();
-  return a != a ? 0 : a <= From(kLow) ? kLow : a >= From(kHigh) ? kHigh : To(a);
+  return std::isnan(a) ? 0 : a <= From(kLow) ? kLow : a >= From(kHigh) ? kHigh : To(a);
 }
 
 /// Rounds to odd, so that rounding the result to half precision is as good as rounding once.
@@ -116,7 +116,7 @@ U halfTowardZero(F a) {
 
 U roundToBfloat(F a) {
   U bits = std::bit_cast<U>(a);
-  return a != a ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  return std::isnan(a) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 U permuteByte(U high, U low, U selector) {
@@ -140,7 +140,8 @@ bool isInClass(T a, U classes, T smallestNormal) {
   T size = std::abs(a);
   U rank = (size > 0) + (size >= smallestNormal) + std::isinf(a);
   return classes &
-         (a != a ? kNan : 1U << (std::signbit(a) ? kNegativeZero - rank : kPositiveZero + rank));
+         (std::isnan(a) ? kNan
+                        : 1U << (std::signbit(a) ? kNegativeZero - rank : kPositiveZero + rank));
 }
 
 template <class T>
@@ -291,7 +292,8 @@ void addFloatOpcodes(Table &t) {
   t.add("minmax_f32:ffff", [](F a, F b, F c) { return larger(smaller(a, b), c); });
   t.add("maxmin_f32:ffff", [](F a, F b, F c) { return smaller(larger(a, b), c); });
   t.add("med3_f32:ffff", [](F a, F b, F c) {
-    return a != a || b != b || c != c ? smaller(smaller(a, b), c) : median(a, b, c);
+    return std::isnan(a) || std::isnan(b) || std::isnan(c) ? smaller(smaller(a, b), c)
+                                                           : median(a, b, c);
   });
   t.add("floor_f32:ff floor_f16:hh", [](F a) { return std::floor(a); });
   t.add("ceil_f32:ff ceil_f16:hh", [](F a) { return std::ceil(a); });
