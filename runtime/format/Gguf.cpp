@@ -1,5 +1,6 @@
 #include "runtime/format/Gguf.h"
 
+#include "runtime/format/WeightType.h"
 #include "runtime/support/Size.h"
 
 #include <algorithm>
@@ -253,14 +254,17 @@ private:
 Result<GgufHeader> readGgufHeader(const InputFile &file) { return HeaderParser(file).parse(); }
 
 std::string ggmlTypeName(uint32_t type) {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"F32",   "F16",        "Q4_0",       "Q4_1",       "Q4_2",     "Q4_3",     "Q5_0",
-       "Q5_1",  "Q8_0",       "Q8_1",       "Q2_K",       "Q3_K",     "Q4_K",     "Q5_K",
-       "Q6_K",  "Q8_K",       "IQ2_XXS",    "IQ2_XS",     "IQ3_XXS",  "IQ1_S",    "IQ4_NL",
-       "IQ3_S", "IQ2_S",      "IQ4_XS",     "I8",         "I16",      "I32",      "I64",
-       "F64",   "IQ1_M",      "BF16",       "Q4_0_4_4",   "Q4_0_4_8", "Q4_0_8_8", "TQ1_0",
-       "TQ2_0", "IQ4_NL_4_4", "IQ4_NL_4_8", "IQ4_NL_8_8", "MXFP4",    "NVFP4",    "Q1_0"});
-  return type < kNames.size() ? std::string(kNames[type]) : fmt::format("number {}", type);
+  static constexpr std::pair<uint32_t, std::string_view> kWithoutKernels[] = {
+      {4, "Q4_2"},        {5, "Q4_3"},        {9, "Q8_1"},       {15, "Q8_K"},
+      {24, "I8"},         {25, "I16"},        {26, "I32"},       {27, "I64"},
+      {28, "F64"},        {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"},  {33, "Q4_0_8_8"},
+      {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}};
+  if (const WeightType *known = findWeightType(type))
+    return std::string(known->name);
+  for (auto [id, name] : kWithoutKernels)
+    if (id == type)
+      return std::string(name);
+  return fmt::format("number {}", type);
 }
 
 } // namespace ds4

@@ -41,9 +41,13 @@ static void scatterBlock(const uint8_t *block, size_t bytes, size_t lead, size_t
     for (size_t part = 0; part < 16; part += Granule)
       std::memcpy(out + (at + part) * kPanelRows + row * Granule, block + lead + at + part,
                   Granule);
-  for (size_t at = body; at < bytes; at += 2)
-    std::memcpy(out + at * kPanelRows + row * 2,
-                block + (at + lead < bytes ? at + lead : at + lead - bytes), 2);
+  for (size_t at = body; at < bytes; at += 2) {
+    const uint8_t *piece = block + (at + lead < bytes ? at + lead : at + lead - bytes);
+    if (at + 1 == bytes)
+      out[at * kPanelRows + row] = *piece;
+    else
+      std::memcpy(out + at * kPanelRows + row * 2, piece, 2);
+  }
 }
 
 Repacker::Repacker(const WeightType &type, uint64_t rows, uint64_t columns, fb::WeightLayout layout)

@@ -31,7 +31,7 @@ const WeightType *findWeightType(std::string_view name);
 /// rows, each with `leadBytes` moved to its end:
 ///
 ///     body: for each granule of the first ⌊bytes/16⌋·16 bytes, that granule of rows 0 to 15
-///     tail: for each 2 bytes that remain, those bytes of rows 0 to 15
+///     tail: for each 2 bytes that remain, or a lone one, those bytes of rows 0 to 15
 ///
 /// A granule is what one lane loads: 16 bytes on a GPU, 4 on the CPU. Float types form blocks of 32
 /// values here, the last one padded with zeros. Rows of zeros pad a matrix to whole *strips* of two

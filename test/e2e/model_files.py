@@ -11,6 +11,9 @@ from tiny_models import CONTEXT, EPSILON
 
 CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 
+# The number and the weights in a block of 18 bytes, of types that the `gguf` package may lack.
+NEWEST_TYPES = {"Q1_0": (41, 128), "Q2_0": (42, 64)}
+
 CHECKPOINT_NAMES = {
     "token_embd": "model.embed_tokens",
     "output_norm": "model.norm",
@@ -86,7 +89,13 @@ def write_gguf(model, path, **writer_options):
 
     for name, tensor in model.tensors.items():
         data = encode_floats(tensor.kind, tensor.values) if tensor.blocks is None else tensor.blocks
-        writer.add_tensor(name, data, raw_dtype=gguf.GGMLQuantizationType[tensor.kind])
+        if tensor.kind in NEWEST_TYPES:
+            # Given bytes, the package would look up the type's block size, so call them int8.
+            number, weights = NEWEST_TYPES[tensor.kind]
+            shape = (len(data), data.shape[1] // 18 * weights)
+            writer.add_tensor(name, data.view(np.int8), raw_shape=shape, raw_dtype=number)
+        else:
+            writer.add_tensor(name, data, raw_dtype=gguf.GGMLQuantizationType[tensor.kind])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -3,13 +3,15 @@
 import dataclasses
 import shutil
 
+import numpy as np
 import pytest
 
 from harness import SMALL_CHUNKS, refusal
 from model_files import write_gguf
-from tiny_models import CONTEXT, MODELS
+from tiny_models import CONTEXT, MODELS, Tensor
 
 SMALL = MODELS["small"]
+INTEGERS = Tensor("I8", None, np.zeros((SMALL.ffn, SMALL.width), np.int8))
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ BAD_MODELS = {
     "cut in the header": (written(lambda data: data[:600]), "truncated"),
     "cut in the weights": (written(lambda data: data[:-1000]), "truncated"),
     "not a model": (written(lambda data: b"a shopping list"), "not a GGUF file"),
-    "unsupported type": (changed(kinds={"blk.0.ffn_up": "IQ1_S"}), "IQ1_S"),
+    "unsupported type": (with_tensors(lambda t: t.update({"blk.0.ffn_up.weight": INTEGERS})), "I8"),
     "unknown architecture": (changed(architecture="mamba"), "'mamba'"),
     "missing tensor": (with_tensors(lambda t: t.pop("blk.0.ffn_up.weight")), "blk.0.ffn_up.weight"),
     "unknown tensor": (

@@ -40,9 +40,9 @@ __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, co
   constexpr u32 kPrefetchBytes = 4096;
   constexpr u32 kVectors = kPanelRows / kVectorLanes;
   constexpr u32 kGroupLines = divideUp(Matrix::kBlockBytes / Format::kGroups / kVectors, 64);
-  // With one row, constant shifts halve the work. With more they gain little, and are slow to
-  // compile.
-  constexpr u32 kUnroll = Rows == 1 ? Format::kGroups : 1;
+  // Constant shifts halve the work for one row of bytes. Elsewhere they gain little, and are slow
+  // to compile.
+  constexpr u32 kUnroll = Rows == 1 && kSame<Input, ByteRow<Input::kWidth>> ? Format::kGroups : 1;
   Real<Words> sums[kVectors][Rows] = {};
   for (u32 index = 0; index < Matrix::kBlocks; ++index) {
 #pragma unroll

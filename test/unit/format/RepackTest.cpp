@@ -26,7 +26,7 @@ Bytes panelsAsDescribed(const WeightType &type, size_t rows, size_t columns, siz
         std::rotate(block.begin(), block.begin() + type.leadBytes, block.end());
       }
       for (size_t at = 0, step = 0; at < blockBytes; at += step) {
-        step = at < blockBytes / 16 * 16 ? granule : 2;
+        step = at < blockBytes / 16 * 16 ? granule : std::min<size_t>(2, blockBytes - at);
         for (const Bytes &block : blocks)
           packed.insert(packed.end(), block.begin() + at, block.begin() + at + step);
       }

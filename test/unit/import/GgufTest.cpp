@@ -8,7 +8,7 @@ using testing::ElementsAre;
 
 // Type numbers, from the GGUF specification.
 enum Tag : uint32_t { U8, I8, U16, I16, U32, I32, F32, Bool, String, Array, U64, I64, F64 };
-constexpr uint32_t kF32 = 0, kQ8 = 8, kQ4K = 12, kIq2Xxs = 16;
+constexpr uint32_t kF32 = 0, kQ8 = 8, kQ4K = 12, kQ8K = 15;
 
 std::string u32(uint32_t value) { return littleEndian(value); }
 std::string u64(uint64_t value) { return littleEndian(value); }
@@ -222,14 +222,14 @@ TEST_F(Gguf, RefusesWhatOnlyAccompaniesAModel) {
 TEST_F(Gguf, NamesAnUnknownArchitectureBeforeAnythingElse) {
   keys["general.architecture"] = text("mamba");
   keys["tokenizer.ggml.model"] = text("rwkv");
-  tensors = {tensor("a", {256}, kIq2Xxs, 0)};
+  tensors = {tensor("a", {256}, kQ8K, 0)};
   EXPECT_THAT(error(), mentions("architecture 'mamba'", "llama, qwen2, qwen3"));
 }
 
 TEST_F(Gguf, RefusesBadTensors) {
   const std::pair<std::string, const char *> cases[] = {
-      {tensor("b", {256}, kIq2Xxs, 64), "IQ2_XXS"},
-      {tensor("b", {256}, kIq2Xxs, 64), "Q4_K, Q5_K"},
+      {tensor("b", {256}, kQ8K, 64), "Q8_K"},
+      {tensor("b", {256}, kQ8K, 64), "Q4_K, Q5_K"},
       {tensor("b", {256}, 999, 64), "number 999"},
       {tensor("b", {288}, kQ4K, 64), "whole blocks of 256"},
       {tensor("b", {8}, kF32, 32), "'a' and 'b' overlap"},

@@ -1,0 +1,31 @@
+// The low bytes of 32 entries, a sign for each weight, the entries' high pairs, and 4-bit scales.
+#pragma once
+
+#include "codegen/kernels/formats/Codebook.h"
+#include "codegen/kernels/formats/codebooks/IQ2_S.h"
+
+namespace ds4 {
+
+struct IQ2_S : FieldFormat<256, 82, 5> {
+  template <class Block>
+  static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
+    return {{block.word(group), block.word(8 + group), block.word(16 + group / 4),
+             block.word(18 + group / 4), block.tail(0)}};
+  }
+
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group) {
+    auto [entries, signs, highPairs, scales, factor] = in.words;
+    SignedGroup<Word, 2> out;
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i)
+      decodeEight(kIq2S, field<8>(entries, i) | field<2>(highPairs, group % 4 * 4 + i) << 8,
+                  signs >> 8 * i, out.codes + 2 * i);
+#pragma unroll
+    for (u32 i = 0; i < 2; ++i)
+      out.scales[i] = oddScale(factor, field<4>(scales, group % 4 * 2 + i), 0.125f);
+    return out;
+  }
+};
+
+} // namespace ds4

@@ -1,0 +1,28 @@
+// For each group, four 8-bit entries, then four times seven signs under a 4-bit scale.
+#pragma once
+
+#include "codegen/kernels/formats/Codebook.h"
+#include "codegen/kernels/formats/codebooks/IQ2_XXS.h"
+
+namespace ds4 {
+
+struct IQ2_XXS : FieldFormat<256, 66, 3> {
+  template <class Block>
+  static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
+    return {{block.word(2 * group), block.word(2 * group + 1), block.tail(0)}};
+  }
+
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32) {
+    auto [entries, signs, factor] = in.words;
+    SignedGroup<Word, 1> out;
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i)
+      decodeEight(kIq2Xxs, field<8>(entries, i), withEvenParity(field<7>(signs, i)),
+                  out.codes + 2 * i);
+    out.scales[0] = oddScale(factor, signs >> 28, 0.125f);
+    return out;
+  }
+};
+
+} // namespace ds4

@@ -1,0 +1,33 @@
+// The low bytes of 64 entries, their ninth bits, a sign for each weight, and 4-bit scales.
+#pragma once
+
+#include "codegen/kernels/formats/Codebook.h"
+#include "codegen/kernels/formats/codebooks/IQ3_S.h"
+
+namespace ds4 {
+
+struct IQ3_S : FieldFormat<256, 110, 6> {
+  template <class Block>
+  static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
+    // The signs run on into the tail.
+    return {{block.word(2 * group), block.word(2 * group + 1), block.word(16 + group / 4),
+             group < 6 ? block.word(18 + group) : tailWord(block, 2 * (group - 6)),
+             block.tail(4 + group / 4), block.tail(6)}};
+  }
+
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group) {
+    auto [first, second, ninthBits, signs, scales, factor] = in.words;
+    SignedGroup<Word, 1> out;
+#pragma unroll
+    for (u32 i = 0; i < 8; ++i) {
+      Word entry = field<8>(i < 4 ? first : second, i % 4) | field<1>(ninthBits, group % 4 * 8 + i)
+                                                                 << 8;
+      out.codes[i] = applySigns(gather(kIq3S, entry), signs >> 4 * i);
+    }
+    out.scales[0] = oddScale(factor, field<4>(scales, group % 4), 1.0f);
+    return out;
+  }
+};
+
+} // namespace ds4

@@ -1,0 +1,29 @@
+// 64 entries of 8 bits; then for each group, four times seven signs under a 4-bit scale.
+#pragma once
+
+#include "codegen/kernels/formats/Codebook.h"
+#include "codegen/kernels/formats/codebooks/IQ3_XXS.h"
+
+namespace ds4 {
+
+struct IQ3_XXS : FieldFormat<256, 98, 4> {
+  template <class Block>
+  static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
+    return {
+        {block.word(2 * group), block.word(2 * group + 1), block.word(16 + group), block.tail(0)}};
+  }
+
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32) {
+    auto [first, second, signs, factor] = in.words;
+    SignedGroup<Word, 1> out;
+#pragma unroll
+    for (u32 i = 0; i < 8; ++i)
+      out.codes[i] = applySigns(gather(kIq3Xxs, field<8>(i < 4 ? first : second, i % 4)),
+                                withEvenParity(field<7>(signs, i / 2)) >> i % 2 * 4);
+    out.scales[0] = oddScale(factor, signs >> 28, 0.25f);
+    return out;
+  }
+};
+
+} // namespace ds4

@@ -1,0 +1,107 @@
+// Formats whose nibbles choose among 16 unevenly spaced values.
+#pragma once
+
+#include "codegen/kernels/formats/Fields.h"
+
+namespace ds4 {
+
+template <class Word>
+struct NibblesAndScales {
+  Granule<Word> nibbles;
+  Word scales[3];
+};
+
+template <u32 Weights, u32 Bytes>
+struct NonlinearFormat : QuantizedFormat<Weights, Bytes> {
+  template <class Word>
+  using Fetched = NibblesAndScales<Word>;
+};
+
+/// Each run of `32 / Scales` weights is the low nibbles of its bytes, and then the high ones.
+template <u32 Scales, class Word>
+DS4_INLINE auto lookUpNibbles(Vec<u32, 4> values, const Granule<Word> &nibbles) {
+  constexpr u32 kWords = 4 / Scales;
+  CodeGroup<Word, 8, 128, Scales, false> out;
+#pragma unroll
+  for (u32 i = 0; i < 8; ++i) {
+    Word word = nibbles.words[i / (2 * kWords) * kWords + i % kWords];
+    out.codes[i] = lookUpBytes(values, word >> i / kWords % 2 * 4 & kNibbles) ^ 0x80808080;
+  }
+  return out;
+}
+
+/// Signed bytes from -127 to 113, as ggml (MIT licence) defines them.
+constexpr Vec<u32, 4> kIq4Values = {0xbfad9881, 0xf6eaddcf, 0x26190d01, 0x71594535};
+/// Twice the values of E2M1.
+constexpr Vec<u32, 4> kFp4Values = {0x03020100, 0x0c080604, 0xfdfeff00, 0xf4f8fafc};
+
+/// An f16 scale.
+struct IQ4_NL : NonlinearFormat<32, 18> {
+  template <class Block>
+  static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32) {
+    return {block.granule(0), {block.tail(0)}};
+  }
+
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32) {
+    auto out = lookUpNibbles<1>(kIq4Values, in.nibbles);
+    out.scales[0] = halfToFloat(in.scales[0]);
+    return out;
+  }
+};
+
+/// An f16 factor, and for each group a 6-bit scale: first the high pairs, then the nibbles.
+struct IQ4_XS : NonlinearFormat<256, 136> {
+  template <class Block>
+  static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
+    return {block.granule(group), {block.tail(0), block.tail(1), block.tail(2 + group / 4)}};
+  }
+
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group) {
+    auto [factor, pairs, nibbles] = in.scales;
+    auto out = lookUpNibbles<1>(kIq4Values, in.nibbles);
+    Word scale = field<4>(nibbles, group % 4) | field<2>(pairs, group) << 4;
+    out.scales[0] = halfToFloat(factor) * toFloat(scale - 32);
+    return out;
+  }
+};
+
+/// A byte that is the exponent of a power of two.
+struct MXFP4 : NonlinearFormat<32, 17> {
+  template <class Block>
+  static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32) {
+    return {block.granule(0), {block.tail(0)}};
+  }
+
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32) {
+    auto out = lookUpNibbles<1>(kFp4Values, in.nibbles);
+    // Halved, which makes the two least subnormal.
+    Word exponent = in.scales[0];
+    out.scales[0] = bitsToFloat(exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23);
+    return out;
+  }
+};
+
+/// An unsigned E4M3 scale for each 16 weights.
+struct NVFP4 : NonlinearFormat<64, 36> {
+  template <class Block>
+  static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
+    return {block.granule(group), {block.tail(group)}};
+  }
+
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32) {
+    auto out = lookUpNibbles<2>(kFp4Values, in.nibbles);
+#pragma unroll
+    for (u32 i = 0; i < 2; ++i) {
+      // In an f16's place, the bits read as 1/256 of their value. E4M3's NaN counts as zero.
+      Word scale = field<8>(in.scales[0], i);
+      out.scales[i] = halfToFloat(scale == 0x7f ? Word(0) : (scale & 0x7f) << 7) * 128.0f;
+    }
+    return out;
+  }
+};
+
+} // namespace ds4
