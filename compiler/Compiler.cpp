@@ -184,6 +184,10 @@ private:
   }
 
   Result<Module> planVerified(ModuleOp fused) {
+    // Kernels find a position within a head, of up to 512 values, with 32 bits.
+    constexpr int64_t kMostPositions = 1 << 23;
+    if (positions > kMostPositions)
+      return fail("a context has at most {} positions; pass a smaller --ctx", kMostPositions);
     DS4_ASSIGN(Module module, plan(fused, positions));
     DS4_TRY(run(*module, [](OpPassManager &passes) { passes.addPass(createVerifyPlan()); }));
     return module;

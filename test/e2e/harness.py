@@ -4,6 +4,7 @@ import fcntl
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 import zlib
 from dataclasses import dataclass
@@ -92,6 +93,12 @@ class Workspace:
         path = self.once(name, lambda path: write(model, path))
         quantized = form == "gguf" and model.has_quantized_product
         return Case(path, model.tokens, model.reference_logits, quantized)
+
+    def real_size(self, shape):
+        """A model of test/data/shapes, with a hole for its weights."""
+        description = ROOT / f"test/data/shapes/{shape}.json"
+        command = [sys.executable, ROOT / "scripts/synth_gguf.py", "--sparse", description]
+        return self.once(f"{shape}.gguf", lambda path: subprocess.run([*command, path], check=True))
 
     def artifact(self, name, *flags, precision="fast", device=DEVICE):
         model = self.case(name).path

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from typing import NamedTuple
 
 import pytest
@@ -171,11 +170,7 @@ def compiled(request, workspace, tmp_path_factory):
     target, toolchain, shape = request.param
     if toolchain == "hiprtc" and not os.environ.get("DS4_HIPRTC_LIBRARY"):
         pytest.skip("DS4_HIPRTC_LIBRARY is not set")
-    script, source = ROOT / "scripts/synth_gguf.py", ROOT / f"test/data/shapes/{shape}.json"
-    model = workspace.once(
-        f"{shape}-hole.gguf",
-        lambda path: output_of(sys.executable, script, source, path, "--sparse"),
-    )
+    model = workspace.real_size(shape)
     flags = ("--device", target, "--toolchain", toolchain, "-ub", CHUNK)
     artifact = workspace.once(
         f"{shape}-{target}-{toolchain}.ds4bin",

@@ -2,12 +2,11 @@
 
 import json
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 
-from harness import BUILD, DEVICE, ROOT, SMALL_CHUNKS, refusal, run
+from harness import BUILD, DEVICE, SMALL_CHUNKS, refusal, run
 from model_files import write_gguf
 from tiny_models import MODELS
 
@@ -105,12 +104,7 @@ def test_emitting_hip_writes_no_artifact(model, tmp_path):
 
 @pytest.mark.parametrize("target", ["gfx1151", "gfx906", "sm_90"])
 def test_llama_8b_decodes_in_at_most_202_launches(workspace, target):
-    def synthesize(path):
-        shape = ROOT / "test/data/shapes/llama-3.1-8b-q4_k_m.json"
-        script = ROOT / "scripts/synth_gguf.py"
-        subprocess.run([sys.executable, script, shape, path, "--sparse"], check=True)
-
-    model = workspace.once("llama-3.1-8b.gguf", synthesize)
+    model = workspace.real_size("llama-3.1-8b-q4_k_m")
     result = run("ds4-compile", model, "--device", f"{target}:32GiB", "--plan-only", "--json")
     plan = json.loads(result.stdout)
     assert 32 < plan["decode"]["launches"] <= 202
