@@ -5,6 +5,8 @@ import pty
 import re
 import select
 import signal
+import termios
+import time
 
 import pytest
 
@@ -31,10 +33,16 @@ class Terminal:
         return shown
 
     def read_to_prompt(self):
-        return self.read_until(lambda shown: shown.endswith(b"\n> "))
+        shown = self.read_until(lambda shown: shown.endswith(b"\n> "))
+        # libedit shows its prompt first, and only then takes the keys away from the terminal.
+        while termios.tcgetattr(self.descriptor)[3] & termios.ICANON:
+            time.sleep(0.01)
+        return shown
 
     def leave(self):
         self.type(CTRL_D)
+        with pytest.raises(OSError, match="Input/output error"):  # The other end has closed.
+            self.read_until(lambda _: False)
         status = os.waitpid(self.process, 0)[1]
         self.process = None
         return os.waitstatus_to_exitcode(status)
