@@ -19,7 +19,9 @@ COVERING = {
     ("gfx1201", "hiprtc", "fast", "small"),
     ("gfx942", "clang", "exact", "ragged"),
 }
-EVERYTHING = itertools.product(TARGETS, ["clang", "hiprtc"], ["fast", "exact"], MODELS)
+# test_simulator_models.py runs every model's kernels on every route, so here models take turns.
+ROUTES = itertools.product(TARGETS, ["clang", "hiprtc"], ["fast", "exact"])
+EVERYTHING = sorted(COVERING | {(*r, model) for r, model in zip(ROUTES, itertools.cycle(MODELS))})
 
 
 @pytest.fixture(autouse=True)

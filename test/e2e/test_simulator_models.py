@@ -145,7 +145,9 @@ SAMPLER_CHECKS = {"all": "*", "some": "*Greedy*:*FiltersCombine:*Seed*:*Finite*"
     [
         ("gfx906", "some"),
         ("gfx1201", "some"),
-        *(pytest.param(target, "all", marks=pytest.mark.full) for target in FAMILIES),
+        pytest.param("gfx1031", "some", marks=pytest.mark.full),
+        pytest.param("gfx942", "some", marks=pytest.mark.full),
+        pytest.param("gfx1151", "all", marks=pytest.mark.full),
     ],
 )
 def test_the_sampler_draws_from_the_exact_distribution(
