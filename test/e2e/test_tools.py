@@ -43,6 +43,8 @@ def test_the_same_input_gives_the_same_bytes(model, tmp_path):
     run("ds4-compile", model, "-o", first, *flags, cache=tmp_path / "cache")
     run("ds4-compile", model, "-o", second, *flags)
     assert first.read_bytes() == second.read_bytes()
+    # Free memory may happen to be the same twice, so also see that it is left out.
+    assert json.loads(run("ds4-inspect", first, "--json").stdout)["devices"][0]["budget_bytes"] == 0
 
 
 def test_embedded_weights_need_no_model(workspace, model, expected, tmp_path):

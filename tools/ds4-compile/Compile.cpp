@@ -99,6 +99,19 @@ static Status refuseToOverwriteModel(const fb::ProgramT &program, const Path &ou
   return {};
 }
 
+/// Free memory changes from one moment to the next, and the same command must give the same bytes.
+static void forgetDetectedBudgets(fb::ProgramT &program, const CompileFlags &flags) {
+  auto wasGiven = [&](uint64_t bytes) {
+    return std::ranges::any_of(flags.devices, [&](const std::string &text) {
+      return parseDevice(text).value_or(DeviceBudget{}).bytes == bytes;
+    });
+  };
+  for (const auto &plan : program.plans)
+    for (const auto &device : plan->devices)
+      if (!wasGiven(device->budget_bytes))
+        device->budget_bytes = 0;
+}
+
 Status runCompile(const CompileCommand &command) {
   DS4_ASSIGN(CompileOptions options, resolveOptions(command));
   if (command.emit) {
@@ -112,13 +125,15 @@ Status runCompile(const CompileCommand &command) {
     DS4_TRY(AtomicFile::create(output));
   DS4_ASSIGN(Artifact artifact, compileModel(options, command.planOnly));
   artifact.program.flags = toArguments(command.flags);
+  std::string report =
+      command.json ? describePlanAsJson(artifact.program) : describePlan(artifact.program);
   if (!command.planOnly) {
+    forgetDetectedBudgets(artifact.program, command.flags);
     DS4_TRY(refuseToOverwriteModel(artifact.program, output));
     DS4_TRY(writeArtifact(artifact, output, command.flags.embedWeights && !options.twin));
     note("wrote '{}'", output.string());
   }
-  return printResult(command.json ? describePlanAsJson(artifact.program)
-                                  : describePlan(artifact.program));
+  return printResult(report);
 }
 
 Status printDevices(const std::vector<int> &gpus) {
