@@ -37,6 +37,13 @@ Result<int32_t> readId(const Metadata &metadata, const TokenIndex &index, std::s
   return index.checkId(id, key);
 }
 
+Status readMerges(const Metadata &metadata, TokenIndex &index) {
+  DS4_ASSIGN(std::vector<std::string> merges, metadata.texts("tokenizer.ggml.merges"));
+  for (const std::string &merge : merges)
+    DS4_TRY(index.addMerge(merge));
+  return {};
+}
+
 Status readByteBpe(const Metadata &metadata, TokenIndex &index, Vocabulary &vocabulary) {
   vocabulary.kind = TokenizerKind::ByteBpe;
   DS4_ASSIGN(std::string name, metadata.text("tokenizer.ggml.pre", ""));
@@ -51,15 +58,21 @@ Status readByteBpe(const Metadata &metadata, TokenIndex &index, Vocabulary &voca
   vocabulary.normalizeNfc = preTokenizer.normalizeNfc;
   vocabulary.keepWholePieces = preTokenizer.keepWholePieces;
   vocabulary.addBos = preTokenizer.addBos;
-
-  DS4_ASSIGN(std::vector<std::string> merges, metadata.texts("tokenizer.ggml.merges"));
-  for (const std::string &merge : merges)
-    DS4_TRY(index.addMerge(merge));
-  return {};
+  return readMerges(metadata, index);
 }
 
-Status readSentencePiece(const Metadata &metadata, const TokenIndex &index,
-                         Vocabulary &vocabulary) {
+/// Its scores are filler: the merges decide.
+Status readGemma4(const Metadata &metadata, TokenIndex &index, Vocabulary &vocabulary) {
+  vocabulary.kind = TokenizerKind::CharacterBpe;
+  vocabulary.splitPatterns = {R"(\n+)"};
+  vocabulary.keepWholeNewlineRuns = true;
+  vocabulary.bos = index.find("<bos>");
+  vocabulary.eos = index.find("<eos>");
+  DS4_ASSIGN(vocabulary.unknown, readId(metadata, index, "unknown", index.find("<unk>")));
+  return readMerges(metadata, index);
+}
+
+Status readSentencePiece(const Metadata &metadata, TokenIndex &index, Vocabulary &vocabulary) {
   vocabulary.kind = TokenizerKind::SentencePiece;
   DS4_ASSIGN(std::vector<double> scores, metadata.reals("tokenizer.ggml.scores"));
   vocabulary.scores.assign(scores.begin(), scores.end());
@@ -89,19 +102,42 @@ Status readSettings(const Metadata &metadata, TokenIndex &index, Vocabulary &voc
   return {};
 }
 
+struct TokenizerModel {
+  std::string_view name; ///< The value of `tokenizer.ggml.model`.
+  Status (*read)(const Metadata &, TokenIndex &, Vocabulary &);
+  /// Published files say `add_bos_token` is false, although the model does not work without BOS.
+  bool alwaysAddsBos = false;
+};
+
+constexpr TokenizerModel kTokenizerModels[] = {
+    {.name = "gemma4", .read = readGemma4, .alwaysAddsBos = true},
+    {.name = "gpt2", .read = readByteBpe},
+    {.name = "llama", .read = readSentencePiece},
+};
+
+Result<TokenizerModel> findTokenizerModel(std::string_view name) {
+  std::string known;
+  for (const TokenizerModel &model : kTokenizerModels) {
+    if (model.name == name)
+      return model;
+    known.append(known.empty() ? "" : ", ").append(model.name);
+  }
+  return fail("tokenizer.ggml.model is '{:.64}', which is not supported (supported: {})", name,
+              known);
+}
+
 } // namespace
 
 Result<Vocabulary> vocabularyFromGguf(const Metadata &metadata) {
-  DS4_ASSIGN(std::string model, metadata.text("tokenizer.ggml.model"));
-  if (model != "gpt2" && model != "llama")
-    return fail("tokenizer.ggml.model is '{:.64}', which is not supported (supported: gpt2, llama)",
-                model);
+  DS4_ASSIGN(std::string name, metadata.text("tokenizer.ggml.model"));
+  DS4_ASSIGN(TokenizerModel model, findTokenizerModel(name));
   Vocabulary vocabulary;
   DS4_TRY(readTokens(metadata, vocabulary));
   TokenIndex index(vocabulary);
-  DS4_TRY(model == "gpt2" ? readByteBpe(metadata, index, vocabulary)
-                          : readSentencePiece(metadata, index, vocabulary));
+  DS4_TRY(model.read(metadata, index, vocabulary));
   DS4_TRY(readSettings(metadata, index, vocabulary));
+  if (model.alwaysAddsBos)
+    vocabulary.addBos = vocabulary.bos != kNoToken;
   DS4_TRY(verifyVocabulary(vocabulary));
   return vocabulary;
 }

@@ -125,6 +125,7 @@ std::vector<uint8_t> serializeVocabulary(const Vocabulary &vocabulary) {
   stored.split_patterns = vocabulary.splitPatterns;
   stored.normalize_nfc = vocabulary.normalizeNfc;
   stored.keep_whole_pieces = vocabulary.keepWholePieces;
+  stored.keep_whole_newline_runs = vocabulary.keepWholeNewlineRuns;
   stored.space_prefix = static_cast<uint8_t>(vocabulary.spacePrefix);
   stored.strip_left = vocabulary.stripLeft;
   stored.strip_right = vocabulary.stripRight;
@@ -154,6 +155,7 @@ Result<Vocabulary> deserializeVocabulary(std::span<const uint8_t> bytes) {
                         .scores = copyOf(stored.scores()),
                         .normalizeNfc = stored.normalize_nfc(),
                         .keepWholePieces = stored.keep_whole_pieces(),
+                        .keepWholeNewlineRuns = stored.keep_whole_newline_runs(),
                         .spacePrefix = static_cast<SpacePrefix>(stored.space_prefix()),
                         .stripLeft = copyOf(stored.strip_left()),
                         .stripRight = copyOf(stored.strip_right()),

@@ -55,7 +55,8 @@ struct Vocabulary {
   /// between them. No token spans two pieces.
   std::vector<std::string> splitPatterns;
   bool normalizeNfc = false;
-  bool keepWholePieces = false; ///< A piece that is a token skips merging.
+  bool keepWholePieces = false;      ///< A piece that is a token skips merging.
+  bool keepWholeNewlineRuns = false; ///< The same, but only for a piece of nothing but newlines.
   SpacePrefix spacePrefix = SpacePrefix::None;
   /// Control and user-defined tokens that swallow the white space before or after them.
   std::vector<int32_t> stripLeft;

@@ -128,7 +128,10 @@ void Merger::encodeAsBytes(std::string_view character, std::vector<int32_t> &ids
 }
 
 void Merger::encode(std::string_view piece, std::vector<int32_t> &ids) const {
-  if (int32_t whole = vocabulary.keepWholePieces ? findToken(piece) : kNoToken; whole != kNoToken) {
+  bool keepWhole =
+      vocabulary.keepWholePieces ||
+      (vocabulary.keepWholeNewlineRuns && piece.find_first_not_of('\n') == std::string_view::npos);
+  if (int32_t whole = keepWhole ? findToken(piece) : kNoToken; whole != kNoToken) {
     ids.push_back(whole);
     return;
   }

@@ -236,7 +236,7 @@ protected:
 };
 
 TEST_F(TokenizerConformance, TinyModels) {
-  for (const char *model : {"llama", "qwen3"})
+  for (const char *model : {"llama", "qwen3", "deepseek4", "gemma4-e", "gemma4-moe"})
     expectCases(loadGguf(fixtures / model / "model.gguf"),
                 fixtures / model / "tokenizer-cases.json");
 }

@@ -143,6 +143,7 @@ TEST(Vocabulary, SurvivesSerialization) {
   vocabulary.tokens[kPad] = std::string("\0\xFF", 2);
   vocabulary.splitPatterns = {"a+", "b"};
   vocabulary.normalizeNfc = vocabulary.keepWholePieces = vocabulary.addBos = true;
+  vocabulary.keepWholeNewlineRuns = true;
   vocabulary.spacePrefix = SpacePrefix::FirstRunIfMissing;
   vocabulary.stripLeft = {kEnd};
   vocabulary.stripRight = {kTool};
