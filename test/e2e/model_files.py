@@ -38,64 +38,62 @@ def token_list(model):
     return tokens if len(tokens) == model.vocabulary else [*tokens[: model.vocabulary - 1], "th"]
 
 
-def encode_floats(kind, values):
+def encode_values(kind, values):
     if kind == "BF16":
         return (values.view(np.uint32) >> 16).astype(np.uint16)
-    return values.astype({"F32": np.float32, "F16": np.float16}[kind])
+    return values.astype({"F32": np.float32, "F16": np.float16, "I32": np.int32}[kind])
 
 
-def llama3_divisors(model):
-    scaling = model.rope_scaling
-    wavelengths = (
-        2 * np.pi * model.rope_base ** (np.arange(0, model.head_size, 2) / model.head_size)
-    )
-    turns = scaling["original_max_position_embeddings"] / wavelengths
-    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
-    kept = np.clip((turns - low) / (high - low), 0, 1)
-    return (1 / (kept + (1 - kept) / scaling["factor"])).astype(np.float32)
+def add_key(writer, key, value):
+    """NumPy's scalars and arrays keep their type. Python's get the type that converters use."""
+    types = gguf.GGUFValueType
+    if isinstance(value, np.ndarray):
+        writer.add_key_value(key, value.tolist(), types.ARRAY, types[value.dtype.name.upper()])
+    elif isinstance(value, np.generic):
+        writer.add_key_value(key, value.item(), types[value.dtype.name.upper()])
+    else:
+        writer.add_key_value(
+            key, value, types.UINT32 if type(value) is int else types.get_type(value)
+        )
 
 
-def write_gguf(model, path, **writer_options):
-    writer = gguf.GGUFWriter(path, model.architecture, **writer_options)
-    writer.add_name(model.name)
-    writer.add_block_count(model.layers)
-    writer.add_context_length(CONTEXT)
-    writer.add_embedding_length(model.width)
-    writer.add_feed_forward_length(model.ffn)
-    writer.add_head_count(model.heads)
-    writer.add_head_count_kv(model.kv_heads)
-    if model.heads * model.head_size != model.width:
-        writer.add_key_length(model.head_size)
-        writer.add_value_length(model.head_size)
-    writer.add_layer_norm_rms_eps(EPSILON)
-    writer.add_rope_freq_base(model.rope_base)
-    scaling = model.rope_scaling
-    if scaling.get("rope_type") == "llama3":
-        writer.add_tensor("rope_freqs.weight", llama3_divisors(model))
-    elif scaling:
-        writer.add_rope_scaling_type(gguf.RopeScalingType(scaling["rope_type"]))
-        writer.add_rope_scaling_factor(scaling["factor"])
-        if original := scaling.get("original_max_position_embeddings"):
-            writer.add_rope_scaling_orig_ctx_len(original)
+def add_tensor(writer, name, tensor):
+    data = encode_values(tensor.kind, tensor.values) if tensor.blocks is None else tensor.blocks
+    if tensor.kind in NEWEST_TYPES:
+        # Given bytes, the package would look up the type's block size, so call them int8.
+        number, weights = NEWEST_TYPES[tensor.kind]
+        shape = (*data.shape[:-1], data.shape[-1] // 18 * weights)
+        writer.add_tensor(name, data.view(np.int8), raw_shape=shape, raw_dtype=number)
+    else:
+        writer.add_tensor(name, data, raw_dtype=gguf.GGMLQuantizationType[tensor.kind])
 
+
+def gguf_metadata(model):
     tokens = token_list(model)
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(tokens)
-    writer.add_token_types([3 if token in CONTROL_TOKENS else 1 for token in tokens])
-    writer.add_token_merges(["t h"])
-    writer.add_eos_token_id(2)
-    writer.add_chat_template(synth_gguf.CHAT_TEMPLATE)
+    return {
+        "general.architecture": model.architecture,
+        "general.name": model.name,
+        **{f"{model.architecture}.{key}": value for key, value in model.metadata.items()},
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": "gpt-2",
+        "tokenizer.ggml.tokens": tokens,
+        "tokenizer.ggml.token_type": [3 if token in CONTROL_TOKENS else 1 for token in tokens],
+        "tokenizer.ggml.merges": ["t h"],
+        "tokenizer.ggml.eos_token_id": 2,
+        "tokenizer.chat_template": synth_gguf.CHAT_TEMPLATE,
+    }
 
-    for name, tensor in model.tensors.items():
-        data = encode_floats(tensor.kind, tensor.values) if tensor.blocks is None else tensor.blocks
-        if tensor.kind in NEWEST_TYPES:
-            # Given bytes, the package would look up the type's block size, so call them int8.
-            number, weights = NEWEST_TYPES[tensor.kind]
-            shape = (len(data), data.shape[1] // 18 * weights)
-            writer.add_tensor(name, data.view(np.int8), raw_shape=shape, raw_dtype=number)
-        else:
-            writer.add_tensor(name, data, raw_dtype=gguf.GGMLQuantizationType[tensor.kind])
+
+def write_gguf(model, path, metadata=None, tensors=None, **writer_options):
+    """`metadata` and `tensors` add or replace entries by their full names. None removes one."""
+    writer = gguf.GGUFWriter(path, model.architecture, **writer_options)
+    del writer.kv_data[0]["general.architecture"]  # so that it too can be replaced or removed
+    for key, value in (gguf_metadata(model) | (metadata or {})).items():
+        if value is not None:
+            add_key(writer, key, value)
+    for name, tensor in (model.derived_tensors | model.tensors | (tensors or {})).items():
+        if tensor is not None:
+            add_tensor(writer, name, tensor)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -113,7 +111,7 @@ def checkpoint(model):
             values = pairs.swapaxes(1, 2).reshape(values.shape)
         kind = "BF16" if tensor.blocks is None else "F32"
         prefix = f"model.layers.{layer[1]}." if layer else ""
-        yield f"{prefix}{CHECKPOINT_NAMES[module]}.{parameter}", kind, encode_floats(kind, values)
+        yield f"{prefix}{CHECKPOINT_NAMES[module]}.{parameter}", kind, encode_values(kind, values)
 
 
 def write_safetensors(tensors, path):

@@ -18,12 +18,37 @@ EPSILON = 1e-5
 @dataclass
 class Tensor:
     kind: str
-    values: np.ndarray  # float32, and exact in `kind`
+    values: np.ndarray  # float32 (int32 for I32), and exact in `kind`
     blocks: np.ndarray | None = None  # of a quantized kind
 
 
+class SeededModel:
+    """Needs a `name`, `tokens` and `tensors`."""
+
+    def random(self, purpose):
+        return np.random.default_rng(zlib.crc32(f"{self.name}/{purpose}".encode()))
+
+    @property
+    def derived_tensors(self):
+        """What the converter makes from the configuration, which the checkpoint lacks."""
+        return {}
+
+    @property
+    def checksum(self):
+        checksum = zlib.crc32(np.array(self.tokens).tobytes())
+        for tensor in self.tensors.values():
+            checksum = zlib.crc32(tensor.values.tobytes(), checksum)
+        return checksum
+
+    @cached_property
+    def reference_logits(self):
+        reference = np.load(REFERENCES / f"{self.name}.npz")
+        assert reference["checksum"] == self.checksum, "the weights changed: run make_reference.py"
+        return reference["logits"]
+
+
 @dataclass
-class TinyModel:
+class TinyModel(SeededModel):
     name: str
     architecture: str
     width: int
@@ -39,9 +64,6 @@ class TinyModel:
     tied: bool = False
     kind: str = "F16"  # of every matrix that `kinds` does not name
     kinds: dict = field(default_factory=dict)
-
-    def random(self, purpose):
-        return np.random.default_rng(zlib.crc32(f"{self.name}/{purpose}".encode()))
 
     @property
     def tokens(self):
@@ -78,16 +100,40 @@ class TinyModel:
         rng = self.random(name)
         if len(shape) == 1:
             centre = 1.0 if name.endswith("norm.weight") else 0.0
-            return Tensor("F32", round_to_16_bits(rng.normal(centre, 0.25, shape)))
+            return random_tensor(rng, "F32", shape, 0.25, centre)
         kind = self.kinds.get(name.removesuffix(".weight"), self.kind)
         # Larger queries sharpen attention, so that a wrong position or key shows in the logits.
         deviation = 1.0 if "token_embd" in name else (1 + ("attn_q" in name)) / shape[1] ** 0.5
-        if synth_gguf.TYPES[kind].block == 1:
-            return Tensor(kind, round_to_16_bits(rng.normal(0, deviation, shape)))
-        size = synth_gguf.byte_size(kind, shape)
-        data = synth_gguf.Weights(1, self.architecture).blocks(kind, deviation, rng, size)
-        blocks = np.frombuffer(data, np.uint8).reshape(shape[0], -1)
-        return Tensor(kind, gguf.dequantize(blocks, gguf.GGMLQuantizationType[kind]), blocks)
+        return random_tensor(rng, kind, shape, deviation)
+
+    @property
+    def derived_tensors(self):
+        if self.rope_scaling.get("rope_type") != "llama3":
+            return {}
+        return {"rope_freqs.weight": Tensor("F32", llama3_divisors(self))}
+
+    @property
+    def metadata(self):
+        """GGUF's keys, without the architecture before them."""
+        keys = {
+            "block_count": self.layers,
+            "context_length": CONTEXT,
+            "embedding_length": self.width,
+            "feed_forward_length": self.ffn,
+            "attention.head_count": self.heads,
+            "attention.head_count_kv": self.kv_heads,
+        }
+        if self.heads * self.head_size != self.width:
+            keys["attention.key_length"] = keys["attention.value_length"] = self.head_size
+        keys["attention.layer_norm_rms_epsilon"] = EPSILON
+        keys["rope.freq_base"] = float(self.rope_base)
+        scaling = self.rope_scaling
+        if scaling and scaling["rope_type"] != "llama3":
+            keys["rope.scaling.type"] = scaling["rope_type"]
+            keys["rope.scaling.factor"] = float(scaling["factor"])
+            if original := scaling.get("original_max_position_embeddings"):
+                keys["rope.scaling.original_context_length"] = original
+        return keys
 
     @property
     def has_quantized_product(self):
@@ -96,18 +142,25 @@ class TinyModel:
             del kinds["token_embd"]
         return any(synth_gguf.TYPES[kind].block > 1 for kind in [self.kind, *kinds.values()])
 
-    @property
-    def checksum(self):
-        checksum = zlib.crc32(np.array(self.tokens).tobytes())
-        for tensor in self.tensors.values():
-            checksum = zlib.crc32(tensor.values.tobytes(), checksum)
-        return checksum
 
-    @cached_property
-    def reference_logits(self):
-        reference = np.load(REFERENCES / f"{self.name}.npz")
-        assert reference["checksum"] == self.checksum, "the weights changed: run make_reference.py"
-        return reference["logits"]
+def llama3_divisors(model):
+    scaling = model.rope_scaling
+    wavelengths = (
+        2 * np.pi * model.rope_base ** (np.arange(0, model.head_size, 2) / model.head_size)
+    )
+    turns = scaling["original_max_position_embeddings"] / wavelengths
+    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
+    kept = np.clip((turns - low) / (high - low), 0, 1)
+    return (1 / (kept + (1 - kept) / scaling["factor"])).astype(np.float32)
+
+
+def random_tensor(rng, kind, shape, deviation, centre=0.0):
+    """A quantized kind ignores `centre`."""
+    if synth_gguf.TYPES[kind].block == 1:
+        return Tensor(kind, round_to_16_bits(rng.normal(centre, deviation, shape)))
+    data = synth_gguf.Weights(1, "").blocks(kind, deviation, rng, synth_gguf.byte_size(kind, shape))
+    blocks = np.frombuffer(data, np.uint8).reshape(*shape[:-1], -1)
+    return Tensor(kind, gguf.dequantize(blocks, gguf.GGMLQuantizationType[kind]), blocks)
 
 
 def round_to_16_bits(values):
