@@ -1,6 +1,7 @@
 #include "compiler/import/FileKind.h"
 
 #include <algorithm>
+#include <array>
 
 namespace ds4 {
 namespace {
@@ -22,6 +23,11 @@ constexpr Signature kSignatures[] = {
     {"tjgg", kOldGgml},
 };
 
+/// What browsers, the Hub's client, Ollama and llama.cpp add to a name until the file is whole.
+constexpr std::string_view kDownloadSuffixes[] = {
+    ".part",       ".partial", ".crdownload",        ".download",
+    ".incomplete", "-partial", ".downloadInProgress"};
+
 } // namespace
 
 Status checkFileKind(const InputFile &file, FileKind expected) {
@@ -31,7 +37,12 @@ Status checkFileKind(const InputFile &file, FileKind expected) {
   std::string start(std::min<uint64_t>(file.size(), 32), '\0');
   DS4_TRY(file.readAt(0, {reinterpret_cast<uint8_t *>(start.data()), start.size()}));
 
-  // Download managers set the full size aside first, and aria2 keeps a control file until the end.
+  // Download managers set the full size aside first, so a whole header and size prove nothing.
+  for (std::string_view suffix : kDownloadSuffixes)
+    if (file.path().string().ends_with(suffix))
+      return refuse(fmt::format("is an unfinished download, as the {} in its name shows; finish it "
+                                "or, if it is whole, rename it",
+                                suffix));
   std::error_code ignored;
   if (start.empty())
     return refuse("is empty; finish the download or copy it again");
@@ -55,6 +66,25 @@ Status checkFileKind(const InputFile &file, FileKind expected) {
   if (expected == FileKind::Safetensors)
     return refuse("is not a safetensors file; download it again");
   return refuse("is not a GGUF file; give a GGUF file, a Hugging Face folder or hf:OWNER/NAME");
+}
+
+Status explainAbsence(const Path &path) {
+  std::error_code ignored;
+  for (std::string_view suffix : kDownloadSuffixes)
+    if (Path partial = path.string().append(suffix); exists(partial, ignored))
+      return fail("'{}' is an unfinished download: so far there is only '{}'; finish it",
+                  path.string(), partial.filename().string());
+  if (is_symlink(path, ignored) &&
+      status(path, ignored).type() == std::filesystem::file_type::not_found)
+    return fail("'{}' is a broken link to '{}'; restore that file or download it again",
+                path.string(), read_symlink(path, ignored).string());
+  return {};
+}
+
+bool endsInZeros(const InputFile &file) {
+  std::array<uint8_t, 4096> tail{};
+  return file.size() >= tail.size() && file.readAt(file.size() - tail.size(), tail) &&
+         std::ranges::all_of(tail, [](uint8_t byte) { return byte == 0; });
 }
 
 } // namespace ds4

@@ -4,6 +4,8 @@
 #include "compiler/import/FileKind.h"
 #include "compiler/import/GgufVocabulary.h"
 
+#include <algorithm>
+
 namespace ds4 {
 namespace {
 
@@ -14,13 +16,34 @@ struct Shard {
   int64_t count;
 };
 
+/// These only guess the next tokens for another model, and cannot run without it.
+constexpr std::string_view kDraftArchitectures[] = {"deepseek4_mtp_support", "gemma4-assistant"};
+
 } // namespace
+
+/// Zeros can parse: as counts they leave the header empty, and as a tensor they leave it unnamed.
+static bool endsBlank(const GgufHeader &header) {
+  constexpr uint64_t kEmptyHeaderBytes = 24;
+  return header.tensors.empty() ? header.bytes == kEmptyHeaderBytes
+                                : header.tensors.back().name.empty();
+}
+
+static Result<GgufHeader> readHeader(const InputFile &file) {
+  Result<GgufHeader> header = readGgufHeader(file);
+  if (!header && endsInZeros(file))
+    return fail("{} (it ends in zeros, like an unfinished download)", header.error().message);
+  if (header && endsBlank(*header) && endsInZeros(file))
+    return fail("'{}' turns to zeros inside its header, like an unfinished download; finish it or "
+                "download it again",
+                file.path().string());
+  return header;
+}
 
 static Result<Shard> openShard(const Path &path) {
   constexpr int64_t kMaxShards = 99999;
   DS4_ASSIGN(InputFile file, InputFile::open(path));
   DS4_TRY(checkFileKind(file, FileKind::Gguf));
-  DS4_ASSIGN(GgufHeader header, readGgufHeader(file));
+  DS4_ASSIGN(GgufHeader header, readHeader(file));
   DS4_ASSIGN(int64_t index, header.metadata.integer("split.no", 0));
   DS4_ASSIGN(int64_t count, header.metadata.integer("split.count", 1));
   // Merging shards leaves a count of zero.
@@ -54,9 +77,12 @@ static Result<std::string> shardPrefix(const Shard &shard) {
 
 static Result<Shard> openSibling(const std::string &prefix, int64_t index, int64_t count) {
   Path path = prefix + shardSuffix(index, count);
-  if (std::error_code ignored; !exists(path, ignored))
+  if (std::error_code ignored; !exists(path, ignored)) {
+    if (Status cause = explainAbsence(path); !cause)
+      return fail("shard {} of {} is missing: {}", index + 1, count, cause.error().message);
     return fail("shard {} of {} is missing: there is no '{}'; download all shards into one folder",
                 index + 1, count, path.string());
+  }
   DS4_ASSIGN(Shard shard, openShard(path));
   if (shard.index != index || shard.count != count)
     return fail("'{}' is really shard {} of {}; download it again", path.string(), shard.index + 1,
@@ -74,6 +100,10 @@ static Result<std::string> architectureOf(const Path &path, const Metadata &meta
     return fail(
         "'{}' is a multimodal projector (mmproj); give the language model that goes with it",
         path.string());
+  if (std::ranges::count(kDraftArchitectures, architecture) != 0)
+    return fail(
+        "'{}' is a draft model ({}), which cannot run alone; give the main model that goes with it",
+        path.string(), architecture);
   if (architecture.empty())
     return fail("'{}' is not a model: it has no general.architecture", path.string());
   return architecture;

@@ -1,5 +1,6 @@
 #include "compiler/import/ModelSource.h"
 
+#include "compiler/import/FileKind.h"
 #include "compiler/import/GgufModel.h"
 #include "compiler/import/HuggingFaceModel.h"
 
@@ -35,10 +36,12 @@ static Result<ModelSource> openPath(const Path &path,
                                     std::span<const std::string_view> architectures) {
   std::error_code error;
   Path resolved = canonical(path, error);
-  if (error)
+  if (error) {
+    DS4_TRY(explainAbsence(path));
     return fail("cannot open the model '{}': {}; give a GGUF file, a Hugging Face folder or "
                 "hf:OWNER/NAME",
                 path.string(), error.message());
+  }
   if (is_directory(resolved, error))
     return openHuggingFaceModel(resolved, architectures);
   // A file keeps its own name even if it is a link, since that is how its shards are found.

@@ -1,4 +1,5 @@
 #include "runtime/support/Hash.h"
+#include "runtime/support/Process.h"
 #include "test/unit/import/Models.h"
 
 namespace ds4::test {
@@ -136,6 +137,15 @@ TEST_F(Gguf, ReadsEveryKindOfValue) {
   EXPECT_THAT(errorOf(metadata.layerInteger("layers", 2)), mentions("2 values", "layer 2"));
 }
 
+TEST_F(Gguf, TakesATokenIdOfAnyWidth) {
+  for (const std::string &two : {scalar<uint8_t>(U8, 2), scalar<int8_t>(I8, 2),
+                                 scalar<uint16_t>(U16, 2), scalar<int16_t>(I16, 2), scalar(U32, 2U),
+                                 scalar(I32, 2), scalar(U64, 2UL), scalar(I64, 2L)}) {
+    keys["tokenizer.ggml.eos_token_id"] = two;
+    EXPECT_THAT(openBytes(contents()).value().vocabulary.stopTokens, ElementsAre(2));
+  }
+}
+
 TEST(Metadata, FallsBackOnlyForAnAbsentKey) {
   Metadata metadata;
   metadata.setText("key", "eight");
@@ -160,10 +170,12 @@ TEST_F(Gguf, CarriesTheTemplateAndSamplingDefaults) {
   keys["tokenizer.chat_template"] = text("{{ x }}");
   keys["general.sampling.temp"] = scalar(F32, 0.25F);
   keys["general.sampling.top_k"] = scalar(I32, 20);
+  keys["general.sampling.min_p"] = scalar(F32, 0.125F);
   ModelSource model = openBytes(contents()).value();
   EXPECT_EQ(model.chatTemplate, "{{ x }}");
   EXPECT_EQ(model.sampling.temperature, 0.25F);
   EXPECT_EQ(model.sampling.top_k, 20);
+  EXPECT_EQ(model.sampling.min_p, 0.125F);
   EXPECT_EQ(model.sampling.top_p, 0.95F);
   keys["general.sampling.top_p"] = scalar(F32, 2.0F);
   EXPECT_THAT(error(), mentions("top_p", "from 0 to 1"));
@@ -210,10 +222,48 @@ TEST_F(Gguf, SaysWhatTheFileIsInstead) {
   EXPECT_THAT(error(), mentions("unfinished download"));
 }
 
+TEST_F(Gguf, KnowsAnUnfinishedDownloadByItsName) {
+  for (std::string suffix : {".part", ".incomplete", ".crdownload", "-partial"}) {
+    Path partial = folder.write("m.gguf" + suffix, contents());
+    EXPECT_THAT(errorOf(open(partial)), mentions("unfinished download", "rename it"));
+    EXPECT_THAT(errorOf(open(folder / "m.gguf")),
+                mentions("unfinished download", "m.gguf" + suffix));
+    remove(partial);
+  }
+  // What an earlier attempt left behind does not spoil the whole file.
+  folder.write("my model.gguf.part", "GG");
+  EXPECT_EQ(error(), "");
+}
+
+TEST_F(Gguf, KnowsAnUnfinishedDownloadByZerosInItsHeader) {
+  std::string bytes = header();
+  for (size_t written = 4; written <= bytes.size() - tensors.back().size(); ++written)
+    ASSERT_THAT(errorOf(openBytes(bytes.substr(0, written) + std::string(8192, '\0'))),
+                mentions("unfinished download"))
+        << written;
+  EXPECT_THAT(errorOf(openBytes("GGUF" + u32(4) + std::string(8192, 'x'))),
+              testing::AllOf(mentions("version 4"), testing::Not(mentions("unfinished"))));
+}
+
+TEST_F(Gguf, FollowsALinkAndNamesABrokenOne) {
+  Path blob = folder.write("blobs/sha256 00", contents());
+  create_symlink(Path("blobs/sha256 00"), folder / "a link.gguf");
+  EXPECT_EQ(open(folder / "a link.gguf").value().files.at(0).size, contents().size());
+  remove(blob);
+  EXPECT_THAT(errorOf(open(folder / "a link.gguf")), mentions("broken link to 'blobs/sha256 00'"));
+}
+
 TEST_F(Gguf, RefusesWhatOnlyAccompaniesAModel) {
   tensors.clear();
   EXPECT_THAT(error(), mentions("no tensors"));
+  for (const char *draft : {"deepseek4_mtp_support", "gemma4-assistant"}) {
+    keys["general.architecture"] = text(draft);
+    EXPECT_THAT(error(), mentions("is a draft model", draft, "give the main model"));
+  }
   keys["general.architecture"] = text("clip");
+  EXPECT_THAT(error(), mentions("mmproj"));
+  keys["general.architecture"] = text("llama");
+  keys["general.type"] = text("mmproj");
   EXPECT_THAT(error(), mentions("mmproj"));
   keys["general.type"] = text("adapter");
   EXPECT_THAT(error(), mentions("LoRA adapter"));
@@ -276,8 +326,47 @@ TEST_F(Gguf, NamesAMissingOrMisnamedShard) {
   rename(folder / "m-00002-of-00003.gguf", folder / "renamed.gguf");
   EXPECT_THAT(errorOf(open(first)), mentions("shard 2 of 3 is missing", "m-00002-of-00003.gguf"));
   EXPECT_THAT(errorOf(open(folder / "renamed.gguf")), mentions("end in -00002-of-00003.gguf"));
+  folder.write("m-00002-of-00003.gguf.part", "GG");
+  EXPECT_THAT(errorOf(open(first)), mentions("shard 2 of 3 is missing", "unfinished download"));
   copy_file(first, folder / "m-00002-of-00003.gguf");
   EXPECT_THAT(errorOf(open(first)), mentions("really shard 1 of 3"));
+}
+
+class GgufConformance : public testing::Test {
+protected:
+  void SetUp() override {
+    if (fixtures.empty())
+      GTEST_SKIP() << "DS4_CONFORMANCE_DIR is not set";
+  }
+
+  Result<ModelSource> openFixture(const Path &name) const {
+    constexpr std::string_view kArchitectures[] = {"deepseek4", "qwen35moe"};
+    return openModel(fixtures / name, kArchitectures);
+  }
+
+  Path fixtures = environmentVariable("DS4_CONFORMANCE_DIR").value_or("");
+};
+
+auto shapesOf(const ModelSource &model) {
+  std::map<std::string, std::tuple<uint32_t, uint64_t, uint64_t>> shapes;
+  for (const fb::TensorT &tensor : model.tensors)
+    shapes[tensor.name] = {tensor.type, tensor.rows, tensor.columns};
+  return shapes;
+}
+
+TEST_F(GgufConformance, AnyShardGivesTheModelThatWasSplit) {
+  ModelSource whole = openFixture("qwen35moe/model.gguf").value();
+  for (int shard = 1; shard <= 3; ++shard) {
+    auto model = openFixture(fmt::format("qwen35moe/model-0000{}-of-00003.gguf", shard));
+    ASSERT_EQ(errorOf(model), "");
+    EXPECT_EQ(model->files.size(), 3U);
+    EXPECT_EQ(shapesOf(*model), shapesOf(whole));
+    EXPECT_TRUE(model->vocabulary == whole.vocabulary);
+  }
+}
+
+TEST_F(GgufConformance, NamesDeepSeeksDraftModel) {
+  EXPECT_THAT(errorOf(openFixture("deepseek4/mtp.gguf")), mentions("is a draft model"));
 }
 
 } // namespace
