@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Writes test/data/tokenizers: small tokenizers, and the ids that their own libraries give.
 
-Needs the `tokenizers` and `sentencepiece` packages.
+Needs the `sentencepiece` package and `tokenizers` 0.22 (1.0.0 has no trainers).
 """
 
 import io
+import itertools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -30,15 +31,19 @@ PLAIN_TEXTS = [
     "a\u00a0\u00a0b \u180e\u180ec\u3000\u3000d\u0085\u2028e\x00\x1f",
     f"{MARK}a{MARK}{MARK}b",
     "aaaaaaaaaaa",
+    "a    100 x =    \n\n  y\n\n\n\n\n",
+    "\u65e5\u672c12\u3067\u30ab\u3001\u9fa6\u65e5 .b\u2014c\u20acd",
 ]
 ADDED_TEXTS = [
     "<s>Hello</s> world<s>",
     "Hello<think>the<think>> cat</s></s><s",
     "a \u3000<left> b <right> \n c",
 ]
-CORPUS = PLAIN_TEXTS * 4
+# Each is repeated to a megabyte. Training sees short runs of them, so that merges fire all along.
+RUN_UNITS = ["a", " ", "\n", "\u65e5\u672c"]
+CORPUS = [*PLAIN_TEXTS, *(unit * 16 for unit in RUN_UNITS)] * 4
 # Text that training never saw, to reach the byte tokens.
-TEXTS = [*PLAIN_TEXTS, "Zebra \u00df\u20ac\U0001f600 zz"]
+TEXTS = [*PLAIN_TEXTS, "Zebra \u00df\u20ac\U0001f600 zz", "Zebra\nZebra"]
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|"
 SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -89,7 +94,8 @@ def train_characters() -> Tokenizer:
     tokenizer.train_from_iterator(CORPUS, trainer)
     trained = json.loads(tokenizer.to_str())["model"]
     merges = [tuple(pair) for pair in trained["merges"]]
-    return Tokenizer(models.BPE(trained["vocab"], merges, unk_token="<unk>", byte_fallback=True))
+    vocab = trained["vocab"] | {"Zebra": len(trained["vocab"])}
+    return Tokenizer(models.BPE(vocab, merges, unk_token="<unk>", byte_fallback=True))
 
 
 def write_json(path: Path, value: object) -> None:
@@ -101,6 +107,17 @@ def write_cases(name: str, texts: list[str], encode: Callable[[str], list[int]])
     write_json(OUT / name / "cases.json", [{"text": text, "ids": encode(text)} for text in texts])
 
 
+def write_runs(name: str, encode: Callable[[str], list[int]]) -> None:
+    """The ids of `unit * count + "x"`, as pairs of an id and how often it repeats."""
+    runs = []
+    for unit in RUN_UNITS:
+        count = 2**20 // len(unit.encode())
+        groups = itertools.groupby(encode(unit * count + "x"))
+        ids = [[token, len(list(group))] for token, group in groups]
+        runs.append({"unit": unit, "count": count, "ids": ids})
+    write_json(OUT / name / "runs.json", runs)
+
+
 def write_style(
     name: str,
     tokenizer: Tokenizer,
@@ -108,6 +125,7 @@ def write_style(
     normalizer: normalizers.Normalizer | None = None,
     *,
     whole_pieces: bool = False,
+    runs: bool = False,
 ) -> None:
     tokenizer.pre_tokenizer = pre_tokenizer
     tokenizer.normalizer = normalizer
@@ -125,9 +143,13 @@ def write_style(
         single="<s> $A", special_tokens=[("<s>", tokenizer.token_to_id("<s>"))]
     )
     write_json(OUT / name / "tokenizer.json", json.loads(tokenizer.to_str()))
-    write_cases(
-        name, TEXTS + ADDED_TEXTS, lambda text: tokenizer.encode(text, add_special_tokens=False).ids
-    )
+
+    def encode(text: str) -> list[int]:
+        return list(tokenizer.encode(text, add_special_tokens=False).ids)
+
+    write_cases(name, TEXTS + ADDED_TEXTS, encode)
+    if runs:
+        write_runs(name, encode)
 
 
 def write_sentencepiece() -> None:
@@ -159,24 +181,27 @@ def write_sentencepiece() -> None:
         },
     )
     write_cases("sentencepiece", TEXTS, model.encode)
+    write_runs("sentencepiece", model.encode)
 
 
 def main() -> None:
-    """Byte-level styles are named after their `tokenizer.ggml.pre`, where they have one."""
+    """Styles are named after their `tokenizer.ggml.pre` or `.model`, where they have one."""
     gpt2 = pre.ByteLevel(add_prefix_space=False)
     write_style("gpt-2", train_bytes(), gpt2)
     write_style("smollm", train_bytes(), pre.Sequence([pre.Digits(individual_digits=True), gpt2]))
-    write_style("llama-bpe", train_bytes(), byte_level(LLAMA3), whole_pieces=True)
+    write_style("llama-bpe", train_bytes(), byte_level(LLAMA3), whole_pieces=True, runs=True)
     write_style("qwen2", train_bytes(), byte_level(QWEN2), normalizers.NFC())
-    write_style("qwen35", train_bytes(), byte_level(QWEN35), normalizers.NFC())
+    write_style("qwen35", train_bytes(), byte_level(QWEN35), normalizers.NFC(), runs=True)
     write_style("tekken", train_bytes(), byte_level(TEKKEN + SPACES), whole_pieces=True)
-    write_style("deepseek-v3", train_bytes(), byte_level(*DEEPSEEK3))
+    write_style("deepseek-v3", train_bytes(), byte_level(*DEEPSEEK3), runs=True)
     write_style("prefix-space", train_bytes(), pre.ByteLevel(add_prefix_space=True))
     prepend = normalizers.Sequence([normalizers.Prepend(MARK), normalizers.Replace(" ", MARK)])
     write_style("prepend", train_characters(), None, prepend)
     first = pre.Metaspace(prepend_scheme="first", split=False)
     write_style("metaspace-first", train_characters(), first)
     write_style("metaspace-split", train_characters(), pre.Metaspace())
+    newlines = pre.Split(Regex(r"\n+"), "isolated")
+    write_style("gemma4", train_characters(), newlines, normalizers.Replace(" ", MARK), runs=True)
     write_sentencepiece()
 
 

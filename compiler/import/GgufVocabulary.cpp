@@ -98,6 +98,12 @@ Status readSettings(const Metadata &metadata, TokenIndex &index, Vocabulary &voc
     DS4_ASSIGN(int32_t id, readId(metadata, index, role));
     index.addStopToken(id);
   }
+  // Ollama's converter lists them all.
+  if (std::string_view key = "tokenizer.ggml.eos_token_ids"; metadata.contains(key)) {
+    DS4_ASSIGN(std::vector<int64_t> ids, metadata.integers(key));
+    for (int64_t id : ids)
+      index.addStopToken(index.checkId(id, key));
+  }
   index.addUsualStopTokens();
   return {};
 }
@@ -115,7 +121,11 @@ constexpr TokenizerModel kTokenizerModels[] = {
     {.name = "llama", .read = readSentencePiece},
 };
 
-Result<TokenizerModel> findTokenizerModel(std::string_view name) {
+Result<TokenizerModel> findTokenizerModel(const Metadata &metadata) {
+  DS4_ASSIGN(std::string name, metadata.text("tokenizer.ggml.model"));
+  // Ollama's converter calls Gemma 4's tokenizer "llama", and names it in another key.
+  if (metadata.text("tokenizer.ggml.pre") == "gemma4")
+    name = "gemma4";
   std::string known;
   for (const TokenizerModel &model : kTokenizerModels) {
     if (model.name == name)
@@ -129,8 +139,7 @@ Result<TokenizerModel> findTokenizerModel(std::string_view name) {
 } // namespace
 
 Result<Vocabulary> vocabularyFromGguf(const Metadata &metadata) {
-  DS4_ASSIGN(std::string name, metadata.text("tokenizer.ggml.model"));
-  DS4_ASSIGN(TokenizerModel model, findTokenizerModel(name));
+  DS4_ASSIGN(TokenizerModel model, findTokenizerModel(metadata));
   Vocabulary vocabulary;
   DS4_TRY(readTokens(metadata, vocabulary));
   TokenIndex index(vocabulary);

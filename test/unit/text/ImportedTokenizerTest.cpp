@@ -44,13 +44,16 @@ void expectCases(const Tokenizer &tokenizer, const Path &path, std::string_view 
           << path << ": " << text;
 }
 
-/// What a converter makes of a byte-level tokenizer.json.
-Metadata byteBpeMetadata(const std::string &style) {
+/// What a converter makes of a tokenizer.json, but for the keys that name its kind.
+Metadata bpeMetadata(const std::string &style) {
   Json json = readJson(dataOf(style) / "tokenizer.json");
   std::vector<std::string> tokens(json["model"]["vocab"].size()), merges;
   for (const auto &entry : json["model"]["vocab"].items())
     tokens[entry.value().get<size_t>()] = entry.key();
-  std::vector<int64_t> types(tokens.size(), 1);
+  std::vector<int64_t> types;
+  types.reserve(tokens.size());
+  for (const std::string &token : tokens)
+    types.push_back(token.starts_with("<0x") ? 6 : 1);
   for (const Json &added : json["added_tokens"]) {
     tokens.push_back(added["content"]);
     types.push_back(added["special"] ? 3 : 4);
@@ -58,12 +61,34 @@ Metadata byteBpeMetadata(const std::string &style) {
   for (const Json &pair : json["model"]["merges"])
     merges.push_back(pair[0].get<std::string>() + " " + pair[1].get<std::string>());
   Metadata metadata;
-  metadata.setText("tokenizer.ggml.model", "gpt2");
-  metadata.setText("tokenizer.ggml.pre", style);
   metadata.setTexts("tokenizer.ggml.tokens", tokens);
   metadata.setIntegers("tokenizer.ggml.token_type", types);
   metadata.setTexts("tokenizer.ggml.merges", merges);
   return metadata;
+}
+
+Metadata byteBpeMetadata(const std::string &style) {
+  Metadata metadata = bpeMetadata(style);
+  metadata.setText("tokenizer.ggml.model", "gpt2");
+  metadata.setText("tokenizer.ggml.pre", style);
+  return metadata;
+}
+
+Metadata gemmaMetadata() {
+  Metadata metadata = bpeMetadata("gemma4");
+  metadata.setText("tokenizer.ggml.model", "gemma4");
+  return metadata;
+}
+
+/// `type` is GGUF's: 1 for normal, 3 for control and 4 for user-defined. Returns the id.
+int32_t appendToken(Metadata &metadata, const std::string &spelling, int64_t type) {
+  std::vector<std::string> tokens = must(metadata.texts("tokenizer.ggml.tokens"));
+  std::vector<int64_t> types = must(metadata.integers("tokenizer.ggml.token_type"));
+  tokens.push_back(spelling);
+  types.push_back(type);
+  metadata.setTexts("tokenizer.ggml.tokens", tokens);
+  metadata.setIntegers("tokenizer.ggml.token_type", types);
+  return static_cast<int32_t>(tokens.size()) - 1;
 }
 
 Metadata sentencePieceMetadata() {
@@ -85,6 +110,26 @@ TEST(GgufVocabulary, SplitsAsEachNamedPreTokenizerDoes) {
                 "<left>");
 }
 
+TEST(GgufVocabulary, JoyaiSplitsAsDeepSeekV3Does) {
+  Metadata metadata = byteBpeMetadata("deepseek-v3");
+  metadata.setText("tokenizer.ggml.pre", "joyai-llm");
+  metadata.setInteger("tokenizer.ggml.bos_token_id", 0);
+  Tokenizer tokenizer = load(vocabularyFromGguf(metadata));
+  expectCases(tokenizer, dataOf("deepseek-v3") / "cases.json", "<left>");
+  EXPECT_FALSE(tokenizer.vocabulary().addBos);
+}
+
+TEST(GgufVocabulary, QwenStopsAtTheEndOfATurnOrOfATextAndNeedsNoBos) {
+  Metadata metadata = byteBpeMetadata("qwen35");
+  int32_t endOfText = appendToken(metadata, "<|endoftext|>", 3);
+  appendToken(metadata, "<|im_start|>", 3);
+  int32_t endOfTurn = appendToken(metadata, "<|im_end|>", 3);
+  metadata.setInteger("tokenizer.ggml.eos_token_id", endOfTurn);
+  Vocabulary vocabulary = must(vocabularyFromGguf(metadata));
+  EXPECT_EQ(vocabulary.stopTokens, (Ids{endOfText, endOfTurn}));
+  EXPECT_FALSE(vocabulary.addBos);
+}
+
 TEST(GgufVocabulary, MatchesSentencePiece) {
   Tokenizer tokenizer = load(vocabularyFromGguf(sentencePieceMetadata()));
   expectCases(tokenizer, dataOf("sentencepiece") / "cases.json");
@@ -100,10 +145,11 @@ TEST(GgufVocabulary, KeysOverrideTheDefaults) {
   metadata.setInteger("tokenizer.ggml.eos_token_id", 300);
   metadata.setInteger("tokenizer.ggml.eot_token_id", 7);
   metadata.setInteger("tokenizer.ggml.eom_token_id", 0xFFFFFFFF);
+  metadata.setIntegers("tokenizer.ggml.eos_token_ids", {300, 9});
   Vocabulary vocabulary = must(vocabularyFromGguf(metadata));
   EXPECT_FALSE(vocabulary.addBos);
   EXPECT_EQ(vocabulary.spacePrefix, SpacePrefix::None);
-  EXPECT_EQ(vocabulary.stopTokens, (Ids{7, 300}));
+  EXPECT_EQ(vocabulary.stopTokens, (Ids{7, 9, 300}));
 }
 
 TEST(GgufVocabulary, WarnsOfAMissingPreTokenizer) {
@@ -130,8 +176,53 @@ TEST(GgufVocabulary, RefusesByName) {
   EXPECT_THAT(errorWith("token_type", std::vector<int64_t>{1}), HasSubstr("has 1 entries"));
 }
 
+TEST(GemmaVocabulary, MatchesTheTokenizersLibrary) {
+  expectCases(load(vocabularyFromGguf(gemmaMetadata())), dataOf("gemma4") / "cases.json", "<left>");
+}
+
+TEST(GemmaVocabulary, IsKnownUnderOllamasNames) {
+  Metadata metadata = gemmaMetadata();
+  metadata.setText("tokenizer.ggml.model", "llama");
+  metadata.setText("tokenizer.ggml.pre", "gemma4");
+  expectCases(load(vocabularyFromGguf(metadata)), dataOf("gemma4") / "cases.json", "<left>");
+}
+
+TEST(GemmaVocabulary, KeepsARunOfNewlinesWholeButNotALine) {
+  Metadata metadata = gemmaMetadata();
+  std::string newlines(11, '\n');
+  int32_t run = appendToken(metadata, newlines, 1);
+  appendToken(metadata, "QQ", 1);
+  int32_t q = appendToken(metadata, "Q", 1);
+  EXPECT_EQ(must(load(vocabularyFromGguf(metadata)).encode("QQ" + newlines, SpecialTokens::AsText)),
+            (Ids{q, q, run}));
+}
+
+TEST(GemmaVocabulary, StopsAtThreeTokensThoughTheFileNamesOne) {
+  Metadata metadata = gemmaMetadata();
+  int32_t eos = appendToken(metadata, "<eos>", 1);
+  int32_t toolResponse = appendToken(metadata, "<|tool_response>", 4);
+  int32_t endOfTurn = appendToken(metadata, "<turn|>", 3);
+  int32_t htmlTag = appendToken(metadata, "</s>", 1);
+  for (int32_t named : {eos, endOfTurn}) {
+    metadata.setInteger("tokenizer.ggml.eos_token_id", named);
+    Tokenizer tokenizer = load(vocabularyFromGguf(metadata));
+    EXPECT_EQ(tokenizer.vocabulary().stopTokens, (Ids{eos, toolResponse, endOfTurn}));
+    EXPECT_EQ(Detokenizer(tokenizer).push(htmlTag), "</s>");
+  }
+}
+
+TEST(GemmaVocabulary, StartsWithBosEvenIfTheFileSaysNotTo) {
+  Metadata metadata = gemmaMetadata();
+  int32_t bos = appendToken(metadata, "<bos>", 3);
+  metadata.setFlag("tokenizer.ggml.add_bos_token", false);
+  Vocabulary vocabulary = must(vocabularyFromGguf(metadata));
+  EXPECT_TRUE(vocabulary.addBos);
+  EXPECT_EQ(vocabulary.bos, bos);
+}
+
 TEST(TokenizerJson, MatchesTheTokenizersLibrary) {
-  std::vector<const char *> styles{"prefix-space", "prepend", "metaspace-first", "metaspace-split"};
+  std::vector<const char *> styles{"prefix-space", "prepend", "metaspace-first", "metaspace-split",
+                                   "gemma4"};
   styles.insert(styles.end(), std::begin(kNamedStyles), std::end(kNamedStyles));
   for (const char *style : styles)
     expectCases(load(vocabularyFromHuggingFace(dataOf(style))), dataOf(style) / "cases.json");
@@ -196,6 +287,8 @@ TEST(TokenizerJson, RefusesByName) {
 
 void expectRoundTrip(std::string_view text) {
   static const Tokenizer tokenizers[] = {load(vocabularyFromHuggingFace(dataOf("qwen2"))),
+                                         load(vocabularyFromGguf(byteBpeMetadata("deepseek-v3"))),
+                                         load(vocabularyFromGguf(gemmaMetadata())),
                                          load(vocabularyFromGguf(sentencePieceMetadata()))};
   for (const Tokenizer &tokenizer : tokenizers)
     EXPECT_TRUE(decode(tokenizer, must(tokenizer.encode(text, SpecialTokens::AsText))) == text)
@@ -203,11 +296,30 @@ void expectRoundTrip(std::string_view text) {
 }
 
 TEST(RoundTrip, MegabyteRuns) {
-  for (const char *unit : {"a", " ", "\n", "日本"}) {
-    std::string text;
-    while (text.size() < 1 << 20)
-      text += unit;
-    expectRoundTrip(text + "x");
+  const std::pair<const char *, Metadata> styles[] = {
+      {"deepseek-v3", byteBpeMetadata("deepseek-v3")},
+      {"gemma4", gemmaMetadata()},
+      {"llama-bpe", byteBpeMetadata("llama-bpe")},
+      {"qwen35", byteBpeMetadata("qwen35")},
+      {"sentencepiece", sentencePieceMetadata()}};
+  for (const auto &[style, metadata] : styles) {
+    Tokenizer tokenizer = load(vocabularyFromGguf(metadata));
+    Json runs = readJson(dataOf(style) / "runs.json");
+    ASSERT_FALSE(runs.empty());
+    for (const Json &run : runs) {
+      SCOPED_TRACE(fmt::format("{}: {}", style, run["unit"].dump()));
+      std::string unit = run["unit"], text;
+      for (int left = run["count"]; left > 0; --left)
+        text += unit;
+      text += "x"; // Makes the patterns for white space backtrack.
+      Ids expected;
+      for (const Json &group : run["ids"])
+        expected.insert(expected.end(), group[1].get<size_t>(), group[0].get<int32_t>());
+      Ids ids = must(tokenizer.encode(text, SpecialTokens::AsText));
+      // Not EXPECT_EQ, which would print megabytes.
+      EXPECT_TRUE(ids == expected);
+      EXPECT_TRUE(decode(tokenizer, ids) == text);
+    }
   }
 }
 
