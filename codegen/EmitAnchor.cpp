@@ -1,57 +1,174 @@
-// Kernels that are one anchor and nothing else: attention and the sampler.
+// Kernels of one anchor that is not a product.
 
-#include "codegen/KernelWriter.h"
+#include "codegen/RegionFunction.h"
 #include "runtime/support/Size.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
 
 using namespace mlir;
 
 namespace ds4::codegen {
 
-/// Calls `callee(block, rows, OPERANDS..., [scale,] RESULTS...)` from `blocks` blocks.
+/// An expression for `value`: an argument, or a struct whose `at` computes it.
+static FailureOr<std::string> emitOperand(KernelWriter &writer, OpOperand &operand) {
+  Value value = operand.get();
+  if (isa<BlockArgument>(value))
+    return "arguments." + writer.nameOf(value);
+  RegionFunction function(writer, "at");
+  FailureOr<std::string> text = function.finish(function.valueAt(value, function.column()));
+  if (failed(text))
+    return failure();
+  return writer.addStruct(fmt::format("Operand{}", operand.getOperandNumber()), *text);
+}
+
+/// Calls `callee(block, rows, OPERANDS..., FLOAT ATTRIBUTES..., OUTPUTS...)` from `blocks` blocks.
+static void launchWith(KernelWriter &writer, Operation *op, int64_t blocks,
+                       const std::string &callee, std::vector<std::string> operands) {
+  for (NamedAttribute attribute : op->getAttrDictionary())
+    if (auto number = dyn_cast<FloatAttr>(attribute.getValue()))
+      operands.push_back(floatLiteral(number.getValue()));
+  for (Value output : writer.kernel.getOutputs())
+    operands.push_back("arguments." + writer.nameOf(output));
+  writer.addBranch(blocks,
+                   fmt::format("{}(block, arguments.rows, {})", callee, fmt::join(operands, ", ")));
+}
+
 static LogicalResult launch(KernelWriter &writer, Operation *op, int threads, int64_t blocks,
-                            std::string callee) {
-  callee += "(block, arguments.rows";
-  auto pass = [&](ValueRange values) {
-    for (Value value : values)
-      if (!isa<graph::RowsType>(value.getType()))
-        callee += ", arguments." + writer.nameOf(value);
-  };
-  pass(op->getOperands());
-  if (auto scale = op->getAttrOfType<FloatAttr>("scale"))
-    callee += ", " + floatLiteral(scale.getValue());
-  pass(op->getResults());
+                            const std::string &callee) {
+  std::vector<std::string> operands;
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (isa<graph::RowsType>(operand.get().getType()))
+      continue;
+    FailureOr<std::string> expression = emitOperand(writer, operand);
+    if (failed(expression))
+      return failure();
+    operands.push_back(std::move(*expression));
+  }
   writer.setThreads(threads);
-  writer.addBranch(blocks, callee + ")");
+  launchWith(writer, op, blocks, callee, std::move(operands));
   return success();
+}
+
+/// The query, one of kernels/Contexts.h, and the sinks.
+template <class Op>
+static std::vector<std::string> attentionOperands(KernelWriter &writer, Op op) {
+  auto name = [&](Value value) { return "arguments." + writer.nameOf(value); };
+  auto [sinks, summaries, selection] = graph::AttentionExtras(op.getExtras());
+  std::string context =
+      summaries ? fmt::format("summarized({}, {}{})", name(op.getKeys()), name(summaries),
+                              selection ? ", " + name(selection) : "")
+                : fmt::format("cached({}, {})", name(op.getKeys()), name(op.getValues()));
+  return {name(op.getQuery()), context, sinks ? name(sinks) : "NoSinks()"};
 }
 
 static LogicalResult emit(KernelWriter &writer, graph::AttentionOp op) {
   const Site &site = writer.site;
-  graph::CacheType keys = op.getKeys().getType();
-  std::optional<AttentionTile> tile = attentionTile(site, keys);
-  if (!tile)
+  if (!site.isPrefill())
     return op.emitOpError("has no tile here; run --ds4-split-attention first");
-  writer.includeForDevice("Attention.h");
+  graph::CacheType keys = op.getKeys().getType();
+  AttentionTile tile = attentionTile(site, op);
+  writer.includeForDevice(tile.wide ? "WideAttention.h" : "Attention.h");
   int64_t group = graph::widthOf(op.getQuery()) / keys.getHeadSize() / keys.getHeads();
-  int64_t blocks = divideUp(site.rows * group, tile->queries) * keys.getHeads();
-  if (site.isCpu())
-    return launch(writer, op, 1, blocks,
-                  fmt::format("attention<{}, {}>", tile->queries, tile->keys));
-  int waves = static_cast<int>(tile->queries / 16);
-  return launch(
-      writer, op, waves * site.family().waveSize, blocks,
-      fmt::format("attention<{}, {}, {}>", site.exact ? "float" : "f16", waves, tile->keys));
+  if (graph::AttentionExtras(op.getExtras()).summaries)
+    group = roundUp(group, tile.queries);
+
+  std::string callee;
+  std::string_view element = site.isExact() ? "float" : "f16";
+  if (site.isCpu()) {
+    callee = fmt::format("attention<{}, {}>", tile.queries, tile.keys);
+  } else if (tile.wide) {
+    writer.setThreads(256, /*needsRegisters=*/keys.getHeadSize() > 256);
+    callee = fmt::format("wideAttention<{}>", element);
+  } else {
+    int waves = static_cast<int>(tile.queries / 16);
+    writer.setThreads(waves * site.family().waveSize);
+    callee = fmt::format("attention<{}, {}, {}>", element, waves, tile.keys);
+  }
+  launchWith(writer, op, divideUp(site.rows * group, tile.queries) * keys.getHeads(), callee,
+             attentionOperands(writer, op));
+  return success();
 }
 
 static LogicalResult emit(KernelWriter &writer, graph::SplitAttentionOp op) {
   writer.includeForDevice("SplitAttention.h");
   graph::CacheType keys = op.getKeys().getType();
   int threads = writer.site.isCpu() ? 1 : 256;
-  return launch(writer, op, threads, writer.site.rows * keys.getHeads() * op.getSplits().getMost(),
-                fmt::format("splitAttention<{}, {}>", threads,
-                            splitsType(op.getSplits(), keys.getHeadSize())));
+  int64_t heads = graph::widthOf(op.getQuery()) / keys.getHeadSize();
+  int64_t blockHeads = splitBlockHeads(writer.site, heads / keys.getHeads(), keys.getHeadSize());
+  writer.setThreads(threads);
+  launchWith(writer, op, writer.site.rows * heads / blockHeads * op.getSplits().getMost(),
+             fmt::format("splitAttention<{}, {}, {}>", threads, blockHeads,
+                         splitsType(op.getSplits(), keys.getHeadSize())),
+             attentionOperands(writer, op));
+  return success();
+}
+
+static LogicalResult emit(KernelWriter &writer, graph::ScoreBlocksOp op) {
+  const Site &site = writer.site;
+  writer.includeForDevice("ScoreBlocks.h");
+  if (site.isCpu()) {
+    int64_t rowBlocks = site.isPrefill() ? 1 : 16;
+    return launch(writer, op, 1, site.rows * rowBlocks, fmt::format("scoreBlocks<{}>", rowBlocks));
+  }
+  int64_t waves = scoringWaves(site, op);
+  if (waves == 0)
+    return op.emitOpError("has more query values than fit in LDS");
+  int64_t rowBlocks = site.isPrefill() ? 2 : 2 * site.target->computeUnits;
+  return launch(
+      writer, op, static_cast<int>(waves) * site.family().waveSize, site.rows * rowBlocks,
+      fmt::format("scoreBlocks<{}, {}, {}>", site.isExact() ? "float" : "f16", waves, rowBlocks));
+}
+
+static LogicalResult emit(KernelWriter &writer, graph::TopBlocksOp op) {
+  writer.include("TopK.h");
+  int threads = writer.site.isCpu() ? 1 : writer.site.isPrefill() ? 256 : 1024;
+  return launch(writer, op, threads, writer.site.rows, fmt::format("topBlocks<{}>", threads));
+}
+
+static LogicalResult emit(KernelWriter &writer, graph::TopKOp op) {
+  writer.include("TopK.h");
+  int64_t width = graph::widthOf(op.getInput());
+  int64_t wanted =
+      static_cast<int64_t>(llvm::PowerOf2Ceil(width)) * (writer.site.isPrefill() ? 1 : 4);
+  int threads = writer.site.isCpu() ? 1 : static_cast<int>(std::clamp<int64_t>(wanted, 64, 1024));
+  return launch(writer, op, threads, writer.site.rows, fmt::format("topK<{}, {}>", threads, width));
+}
+
+static LogicalResult emit(KernelWriter &writer, graph::SortChoicesOp op) {
+  writer.include("SortChoices.h");
+  graph::TasksType tasks = op.getType();
+  int threads = writer.site.isCpu() ? 1 : 256;
+  return launch(writer, op, threads, tasks.getExperts(),
+                fmt::format("sortChoices<{}, {}, {}>", threads, tasks.getExperts(),
+                            tasks.getMostTasks(writer.site.rows)));
+}
+
+static LogicalResult emit(KernelWriter &writer, graph::DeltaRuleOp op) {
+  const Site &site = writer.site;
+  writer.includeForDevice("DeltaRule.h");
+  graph::RecurrentType state = op.getState().getType();
+  int64_t size = state.getHeadSize();
+  int64_t keyHeads = (graph::widthOf(op.getInput()) / size - state.getHeads()) / 2;
+  // A chunk is of one sequence.
+  int64_t heads = (site.isPrefill() ? 1 : site.rows) * state.getHeads();
+  if (site.isCpu())
+    return launch(writer, op, 1, heads, fmt::format("deltaRule<{}>", keyHeads));
+  int lanes = size % 32 == 0 ? 8 : 4, columns = 4 * lanes;
+  return launch(writer, op, columns * lanes, heads * size / columns,
+                fmt::format("{}<{}, {}>", site.isPrefill() ? "chunkedDeltaRule" : "deltaRule",
+                            lanes, keyHeads));
+}
+
+static LogicalResult emit(KernelWriter &writer, graph::SinkhornOp op) {
+  writer.include("Sinkhorn.h");
+  int threads = writer.site.family().waveSize;
+  return launch(writer, op, threads, divideUp(writer.site.rows, threads),
+                fmt::format("sinkhorn<{}, {}, {}>", threads,
+                            std::lround(std::sqrt(graph::widthOf(op))), op.getIterations()));
 }
 
 static LogicalResult emit(KernelWriter &writer, graph::PenalizeOp op) {
@@ -71,12 +188,14 @@ static LogicalResult emit(KernelWriter &writer, graph::DrawOp op) {
 
 LogicalResult emitAnchor(KernelWriter &writer, Operation *anchor) {
   plan::KernelOp kernel = writer.kernel;
-  if (!llvm::hasSingleElement(kernel.getBody()->without_terminator()) ||
+  bool alone = llvm::hasSingleElement(kernel.getBody()->without_terminator());
+  if (!(alone || anchor->hasTrait<graph::Streaming>()) || !kernel.getOps<graph::SumOp>().empty() ||
       !llvm::equal(kernel.getYielded(), anchor->getResults()))
-    return anchor->emitOpError("must be alone in its kernel, which yields all of its results");
+    return anchor->emitOpError("cannot share its kernel, which yields its results and no others");
   return TypeSwitch<Operation *, LogicalResult>(anchor)
-      .Case<graph::AttentionOp, graph::SplitAttentionOp, graph::PenalizeOp, graph::DrawOp>(
-          [&](auto op) { return emit(writer, op); })
+      .Case<graph::AttentionOp, graph::SplitAttentionOp, graph::ScoreBlocksOp, graph::TopBlocksOp,
+            graph::TopKOp, graph::SortChoicesOp, graph::DeltaRuleOp, graph::SinkhornOp,
+            graph::PenalizeOp, graph::DrawOp>([&](auto op) { return emit(writer, op); })
       .Default([](Operation *op) { return op->emitOpError("has no kernel template"); });
 }
 

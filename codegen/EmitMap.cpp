@@ -18,7 +18,8 @@ struct Chain {
 
   Value result;
   Value stored;
-  int64_t width;
+  int64_t parts;
+  int64_t width;                  ///< Of a part.
   SmallVector<graph::SumOp> sums; ///< Each after those that it uses.
   int64_t span = 0;
   int64_t run = 0;
@@ -26,6 +27,12 @@ struct Chain {
 };
 
 } // namespace
+
+/// How many adjacent values share a scale in the cache that `result` is, if they do.
+static int64_t scaleSpanOf(Value result) {
+  auto append = result.getDefiningOp<graph::AppendOp>();
+  return append ? append.getScaleSpan() : 0;
+}
 
 static void collectProducers(Value value, llvm::SetVector<Operation *> &producers) {
   Operation *op = value.getDefiningOp();
@@ -37,7 +44,9 @@ static void collectProducers(Value value, llvm::SetVector<Operation *> &producer
 }
 
 Chain::Chain(const Site &site, Value result)
-    : result(result), stored(storedValue(result)), width(graph::widthOf(stored)) {
+    : result(result), stored(storedValue(result)),
+      parts(graph::isPackedRows(result.getType()) ? graph::partsOf(result.getType()) : 1),
+      width(graph::widthOf(stored) / parts) {
   llvm::SetVector<Operation *> producers;
   collectProducers(stored, producers);
   bool costly = false;
@@ -49,10 +58,12 @@ Chain::Chain(const Site &site, Value result)
 
   // A costly op is a long wait for memory, so it is spread over as many lanes as there are columns.
   run = site.isCpu() ? 32 : costly ? 1 : 8;
+  if (int64_t scaleSpan = scaleSpanOf(result))
+    run = site.isCpu() ? scaleSpan : 8;
   lanes = site.family().waveSize;
   bool packs = graph::isPackedRows(result.getType());
   if (!sums.empty())
-    span = sums.front().getSpanAttr().getInt();
+    span = sums.front().getSpan();
   else if (packs && graph::storageOf(result.getType()).isF16())
     span = width;
   if (span == 0) {
@@ -62,21 +73,23 @@ Chain::Chain(const Site &site, Value result)
   if (span != width)
     run = std::gcd(run, span);
   constexpr int64_t kLongestForWave = 1024;
-  if (packs || span > kLongestForWave)
+  if ((packs && (parts == 1 || !sums.empty())) || span > kLongestForWave)
     lanes = site.family().decodeThreads;
 }
 
 /// The members that every row program has.
 static FailureOr<std::string> emitRowProgram(KernelWriter &writer, const Chain &chain) {
-  std::string text =
-      fmt::format("using Lanes = Team<{}>;\nstatic constexpr u32 kWidth = {}, kSpan = {}, kRun = "
-                  "{}, kSums = {};\n",
-                  chain.lanes, chain.width, chain.span, chain.run, chain.sums.size());
+  std::string text = fmt::format(
+      "using Lanes = Team<{}>;\nstatic constexpr u32 kParts = {}, kWidth = {}, kSpan = {}, "
+      "kRun = {}, kSums = {};\nu32 part;\n",
+      chain.lanes, chain.parts, chain.width, chain.span, chain.run, chain.sums.size());
   if (!chain.sums.empty())
     text += "float sums[kSums];\n";
 
   auto addFunction = [&](StringRef name, ArrayRef<std::string> extra, Value tensor) {
     RegionFunction function(writer, name, extra);
+    if (chain.parts > 1)
+      function.countFromPart();
     for (auto [index, sum] : llvm::enumerate(chain.sums))
       function.bindSum(sum, index);
     FailureOr<std::string> code = function.finish(function.valueAt(tensor, function.column()));
@@ -85,7 +98,7 @@ static FailureOr<std::string> emitRowProgram(KernelWriter &writer, const Chain &
   };
   for (size_t index = 0; index < chain.sums.size(); ++index) {
     graph::SumOp sum = chain.sums[index];
-    if (sum.getSpanAttr().getInt() != chain.span)
+    if (sum.getSpan() != chain.span)
       return sum.emitOpError("has another span than the sums that it is fused with");
     if (!addFunction("term", {fmt::format("Index<{}>", index)}, sum.getInput()))
       return failure();
@@ -108,6 +121,9 @@ FailureOr<std::string> emitPrologue(KernelWriter &writer, graph::PackOp pack) {
 static FailureOr<std::string> emitDestination(KernelWriter &writer, const Chain &chain) {
   if (graph::isPackedRows(chain.result.getType()))
     return fmt::format("DS4_INLINE auto packed() {{ return {}; }}\n", writer.nameOf(chain.result));
+  if (scaleSpanOf(chain.result) > 0)
+    return fmt::format("DS4_INLINE auto scaledCache() {{ return {}; }}\n",
+                       writer.nameOf(graph::previousVersion(chain.result)));
   RegionFunction function(writer, "store",
                           {graph::isFloatRows(chain.stored.getType()) ? "float" : "i32"});
   function.store(chain.result, function.column(), function.extra(0));
@@ -134,7 +150,7 @@ LogicalResult emitMap(KernelWriter &writer) {
     std::string branch = writer.addStruct(
         fmt::format("Branch{}", index),
         fmt::format("static constexpr u32 kItems = {};\n{}{}", items, *program, *destination));
-    writer.addBranch(divideUp(site.rows * divideUp(chain.width, chain.span), items),
+    writer.addBranch(divideUp(site.rows * chain.parts * divideUp(chain.width, chain.span), items),
                      fmt::format("map<{}>(block, {})", threads, branch));
   }
   return success();

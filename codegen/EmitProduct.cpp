@@ -18,7 +18,7 @@ struct Branch {
 
   graph::MatmulOp first() const { return cast<graph::MatmulOp>(products.front()); }
   graph::MatmulOp second() const { return cast<graph::MatmulOp>(products.back()); }
-  int64_t columns() const { return graph::widthOf(first()); }
+  int64_t columns() const { return first().getColumns(); }
   int64_t strips() const {
     return divideUp(columns(),
                     products.size() == 2 ? PanelLayout::kPanelRows : PanelLayout::kStripRows);
@@ -39,7 +39,7 @@ static bool collect(Value value, Branch &branch, DenseMap<Value, bool> &seen) {
   if (auto known = seen.find(value); known != seen.end())
     return known->second;
   if (auto turn = dyn_cast<graph::QuarterTurnOp>(op))
-    branch.turns.insert(turn.getDistanceAttr().getInt());
+    branch.turns.insert(turn.getDistance());
   bool found = false;
   for (Value operand : op->getOperands())
     found |= collect(operand, branch, seen);
@@ -72,6 +72,17 @@ static FailureOr<SmallVector<Branch>> findBranches(plan::KernelOp kernel) {
   return branches;
 }
 
+/// An expression for the matrix that the task in hand multiplies by.
+static std::string matrixOf(KernelWriter &writer, graph::MatmulOp product) {
+  std::string weight = writer.nameOf(product.getWeight());
+  if (product.getWeight().getType().getRank() == 2)
+    return weight;
+  return fmt::format("{}.matrix<{}>({} + {} * matrix)", weight,
+                     roundUp(product.getColumns(), PanelLayout::kStripRows) /
+                         PanelLayout::kPanelRows,
+                     product.getFirst(), product.getStep());
+}
+
 static FailureOr<std::string> emitBranch(KernelWriter &writer, const Branch &branch) {
   bool zipped = branch.products.size() == 2, turned = !branch.turns.empty();
   RegionFunction finish(writer, "finish",
@@ -92,28 +103,55 @@ static FailureOr<std::string> emitBranch(KernelWriter &writer, const Branch &bra
   std::string pairing = zipped   ? "Zipped"
                         : turned ? fmt::format("Turned<{}>", branch.turns.front())
                                  : "Single";
-  return fmt::format("using Pairing = {};\nstatic constexpr u32 kColumns = {};\n"
+  return fmt::format("using Pairing = {};\n"
+                     "static constexpr u32 kSlots = {}, kParts = {}, kColumns = {};\nu32 matrix;\n"
                      "DS4_INLINE auto first() {{ return {}; }}\n"
                      "DS4_INLINE auto second() {{ return {}; }}\n{}",
-                     pairing, branch.columns(), writer.nameOf(branch.first().getWeight()),
-                     writer.nameOf(branch.second().getWeight()), *epilogue);
+                     pairing, branch.first().getSlots(), branch.first().getInputParts(),
+                     branch.columns(), matrixOf(writer, branch.first()),
+                     matrixOf(writer, branch.second()), *epilogue);
 }
 
-/// An expression for the packed rows.
-static FailureOr<std::string> emitInput(KernelWriter &writer, TypedValue<RankedTensorType> input,
+/// An expression for the packed rows: a pointer for prefill on a GPU, and else a function of their
+/// index.
+static FailureOr<std::string> emitInput(KernelWriter &writer, graph::MatmulOp product,
                                         const ProductTile &tile) {
-  bool inLds = holdsInputInLds(writer.site, input.getType());
+  const Site &site = writer.site;
+  TypedValue<RankedTensorType> input = product.getInput();
+  bool inLds = holdsInputInLds(site, product, input.getType());
   auto pack = input.getDefiningOp<graph::PackOp>();
   if (!pack) {
-    std::string argument = "arguments." + writer.nameOf(input);
-    return inLds ? fmt::format("stageInput<{}>({})", tile.threads, argument) : argument;
+    std::string rows = "arguments." + writer.nameOf(input);
+    if (site.isCpu())
+      return fmt::format("[&](u32 i) -> const auto & {{ return {}[i]; }}", rows);
+    if (inLds)
+      return fmt::format("[&](u32 i) {{ return stageInput<{}>({} + i); }}", tile.threads, rows);
+    return site.isPrefill() ? rows : fmt::format("[&](u32 i) {{ return {} + i; }}", rows);
   }
-  if (!inLds && !(writer.site.isCpu() && writer.site.rows == 1))
+  if (!inLds && !(site.isCpu() && taskSize(site, product) == 1))
     return pack.emitOpError("does not fit in this product's LDS");
   FailureOr<std::string> prologue = emitPrologue(writer, pack);
   if (failed(prologue))
     return failure();
-  return fmt::format("runPrologue<{}>({})", packedRowType(input.getType()), *prologue);
+  return fmt::format("[&](u32 i) {{ return {}<{}>({}, i); }}",
+                     site.isCpu() ? "packRow" : "runPrologue", packedRowType(input.getType()),
+                     *prologue);
+}
+
+/// An expression for one of kernels/Schedules.h, and its number of tasks.
+static std::pair<std::string, int64_t> scheduleOf(KernelWriter &writer, graph::MatmulOp product) {
+  int64_t rows = writer.site.rows, size = taskSize(writer.site, product),
+          slots = product.getSlots();
+  if (!product.getRoute())
+    return {fmt::format("ByRows<{}, {}, StepRows<{}>>{{arguments.rows}}", size, slots, rows),
+            slots * divideUp(rows, size)};
+  std::string route = "arguments." + writer.nameOf(product.getRoute());
+  if (auto tasks = dyn_cast<graph::TasksType>(product.getRoute().getType()))
+    return {fmt::format("ByExperts<{}, {}>{{{}}}", size, tasks.getMostTasks(rows), route),
+            tasks.getMostTasks(rows)};
+  return {
+      fmt::format("ByChoices<StepRows<{0}>, decltype({1})>{{arguments.rows, {1}}}", rows, route),
+      rows * slots};
 }
 
 LogicalResult emitProduct(KernelWriter &writer) {
@@ -121,37 +159,39 @@ LogicalResult emitProduct(KernelWriter &writer) {
   FailureOr<SmallVector<Branch>> branches = findBranches(writer.kernel);
   if (failed(branches))
     return failure();
-  TypedValue<RankedTensorType> input = branches->front().first().getInput();
-  if (!graph::isPackedRows(input.getType()))
+  graph::MatmulOp product = branches->front().first();
+  if (!graph::isPackedRows(product.getInput().getType()))
     return writer.kernel.emitOpError("needs a packed input; run --ds4-pack-operands first");
+  int64_t size = taskSize(site, product);
+  if (site.isPrefill() && size == 1)
+    return writer.kernel.emitOpError("needs sorted choices; run --ds4-sort-choices first");
 
   int64_t totalStrips = 0;
   for (const Branch &branch : *branches)
     totalStrips += branch.strips();
-  ProductTile tile = productTile(site, input.getType(), totalStrips);
+  ProductTile tile = productTile(site, product, totalStrips);
   writer.setThreads(tile.threads);
   writer.includeForDevice(site.isCpu() ? "Product.h" : site.isPrefill() ? "MatMul.h" : "MatVec.h");
-  FailureOr<std::string> rows = emitInput(writer, input, tile);
+  FailureOr<std::string> rows = emitInput(writer, product, tile);
   if (failed(rows))
     return failure();
 
   std::string callee;
-  if (site.isCpu()) {
-    callee = fmt::format("product<{}, {}>", tile.tokens, tile.strips);
-  } else if (site.isPrefill()) {
-    callee = fmt::format("MatMul<{}, {}, {}, {}, {}, {}>::run", site.exact ? "float" : "f16",
-                         tile.threads, tile.tokens, tile.strips, tile.depth, tile.tokenWaves);
-  } else {
-    callee = fmt::format("MatVec<{}, {}, {}>::run", tile.threads, site.rows, tile.strips);
-    *rows = fmt::format("[&] {{ return {}; }}", *rows);
-  }
+  if (site.isCpu())
+    callee = fmt::format("product<{}>", tile.strips);
+  else if (site.isPrefill())
+    callee = fmt::format("MatMul<{}, {}, {}, {}, {}, {}>::run", site.isExact() ? "float" : "f16",
+                         tile.threads, size, tile.strips, tile.depth, tile.tokenWaves);
+  else
+    callee = fmt::format("MatVec<{}, {}, {}>::run", tile.threads, size, tile.strips);
+  auto [schedule, tasks] = scheduleOf(writer, product);
   for (auto [index, branch] : llvm::enumerate(*branches)) {
     FailureOr<std::string> members = emitBranch(writer, branch);
     if (failed(members))
       return failure();
     std::string instance = writer.addStruct(fmt::format("Branch{}", index), *members);
-    writer.addBranch(divideUp(site.rows, tile.tokens) * divideUp(branch.strips(), tile.strips),
-                     fmt::format("{}(block, {}, {})", callee, instance, *rows));
+    writer.addBranch(tasks * divideUp(branch.strips(), tile.strips),
+                     fmt::format("{}(block, {}, {}, {})", callee, instance, schedule, *rows));
   }
   return success();
 }

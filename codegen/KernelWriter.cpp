@@ -17,7 +17,7 @@ static std::string_view scalarType(Type type) {
 std::string packedRowType(Type packed) {
   Type storage = graph::storageOf(packed);
   std::string_view kind = storage.isF32() ? "Float" : storage.isF16() ? "Half" : "Byte";
-  return fmt::format("{}Row<{}>", kind, cast<RankedTensorType>(packed).getDimSize(1));
+  return fmt::format("{}Row<{}>", kind, graph::partWidthOf(packed));
 }
 
 std::string splitsType(graph::SplitsAttr splits, int64_t headSize) {
@@ -39,24 +39,47 @@ namespace {
 struct View {
   std::string pointee;
   std::string wrapper;
+  /// Whether the wrapper also holds the length of the context.
+  bool takesPositions = false;
 };
 } // namespace
 
-static View viewOf(Value value, int64_t rows, bool written) {
+static View viewOfState(Type type, const StateLayout &layout) {
+  if (auto recent = dyn_cast<graph::RecentType>(type))
+    return {"float",
+            fmt::format("Recent<{}, {}, {}>", layout.width, recent.getWindow(), layout.slots)};
+  auto cache = dyn_cast<graph::CacheType>(type);
+  if (!cache)
+    return {"float", fmt::format("Recurrent<{}, {}>", layout.heads, layout.width)};
+  Type element = cache.getElementType();
+  std::string row = isa<Float8E4M3FNType>(element)
+                        ? fmt::format("Fp8Row<{}, {}>", layout.width, cache.getHalves())
+                    : isa<Float4E2M1FNType>(element)
+                        ? fmt::format("Fp4Row<{}>", layout.width)
+                        : fmt::format("PlainRow<{}, {}>", scalarType(element), layout.width);
+  return {row,
+          fmt::format("Cache<{}, {}, {}, {}, {}>", row, layout.heads, cache.getWindow(),
+                      layout.slots, layout.stride),
+          true};
+}
+
+static View viewOf(Value value, const Site &site, bool written) {
   Type type = value.getType();
   if (isa<graph::RowsType>(type))
-    return {"const RowTable", fmt::format("StepRows<{}>", rows)};
+    return {"const RowTable", fmt::format("StepRows<{}>", site.rows)};
   if (isa<graph::SamplingType>(type))
     return {"const Sampling"};
-  if (auto cache = dyn_cast<graph::CacheType>(type)) {
-    std::string element(scalarType(cache.getElementType()));
-    return {element,
-            fmt::format("Cache<{}, {}, {}>", element, cache.getHeads(), cache.getHeadSize())};
-  }
-  if (graph::isWeight(type, 2))
+  if (graph::isState(type))
+    return viewOfState(type, StateLayout(type, site.options));
+  if (graph::isPanelled(type))
     return {"const u8",
             fmt::format("Weights<{}, {}>", graph::weightTypeOf(value).name, graph::widthOf(value))};
   std::string constness = written ? "" : "const ";
+  if (auto scores = dyn_cast<graph::ScoresType>(type))
+    return {constness + "float",
+            fmt::format("BlockScores<{}float, {}>", constness, scores.getStride()), true};
+  if (auto tasks = dyn_cast<graph::TasksType>(type))
+    return {fmt::format("{}SortedTask<{}>", constness, tasks.getSize())};
   if (graph::isPackedRows(type))
     return {constness + packedRowType(type)};
   auto tensor = cast<RankedTensorType>(type);
@@ -81,25 +104,32 @@ KernelWriter::KernelWriter(plan::KernelOp kernel, const Site &site) : kernel(ker
 }
 
 void KernelWriter::addParameter(Value value, std::string name, bool written) {
-  View view = viewOf(value, site.rows, written);
+  View view = viewOf(value, site, written);
   // The planner never lets a launch's outputs overlap its inputs.
   parameters.push_back(fmt::format("{} *__restrict__ {}", view.pointee, name));
-  bool isCache = isa<graph::CacheType>(value.getType());
-  source.takesPositions |= isCache;
+  source.takesPositions |= view.takesPositions;
   if (view.wrapper.empty()) {
     members += fmt::format("  {} *{};\n", view.pointee, name);
     initializers.push_back(name);
   } else {
     members += fmt::format("  {} {};\n", view.wrapper, name);
-    initializers.push_back(fmt::format("{{{}{}}}", name, isCache ? ", positions" : ""));
+    initializers.push_back(fmt::format("{{{}{}}}", name, view.takesPositions ? ", positions" : ""));
   }
-  if (graph::isWeight(value.getType(), 2)) {
+  Type type = value.getType();
+  auto assertSize = [&](const std::string &row, int64_t bytes) {
+    members += fmt::format("  static_assert(sizeof({}) == {});\n", row, bytes);
+  };
+  if (graph::isPanelled(type)) {
     include("Weights.h");
     include(formatHeader(graph::weightTypeOf(value).name));
+  } else if (graph::isPackedRows(type)) {
+    assertSize(packedRowType(type), partBytes(cast<RankedTensorType>(type)));
+  } else if (auto cache = dyn_cast<graph::CacheType>(type)) {
+    include(cache.getScaleSpan() > 0 ? "ScaledRows.h" : "States.h");
+    assertSize(view.pointee, StateLayout(type, site.options).rowBytes);
+  } else if (graph::isState(type) || isa<graph::ScoresType>(type)) {
+    include("States.h");
   }
-  if (graph::isPackedRows(value.getType()))
-    members += fmt::format("  static_assert(sizeof({}) == {});\n", packedRowType(value.getType()),
-                           rowBytes(cast<RankedTensorType>(value.getType())));
   names[value] = std::move(name);
 }
 
@@ -125,9 +155,10 @@ void KernelWriter::addBranch(int64_t blocks, const std::string &statement) {
 KernelSource KernelWriter::finish() {
   std::string list = fmt::format("{}", fmt::join(parameters, ",\n    "));
   std::string head =
-      site.isCpu() ? fmt::format("static void run(u32 index,\n    {}) {{\n", list)
-                   : fmt::format("DS4_KERNEL({}) {}(\n    {}) {{\n  u32 index = blockIndex();\n",
-                                 source.threads, source.name, list);
+      site.isCpu()
+          ? fmt::format("static void run(u32 index,\n    {}) {{\n", list)
+          : fmt::format("DS4_KERNEL({}, {}) {}(\n    {}) {{\n  u32 index = blockIndex();\n",
+                        source.threads, residentBlocks, source.name, list);
   source.text =
       fmt::format("namespace ds4::{} {{\n\nstruct Arguments {{\n{}}};\n\n{}{}"
                   "  Arguments arguments = {{{}}};\n{}}}\n\n",

@@ -19,7 +19,11 @@ public:
   /// The header of this name for the kind of device.
   void includeForDevice(llvm::StringRef header);
 
-  void setThreads(int threads) { source.threads = threads; }
+  /// Unless it `needsRegisters`, each thread gets only what leaves room for 512 on a compute unit.
+  void setThreads(int threads, bool needsRegisters = false) {
+    source.threads = threads;
+    residentBlocks = needsRegisters ? 1 : std::max(512 / threads, 1);
+  }
 
   /// Declares a struct that can name the arguments, and returns an expression for one.
   std::string addStruct(llvm::StringRef name, const std::string &members);
@@ -36,6 +40,7 @@ private:
   void addParameter(mlir::Value value, std::string name, bool written);
 
   KernelSource source;
+  int residentBlocks = 1;
   llvm::DenseMap<mlir::Value, std::string> names;
   std::vector<std::string> parameters, initializers;
   std::string members, structs, body;

@@ -9,8 +9,8 @@ namespace ds4::codegen {
 
 static int64_t elementBytes(Type type) { return type.getIntOrFloatBitWidth() / 8; }
 
-int64_t rowBytes(RankedTensorType type) {
-  int64_t width = type.getDimSize(1);
+int64_t partBytes(RankedTensorType type) {
+  int64_t width = graph::partWidthOf(type);
   if (!graph::isPackedRows(type))
     return width * elementBytes(type.getElementType());
   // ByteRow, HalfRow and FloatRow of kernels/Packed.h; each kernel asserts that they agree.
@@ -20,24 +20,72 @@ int64_t rowBytes(RankedTensorType type) {
   return roundUp(width, 64) * elementBytes(storage) + (storage.isF16() ? 128 : 0);
 }
 
+/// The rows of kernels/States.h and kernels/ScaledRows.h; each kernel asserts that they agree.
+static int64_t cacheRowBytes(graph::CacheType cache) {
+  int64_t span = cache.getScaleSpan(), coded = cache.getHeadSize() - cache.getHalves();
+  if (span == 0)
+    return coded * elementBytes(cache.getElementType());
+  int64_t bits = cache.getElementType().getIntOrFloatBitWidth();
+  return roundUp(coded * bits / 8 + 2 * cache.getHalves() + divideUp(coded, span),
+                 bits == 8 ? 16 : 4);
+}
+
+StateLayout::StateLayout(Type state, graph::OptionsAttr options) {
+  // A step's rows are stored before they are read, so a ring has room for them beside the window.
+  auto makeRing = [&](int64_t window, int64_t stepRows) {
+    slots = window - 1 + stepRows;
+    rewindLimit = stepRows;
+  };
+  if (auto cache = dyn_cast<graph::CacheType>(state)) {
+    heads = cache.getHeads();
+    width = cache.getHeadSize();
+    rowBytes = cacheRowBytes(cache);
+    stride = cache.getStride();
+    if (cache.getWindow() > 0)
+      makeRing(cache.getWindow(), std::max<int64_t>(options.getChunk(), kMaxDecodeRows));
+    return;
+  }
+  if (auto recent = dyn_cast<graph::RecentType>(state)) {
+    width = recent.getWidth();
+    makeRing(recent.getWindow(), kMaxDecodeRows);
+  } else {
+    auto recurrent = cast<graph::RecurrentType>(state);
+    heads = recurrent.getHeads();
+    slots = width = recurrent.getHeadSize();
+    rewindLimit = 0;
+  }
+  rowBytes = width * int64_t{sizeof(float)};
+}
+
+int64_t matrixCount(RankedTensorType weight) {
+  return weight.getRank() == 3 ? weight.getDimSize(0) : 1;
+}
+
 int64_t byteSize(Type type, int64_t rows, graph::OptionsAttr options) {
   if (isa<graph::RowsType>(type))
     return int64_t{sizeof(RowTable)} + rows * int64_t{sizeof(Row)};
   if (isa<graph::SamplingType>(type))
     return options.getSequences() * int64_t{sizeof(Sampling)};
-  if (auto cache = dyn_cast<graph::CacheType>(type))
-    return options.getSequences() * options.getPositions() * cache.getHeads() *
-           cache.getHeadSize() * elementBytes(cache.getElementType());
+  if (auto scores = dyn_cast<graph::ScoresType>(type))
+    return rows * divideUp(options.getPositions(), scores.getStride()) * int64_t{sizeof(float)};
+  if (auto tasks = dyn_cast<graph::TasksType>(type))
+    return tasks.getMostTasks(rows) * (2 + tasks.getSize()) * int64_t{sizeof(uint32_t)};
+  if (graph::isState(type)) {
+    StateLayout state(type, options);
+    int64_t slots = state.slots > 0 ? state.slots : divideUp(options.getPositions(), state.stride);
+    return options.getSequences() * state.heads * slots * state.rowBytes;
+  }
 
   auto tensor = cast<RankedTensorType>(type);
-  if (graph::isWeight(type, 2)) {
+  if (graph::isPanelled(type)) {
     const WeightType &stored = cast<graph::EncodingAttr>(tensor.getEncoding()).getWeightType();
-    return static_cast<int64_t>(
-        PanelLayout(stored, tensor.getDimSize(0), tensor.getDimSize(1)).bytes());
+    ArrayRef<int64_t> shape = tensor.getShape().take_back(2);
+    return matrixCount(tensor) *
+           static_cast<int64_t>(PanelLayout(stored, shape[0], shape[1]).bytes());
   }
   if (tensor.hasStaticShape())
     return tensor.getNumElements() * elementBytes(tensor.getElementType());
-  return rows * rowBytes(tensor);
+  return rows * graph::partsOf(tensor) * partBytes(tensor);
 }
 
 } // namespace ds4::codegen

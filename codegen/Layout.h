@@ -5,10 +5,27 @@
 
 namespace ds4::codegen {
 
-/// One row of a tensor of activations, packed or not.
-int64_t rowBytes(mlir::RankedTensorType type);
+/// One row of a tensor of activations, or one part of it if it is packed in parts.
+int64_t partBytes(mlir::RankedTensorType type);
 
-/// A weight, a table, a cache, a port or a tensor of `rows` rows.
+/// A state is laid out [sequence][head][slot], with a row of `width` values in each slot.
+struct StateLayout {
+  StateLayout(mlir::Type state, graph::OptionsAttr options);
+
+  int64_t heads = 1;
+  int64_t width = 0;
+  int64_t rowBytes = 0;
+  /// Without any, it has one for each `stride` positions of the context.
+  int64_t slots = 0;
+  int64_t stride = 1;
+  /// How many of the latest positions can be taken back, if not all.
+  std::optional<int64_t> rewindLimit;
+};
+
+/// The matrices of a weight that products read: one, or those of a stack.
+int64_t matrixCount(mlir::RankedTensorType weight);
+
+/// A weight, a table, a state, a port or a value of `rows` rows.
 int64_t byteSize(mlir::Type type, int64_t rows, graph::OptionsAttr options);
 
 } // namespace ds4::codegen

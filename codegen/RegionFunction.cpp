@@ -25,6 +25,12 @@ RegionFunction::RegionFunction(KernelWriter &writer, StringRef name, ArrayRef<st
   function = emitc::FuncOp::create(builder, name, builder.getFunctionType(parameters, {}));
   function->setSpecifiersAttr(builder.getStrArrayAttr({"DS4_INLINE"}));
   builder.setInsertionPointToStart(function->addEntryBlock());
+  ownColumn = function->getArgument(1);
+}
+
+void RegionFunction::countFromPart() {
+  ownColumn =
+      emitc::AddOp::create(builder, indexType, literal(indexType, "part * kWidth"), ownColumn);
 }
 
 Value RegionFunction::literal(Type type, const std::string &text) {
@@ -95,22 +101,48 @@ Value RegionFunction::lower(Operation *op, Value column) {
       .Case([&](graph::TokensOp) { return ofRow("token"); })
       .Case([&](graph::PickOp pick) { return read(pick.getInput(), ofRow("source"), column); })
       .Case([&](graph::LookupOp lookup) { return read(lookup.getTable(), ofRow("token"), column); })
-      .Case([&](graph::RemapOp remap) {
-        return read(remap.getInput(), row(), evaluate(remap.getMap().getResult(0), column));
-      })
+      .Case([&](graph::RemapOp remap) { return lowerRemap(remap, column); })
       .Case([&](graph::PhaseOp phase) {
         SmallVector<Value> operands = {ofRow("position")};
+        if (phase.getLag() > 0)
+          operands[0] =
+              emitc::SubOp::create(builder, indexType, operands[0], index(phase.getLag()));
         for (Value vector : phase->getOperands().drop_front())
           operands.push_back(read(vector, nullptr, column));
         return call("phase", operands, floatType);
       })
       .Case([&](graph::MergeSplitsOp merge) {
-        writer.include("Splits.h");
-        return call(splitsType(merge.getSplits(), merge.getHeadSizeAttr().getInt()) + "::merge",
-                    {argument(merge.getPartials()), argument(merge.getRows()), row(), column},
-                    floatType);
+        return callGather(op, column, "Splits.h",
+                          splitsType(merge.getSplits(), merge.getHeadSize()) + "::merge");
+      })
+      .Case([&](graph::ConvolveOp) { return callGather(op, column, "LookBack.h", "convolve"); })
+      .Case([&](graph::PoolOp pool) {
+        return callGather(op, column, "LookBack.h",
+                          fmt::format("pool<{}>", pool.getBiases().getType().getDimSize(0)));
+      })
+      .Case([&](graph::RoundFp4Op) { return callGather(op, column, "ScaledRows.h", "roundFp4"); })
+      .Case([&](graph::HadamardOp hadamard) {
+        return callGather(op, column, "ScaledRows.h",
+                          fmt::format("hadamard<{}>", hadamard.getSpan()));
       })
       .Default([&](Operation *) { return lowerElementwise(op, column); });
+}
+
+Value RegionFunction::callGather(Operation *op, Value column, std::string header,
+                                 const std::string &callee) {
+  writer.include(std::move(header));
+  SmallVector<Value> operands = {row(), column};
+  for (Value operand : op->getOperands())
+    operands.push_back(argument(operand));
+  return call(callee, operands, floatType);
+}
+
+Value RegionFunction::lowerRemap(graph::RemapOp remap, Value column) {
+  Value source = evaluate(remap.getMap().getResult(0), column);
+  if (remap.getIndices())
+    source = read(remap.getIndices(), row(), source);
+  Value value = read(remap.getInput(), row(), source);
+  return value.getType() == floatType ? value : emitc::CastOp::create(builder, floatType, value);
 }
 
 Value RegionFunction::lowerElementwise(Operation *op, Value column) {
@@ -124,6 +156,11 @@ Value RegionFunction::lowerElementwise(Operation *op, Value column) {
       .Case([&](arith::MulFOp) { return emitc::MulOp::create(builder, floatType, in[0], in[1]); })
       .Case([&](arith::DivFOp) { return emitc::DivOp::create(builder, floatType, in[0], in[1]); })
       .Case([&](arith::NegFOp) { return emitc::UnaryMinusOp::create(builder, floatType, in[0]); })
+      .Case([&](arith::MinimumFOp) { return call("minimum", in, floatType); })
+      .Case([&](arith::MaximumFOp) { return call("maximum", in, floatType); })
+      .Case([&](graph::SoftplusOp) { return call("softplus", in, floatType); })
+      .Case([&](math::SqrtOp) { return call("squareRoot", in, floatType); })
+      .Case([&](math::TanhOp) { return call("hyperbolicTangent", in, floatType); })
       .Case([&](math::ExpOp) { return call("exponential", in, floatType); })
       .Case([&](math::RsqrtOp) { return call("reciprocalRoot", in, floatType); })
       .Case([&](math::SinOp) { return call("sine", in, floatType); })
@@ -144,9 +181,11 @@ Value RegionFunction::lowerTurn(graph::QuarterTurnOp turn, Value at) {
     return at == secondColumn ? valueAt(turn.getInput(), column())
                               : negate(valueAt(turn.getInput(), secondColumn));
 
-  Value distance = index(turn.getDistanceAttr().getInt());
-  Value partner = valueAt(turn.getInput(), call("partnerOf", {at, distance}, indexType));
-  Value isSecond = call("isSecondOfPair", {at, distance}, builder.getI1Type());
+  SmallVector<Value> place = {at, index(turn.getDistance())};
+  if (turn.getPeriod())
+    place.push_back(index(*turn.getPeriod()));
+  Value partner = valueAt(turn.getInput(), call("partnerOf", place, indexType));
+  Value isSecond = call("isSecondOfPair", place, builder.getI1Type());
   return emitc::ConditionalOp::create(builder, floatType, isSecond, partner, negate(partner));
 }
 

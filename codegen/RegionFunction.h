@@ -14,7 +14,9 @@ public:
   RegionFunction(KernelWriter &writer, llvm::StringRef name,
                  llvm::ArrayRef<std::string> extra = {});
 
-  mlir::Value column() { return function->getArgument(1); }
+  mlir::Value column() { return ownColumn; }
+  /// Says that the function's column counts from the start of a row program's `part`.
+  void countFromPart();
   mlir::Value extra(unsigned index) { return function->getArgument(2 + index); }
 
   /// Says that `tensor` is `scalar` at `column`, as an epilogue's products are.
@@ -46,6 +48,10 @@ private:
   mlir::Value read(mlir::Value tensor, mlir::Value row, mlir::Value column);
   mlir::Value evaluate(mlir::AffineExpr expr, mlir::Value column);
   mlir::Value lower(mlir::Operation *op, mlir::Value column);
+  /// Calls `callee(row, column, OPERANDS...)`.
+  mlir::Value callGather(mlir::Operation *op, mlir::Value column, std::string header,
+                         const std::string &callee);
+  mlir::Value lowerRemap(graph::RemapOp remap, mlir::Value column);
   mlir::Value lowerElementwise(mlir::Operation *op, mlir::Value column);
   mlir::Value lowerTurn(graph::QuarterTurnOp turn, mlir::Value column);
 
@@ -55,7 +61,7 @@ private:
   mlir::OwningOpRef<mlir::emitc::FuncOp> function;
   llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, mlir::Value> scalars;
   llvm::DenseMap<mlir::Operation *, size_t> sums;
-  mlir::Value secondColumn;
+  mlir::Value ownColumn, secondColumn;
   bool unsupported = false;
 };
 

@@ -23,7 +23,7 @@ static FailureOr<Site> getSite(Operation *op, StringRef targetName, int64_t rows
   FailureOr<const Target *> target = getTarget(op, targetName);
   if (failed(target))
     return failure();
-  return Site{*target, rows, options->getExact()};
+  return Site{*target, rows, *options};
 }
 
 FailureOr<Site> getSite(plan::StageOp stage) {
@@ -39,26 +39,44 @@ FailureOr<Site> getSite(plan::KernelOp kernel) {
 
 Type productStorage(MLIRContext *context, const Site &site, const WeightType &weights) {
   Builder builder(context);
-  if (site.exact)
+  if (site.isExact())
     return builder.getF32Type();
   if (site.isPrefill() && !site.isCpu())
     return builder.getF16Type();
   return weights.isQuantized() ? Type(builder.getI8Type()) : builder.getF32Type();
 }
 
-/// The partial sums of one strip in kernels/gpu/MatVec.h.
+int64_t taskSize(const Site &site, graph::MatmulOp product) {
+  if (Value route = product.getRoute()) {
+    auto tasks = dyn_cast<graph::TasksType>(route.getType());
+    return tasks ? tasks.getSize() : 1;
+  }
+  if (site.isCpu())
+    return std::min<int64_t>(site.rows, 64);
+  return site.isPrefill() ? 128 : site.rows;
+}
+
+graph::TasksType expertTasks(const Site &site, graph::MatmulOp product) {
+  int64_t experts = matrixCount(product.getWeight().getType()) / product.getStep();
+  // Most experts then need one task, and so are unpacked once.
+  int64_t typical = divideUp(site.rows * product.getSlots() * 5, experts * 4);
+  int64_t size = std::clamp<int64_t>(llvm::PowerOf2Ceil(typical), 32, site.isCpu() ? 64 : 128);
+  return graph::TasksType::get(product.getContext(), product.getSlots(), experts, size);
+}
+
+/// The partial sums of one strip in kernels/gpu/MatVec.h, for one row.
 static int64_t stripLdsBytes(const Site &site) {
-  return site.rows * site.family().decodeThreads * int64_t{sizeof(float)};
+  return site.family().decodeThreads * int64_t{sizeof(float)};
 }
 
 /// What is left beside a block-wide reduction's few words.
 static int64_t productLdsBytes(const Site &site) { return site.family().ldsBytes - 256; }
 
-bool holdsInputInLds(const Site &site, RankedTensorType input) {
+bool holdsInputInLds(const Site &site, graph::MatmulOp product, RankedTensorType input) {
   // With room for fewer strips, too many blocks would each repeat the work on the input.
   constexpr int64_t kLeastStrips = 2;
-  return !site.isCpu() && site.rows == 1 &&
-         rowBytes(input) + kLeastStrips * stripLdsBytes(site) <= productLdsBytes(site);
+  return !site.isCpu() && !site.isPrefill() && taskSize(site, product) == 1 &&
+         partBytes(input) + kLeastStrips * stripLdsBytes(site) <= productLdsBytes(site);
 }
 
 bool canPairColumns(int64_t distance) {
@@ -66,54 +84,81 @@ bool canPairColumns(int64_t distance) {
   return distance % kPanelRows == 0 || kPanelRows % distance == 0;
 }
 
-ProductTile productTile(const Site &site, RankedTensorType input, int64_t totalStrips) {
+ProductTile productTile(const Site &site, graph::MatmulOp product, int64_t totalStrips) {
   if (site.isCpu())
-    return {.threads = 1, .tokens = std::min<int64_t>(site.rows, 64), .strips = 4};
+    return {.threads = 1, .strips = product.getSlots() > 1 && site.rows > 1 ? 8 : 4};
   if (site.isPrefill())
-    return {
-        .threads = 256, .tokens = 128, .strips = 4, .depth = site.exact ? 32 : 64, .tokenWaves = 2};
+    return {.threads = 256, .strips = 4, .depth = site.isExact() ? 32 : 64, .tokenWaves = 2};
 
-  ProductTile tile = {.threads = site.family().decodeThreads, .tokens = site.rows, .strips = 1};
-  if (!holdsInputInLds(site, input))
+  ProductTile tile = {.threads = site.family().decodeThreads, .strips = 1};
+  RankedTensorType input = product.getInput().getType();
+  if (!holdsInputInLds(site, product, input))
     return tile;
   // Each block pays for preparing the input, so there are only enough to fill the device once. If
   // LDS limits the strips, they are cut into equal rounds.
   int64_t resident = int64_t{site.target->computeUnits} * site.family().decodeBlocksPerUnit;
-  int64_t wanted = divideUp(totalStrips, resident);
-  int64_t room = (productLdsBytes(site) - rowBytes(input)) / stripLdsBytes(site);
+  int64_t wanted = divideUp(totalStrips, std::max<int64_t>(resident / product.getSlots(), 1));
+  int64_t room = (productLdsBytes(site) - partBytes(input)) / stripLdsBytes(site);
   constexpr int64_t kMostStrips = 16;
   tile.strips = divideUp(wanted, divideUp(wanted, std::min(room, kMostStrips)));
   return tile;
 }
 
-std::optional<AttentionTile> attentionTile(const Site &site, graph::CacheType keys) {
-  if (!site.isPrefill())
-    return std::nullopt;
-  if (site.isCpu())
-    return AttentionTile{.queries = 32, .keys = 32};
-
-  // The four padded matrices of kernels/gpu/Attention.h.
-  auto bytes = [&](int64_t rows, int64_t columns) {
-    return rows * (columns * (site.exact ? 4 : 2) + 16);
-  };
-  int64_t headSize = keys.getHeadSize();
-  for (AttentionTile tile : {AttentionTile{64, 32}, {64, 16}, {32, 16}})
-    if (bytes(tile.queries + tile.keys, headSize) + bytes(headSize + tile.queries, tile.keys) <=
-        site.family().ldsBytes)
-      return tile;
-  return std::nullopt;
+/// A SharedMatrix of kernels/gpu/Tile.h.
+static int64_t tileBytes(const Site &site, int64_t rows, int64_t columns) {
+  return rows * (columns * (site.isExact() ? 4 : 2) + 16);
 }
 
-graph::SplitsAttr attentionSplits(const Site &site, graph::CacheType keys) {
-  MLIRContext *context = keys.getContext();
-  if (site.isPrefill())
-    return graph::SplitsAttr::get(context, 1, 1);
+AttentionTile attentionTile(const Site &site, graph::AttentionOp attention) {
   if (site.isCpu())
-    return graph::SplitsAttr::get(context, 8, 256);
-  // Enough for one row to fill the device. A granule is one pass of a block over its keys.
+    return {.queries = 32, .keys = 32};
+  // One wave holds a query's whole result in the narrow kernel.
+  constexpr int64_t kWidestNarrow = 128;
+  int64_t headSize = attention.getKeys().getType().getHeadSize();
+  if (headSize <= kWidestNarrow && attention.getExtras().empty())
+    for (AttentionTile tile : {AttentionTile{64, 32}, {64, 16}})
+      if (tileBytes(site, tile.queries + tile.keys, headSize) +
+              tileBytes(site, headSize + tile.queries, tile.keys) <=
+          site.family().ldsBytes)
+        return tile;
+  return {.queries = 64, .keys = 64, .wide = true};
+}
+
+int64_t splitBlockHeads(const Site &site, int64_t group, int64_t headSize) {
+  // On a GPU, 32 values of the result for each of 256 lanes.
+  int64_t most = (site.isCpu() ? 4096 : 8192) / static_cast<int64_t>(llvm::PowerOf2Ceil(headSize));
+  int64_t heads = std::min(group, most);
+  while (group % heads != 0)
+    --heads;
+  return heads;
+}
+
+graph::SplitsAttr attentionSplits(const Site &site, graph::AttentionOp attention) {
+  graph::CacheType keys = attention.getKeys().getType();
+  if (site.isCpu())
+    return graph::SplitsAttr::get(keys.getContext(), 8, 256);
+  int64_t heads = graph::widthOf(attention) / keys.getHeadSize();
+  int64_t blockHeads = splitBlockHeads(site, heads / keys.getHeads(), keys.getHeadSize());
+  // A granule is a few passes of a block over its keys, and a block with more to do for each takes
+  // fewer at a pass.
+  int64_t granule = blockHeads * keys.getHeadSize() > 1024 ? 16 : 64;
+  // Enough for one row to fill the device.
   int64_t blocks =
       int64_t{site.target->computeUnits} * std::max(2, site.family().decodeBlocksPerUnit);
-  return graph::SplitsAttr::get(context, std::clamp<int64_t>(blocks / keys.getHeads(), 1, 64), 64);
+  int64_t most = std::clamp<int64_t>(blocks * blockHeads / heads, 1, 64);
+  if (keys.getWindow() > 0 && !graph::AttentionExtras(attention.getExtras()).summaries)
+    most = std::min(most, divideUp(keys.getWindow(), granule));
+  return graph::SplitsAttr::get(keys.getContext(), most, granule);
+}
+
+int64_t scoringWaves(const Site &site, graph::ScoreBlocksOp op) {
+  int64_t heads = roundUp(graph::widthOf(op.getWeights()), 16);
+  int64_t waves = 256 / site.family().waveSize;
+  while (waves > 0 && tileBytes(site, heads + 16 * waves, op.getKeys().getType().getHeadSize()) +
+                              heads * int64_t{sizeof(float)} >
+                          site.family().ldsBytes)
+    waves /= 2;
+  return waves;
 }
 
 } // namespace ds4::codegen

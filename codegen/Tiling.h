@@ -12,8 +12,9 @@ namespace ds4::codegen {
 struct Site {
   const Target *target;
   int64_t rows;
-  bool exact;
+  graph::OptionsAttr options;
 
+  bool isExact() const { return options.getExact(); }
   bool isCpu() const { return target->isCpu(); }
   bool isPrefill() const { return rows > kMaxDecodeRows; }
   const Family &family() const { return target->family; }
@@ -28,8 +29,14 @@ mlir::FailureOr<Site> getSite(plan::KernelOp kernel);
 /// How the input of a product with these weights is packed.
 mlir::Type productStorage(mlir::MLIRContext *context, const Site &site, const WeightType &weights);
 
-/// Whether each block of a product keeps its whole packed input in LDS.
-bool holdsInputInLds(const Site &site, mlir::RankedTensorType input);
+/// The most items in one task of a product; see kernels/Schedules.h.
+int64_t taskSize(const Site &site, graph::MatmulOp product);
+
+/// How a chunk's choices are sorted for `product`.
+graph::TasksType expertTasks(const Site &site, graph::MatmulOp product);
+
+/// Whether each block of `product` keeps all that it needs of this packed input in LDS.
+bool holdsInputInLds(const Site &site, graph::MatmulOp product, mlir::RankedTensorType input);
 
 /// Whether an epilogue can have both columns of pairs this far apart.
 bool canPairColumns(int64_t distance);
@@ -37,24 +44,31 @@ bool canPairColumns(int64_t distance);
 /// The part of a product's output that one block computes.
 struct ProductTile {
   int threads;
-  int64_t tokens;
   int64_t strips;
   /// For prefill on a GPU: the columns of a step, and the waves along the tokens.
   int depth = 0;
   int tokenWaves = 0;
 };
 
-ProductTile productTile(const Site &site, mlir::RankedTensorType input, int64_t totalStrips);
+/// `totalStrips` is for one slot of `product` and of its siblings.
+ProductTile productTile(const Site &site, graph::MatmulOp product, int64_t totalStrips);
 
 /// The queries that one block of prefill attention takes, and the keys of a step.
 struct AttentionTile {
   int64_t queries;
   int64_t keys;
+  /// Whether heads pass through LDS in slabs: see kernels/gpu/WideAttention.h.
+  bool wide = false;
 };
 
-/// Empty when attention must be split instead: in decode, or if no tile fits in LDS.
-std::optional<AttentionTile> attentionTile(const Site &site, graph::CacheType keys);
+AttentionTile attentionTile(const Site &site, graph::AttentionOp attention);
 
-graph::SplitsAttr attentionSplits(const Site &site, graph::CacheType keys);
+/// How many of the `group` query heads of a cache head one block of split attention serves.
+int64_t splitBlockHeads(const Site &site, int64_t group, int64_t headSize);
+
+graph::SplitsAttr attentionSplits(const Site &site, graph::AttentionOp attention);
+
+/// The waves of a block that scores a context's blocks on a GPU, or 0 if the heads overflow LDS.
+int64_t scoringWaves(const Site &site, graph::ScoreBlocksOp op);
 
 } // namespace ds4::codegen

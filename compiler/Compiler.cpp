@@ -1,6 +1,7 @@
 #include "compiler/Compiler.h"
 
 #include "codegen/Emit.h"
+#include "codegen/Layout.h"
 #include "compiler/ProgramWriter.h"
 #include "compiler/models/Models.h"
 #include "compiler/passes/Passes.h"
@@ -119,6 +120,8 @@ private:
       return Float16Type::get(&context);
     if (name == "f32")
       return Float32Type::get(&context);
+    if (name == "fp8")
+      return Float8E4M3FNType::get(&context);
     return fail("there are no kernels for a {} cache; use f16 or f32", name);
   }
 
@@ -131,10 +134,13 @@ private:
     planned.walk([](plan::KernelOp kernel) { kernel.setTarget("cpu"); });
   }
 
+  graph::OptionsAttr optionsFor(int64_t length) {
+    return graph::OptionsAttr::get(&context, length, options.sequences, options.chunk,
+                                   options.exact);
+  }
+
   void setOptions(ModuleOp module, int64_t length) {
-    module->setAttr(
-        graph::kOptionsAttr,
-        graph::OptionsAttr::get(&context, length, options.sequences, options.chunk, options.exact));
+    module->setAttr(graph::kOptionsAttr, optionsFor(length));
   }
 
   Module withDevices(std::span<const DeviceBudget> devices) {
@@ -266,6 +272,9 @@ private:
       program.files.push_back(std::make_unique<fb::SourceFileT>(file));
     for (const fb::TensorT &tensor : source.tensors)
       program.tensors.push_back(std::make_unique<fb::TensorT>(tensor));
+    for (auto state : graph->getOps<graph::StateOp>())
+      if (auto limit = codegen::StateLayout(state.getType(), optionsFor(positions)).rewindLimit)
+        program.rewind_limit = std::min<int64_t>(program.rewind_limit, *limit);
     program.sampling = std::make_unique<fb::SamplingDefaultsT>(source.sampling);
   }
 

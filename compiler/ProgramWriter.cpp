@@ -21,32 +21,71 @@ T &appendNew(std::vector<std::unique_ptr<T>> &table) {
   return *table.emplace_back(std::make_unique<T>());
 }
 
-std::unique_ptr<fb::ArgumentT> describeArgument(Value value) {
-  auto argument = std::make_unique<fb::ArgumentT>();
-  auto plain = [](Type type) {
-    return type.isF32() ? fb::Encoding::F32 : type.isF16() ? fb::Encoding::F16 : fb::Encoding::I32;
-  };
-  auto packed = [](Type type) {
-    return type.isF32()   ? fb::Encoding::FloatRow
-           : type.isF16() ? fb::Encoding::HalfRow
-                          : fb::Encoding::ByteRow;
-  };
+fb::Encoding plainEncoding(Type element) {
+  return element.isF32()                  ? fb::Encoding::F32
+         : element.isF16()                ? fb::Encoding::F16
+         : isa<Float8E4M3FNType>(element) ? fb::Encoding::Fp8Row
+         : isa<Float4E2M1FNType>(element) ? fb::Encoding::Fp4Row
+                                          : fb::Encoding::I32;
+}
+
+fb::Encoding packedEncoding(Type storage) {
+  return storage.isF32()   ? fb::Encoding::FloatRow
+         : storage.isF16() ? fb::Encoding::HalfRow
+                           : fb::Encoding::ByteRow;
+}
+
+fb::ArgumentT describeState(Value value, graph::OptionsAttr options) {
+  codegen::StateLayout layout(value.getType(), options);
+  auto cache = dyn_cast<graph::CacheType>(value.getType());
+  fb::ArgumentT argument;
+  argument.encoding = cache ? plainEncoding(cache.getElementType()) : fb::Encoding::F32;
+  argument.heads = layout.heads;
+  argument.width = layout.width;
+  argument.row_bytes = layout.rowBytes;
+  argument.slots = layout.slots;
+  argument.stride = layout.stride;
+  argument.halves = cache ? cache.getHalves() : 0;
+  argument.written = llvm::any_of(value.getUsers(), [](Operation *user) {
+    return llvm::any_of(user->getResultTypes(), graph::isState);
+  });
+  return argument;
+}
+
+fb::ArgumentT describeArgument(Value value, graph::OptionsAttr options, int64_t rows) {
   Type type = value.getType();
-  if (auto cache = dyn_cast<graph::CacheType>(type)) {
-    argument->encoding = plain(cache.getElementType());
-    argument->heads = cache.getHeads();
-    argument->width = cache.getHeadSize();
-    argument->row_bytes = cache.getHeadSize() * cache.getElementType().getIntOrFloatBitWidth() / 8;
-    argument->written = llvm::any_of(value.getUsers(), llvm::IsaPred<graph::AppendOp>);
+  if (graph::isState(type))
+    return describeState(value, options);
+  fb::ArgumentT argument;
+  argument.written = !isa<BlockArgument>(value);
+  if (auto scores = dyn_cast<graph::ScoresType>(type)) {
+    argument.encoding = fb::Encoding::F32;
+    argument.stride = scores.getStride();
+  } else if (isa<graph::TasksType>(type)) {
+    // One row, however many the step has.
+    argument.encoding = fb::Encoding::I32;
+    argument.row_bytes = codegen::byteSize(type, rows, options);
+    argument.width = argument.row_bytes / sizeof(int32_t);
   } else if (graph::isRowTensor(type) || graph::isPackedRows(type)) {
     auto tensor = cast<RankedTensorType>(type);
-    argument->encoding =
-        graph::isRowTensor(type) ? plain(tensor.getElementType()) : packed(graph::storageOf(type));
-    argument->width = graph::widthOf(value);
-    argument->row_bytes = codegen::rowBytes(tensor);
-    argument->written = !isa<BlockArgument>(value);
+    argument.encoding = graph::isRowTensor(type) ? plainEncoding(tensor.getElementType())
+                                                 : packedEncoding(graph::storageOf(type));
+    argument.parts = graph::partsOf(type);
+    argument.width = graph::partWidthOf(type);
+    argument.row_bytes = codegen::partBytes(tensor);
   }
   return argument;
+}
+
+/// What a kernel reads of a weight for one row. A table that is only looked up in gives one row,
+/// which does not count.
+uint64_t bytesRead(BlockArgument weight, uint64_t size) {
+  if (!graph::isWeight(weight.getType(), 3))
+    return llvm::all_of(weight.getUsers(), llvm::IsaPred<graph::LookupOp>) ? 0 : size;
+  int64_t slots = 0;
+  for (Operation *user : weight.getUsers())
+    slots += cast<graph::MatmulOp>(user).getSlots();
+  return size / codegen::matrixCount(cast<RankedTensorType>(weight.getType())) * slots;
 }
 
 class PlanWriter {
@@ -133,6 +172,8 @@ private:
     if (op.getKind() == plan::BufferKind::Matrix)
       buffer.layout = plan->devices[device]->target == "cpu" ? fb::WeightLayout::Panels4
                                                              : fb::WeightLayout::Panels16;
+    if (op.getKind() == plan::BufferKind::Indices)
+      buffer.layout = fb::WeightLayout::Indices;
     if (std::optional<DenseElementsAttr> contents = op.getContents())
       for (double value : contents->getValues<double>())
         llvm::append_range(buffer.contents, std::bit_cast<std::array<uint8_t, 8>>(value));
@@ -144,9 +185,9 @@ private:
     kernel.name = source.name;
     kernel.threads = source.threads;
     for (BlockArgument argument : op.getBody()->getArguments())
-      kernel.arguments.push_back(describeArgument(argument));
+      appendNew(kernel.arguments) = describeArgument(argument, options, op.getRows());
     for (Value output : op.getOutputs())
-      kernel.arguments.push_back(describeArgument(output));
+      appendNew(kernel.arguments) = describeArgument(output, options, op.getRows());
     kernel.buffer_count = kernel.arguments.size();
     kernel.scalar_count = source.takesPositions ? 1 : 0;
   }
@@ -174,13 +215,17 @@ private:
     if (source.takesPositions)
       launch.scalars = {options.getPositions()};
 
-    // A table that is only looked up in gives one row, which does not count.
     for (BlockArgument argument :
          symbols.lookup<plan::KernelOp>(op.getKernel()).getBody()->getArguments()) {
-      const fb::BufferT &buffer = *plan->buffers[launch.buffers[argument.getArgNumber()]];
-      if (buffer.kind == fb::BufferKind::Weight &&
-          !llvm::all_of(argument.getUsers(), llvm::IsaPred<graph::LookupOp>))
-        launch.weight_bytes += buffer.size;
+      fb::BufferT &buffer = *plan->buffers[launch.buffers[argument.getArgNumber()]];
+      if (buffer.kind != fb::BufferKind::Weight)
+        continue;
+      launch.weight_bytes += bytesRead(argument, buffer.size);
+      // Only its readers still know a weight's type.
+      auto type = cast<RankedTensorType>(argument.getType());
+      buffer.matrices = codegen::matrixCount(type);
+      if (auto indices = dyn_cast<graph::IndicesAttr>(type.getEncoding()))
+        buffer.index_limit = indices.getLimit();
     }
   }
 

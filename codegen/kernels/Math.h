@@ -9,6 +9,24 @@ DS4_INLINE float exponential(float x) { return exp2(x * kLog2E); }
 
 DS4_INLINE float reciprocalRoot(float x) { return 1.0f / __builtin_sqrtf(x); }
 
+DS4_INLINE float squareRoot(float x) { return __builtin_sqrtf(x); }
+
+/// A NaN stays one, so that it reaches the logits.
+DS4_INLINE float minimum(float a, float b) { return a < b || a != a ? a : b; }
+DS4_INLINE float maximum(float a, float b) { return a > b || a != a ? a : b; }
+
+DS4_INLINE float hyperbolicTangent(float x) { return 1 - 2 / (exponential(2 * x) + 1); }
+
+/// ln(1 + t) is 2 atanh(t / (2 + t)), whose series keeps its precision where 1 + t would not.
+DS4_INLINE float softplus(float x) {
+  float t = exponential(-__builtin_fabsf(x)), ratio = t / (2 + t), square = ratio * ratio;
+  float series = 0;
+#pragma unroll
+  for (i32 n = 13; n > 0; n -= 2)
+    series = multiplyAdd(series, square, 2.0f / float(n));
+  return multiplyAdd(series, ratio, maximum(x, 0));
+}
+
 /// To 2e-7 for angles of a few turns. The hardware's sine is far coarser.
 DS4_INLINE float sine(float x) {
   float halfTurns = __builtin_rintf(x * float(1 / kPi));

@@ -27,10 +27,10 @@ DS4_INLINE void penalize(u32 block, Rows rows, Logits logits, History history,
     for (u32 i = threadIndex(); i < Slice; i += Threads)
       counts[i] = 0;
     blockBarrier();
-    const i32 *tokens = history.head(rows.sequence(row), 0);
+    const auto *tokens = history.head(rows.sequence(row), 0);
     u32 end = rows.position(row) + 1;
     for (u32 i = end - smaller(end, options.penaltyWindow) + threadIndex(); i < end; i += Threads)
-      if (u32 offset = tokens[i] - begin; offset < Slice)
+      if (u32 offset = tokens[i].values[0] - begin; offset < Slice)
         sharedAdd(counts + offset, 1u);
     blockBarrier();
   }

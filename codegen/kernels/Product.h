@@ -2,13 +2,15 @@
 // sums at a time, so that it can join two products (a gate and its value) or two columns of one (a
 // rope pair). The emitter writes a *branch* for each epilogue:
 //
-//   kColumns             the outputs of each of its products
+//   kSlots, kColumns     the slots of a row, and the outputs of each of its products for one
+//   kParts               the inputs of a row: one, or one for each slot
 //   Pairing              which two sums go together
-//   first(), second()    the weights of a strip's two panels
+//   first(), second()    the weights of a strip's two panels, for the task's `matrix`
 //   finish(row, column, a[, b])
 #pragma once
 
 #include "codegen/kernels/Packed.h"
+#include "codegen/kernels/Schedules.h"
 #include "codegen/kernels/Weights.h"
 
 namespace ds4 {
@@ -53,18 +55,28 @@ struct Single : Turned<kPanelRows> {};
 template <class Branch>
 constexpr u32 kStripsOf = Branch::Pairing::strips(Branch::kColumns);
 
+template <class Branch, class Schedule, u32 BlockStrips>
+using WorkOf = BlockWork<Schedule, kStripsOf<Branch>, BlockStrips, Branch::kSlots == 1>;
+
+/// Which of the packed rows an item multiplies.
 template <class Branch>
-DS4_INLINE void finishPair(Branch &branch, u32 row, u32 strip, u32 pair, float a, float b) {
+DS4_INLINE u32 inputOf(u32 item) {
+  return Branch::kParts > 1 ? item : item / Branch::kSlots;
+}
+
+template <class Branch>
+DS4_INLINE void finishPair(Branch &branch, u32 item, u32 strip, u32 pair, float a, float b) {
   constexpr bool kWhole = Branch::kColumns % kStripRows == 0;
   u32 column = Branch::Pairing::column(strip, pair);
   if (!kWhole && column >= Branch::kColumns)
     return;
+  u32 row = item / Branch::kSlots, first = item % Branch::kSlots * Branch::kColumns;
   if constexpr (kSame<typename Branch::Pairing, Single>) {
-    branch.finish(row, column, a);
+    branch.finish(row, first + column, a);
     if (kWhole || column + kPanelRows < Branch::kColumns)
-      branch.finish(row, column + kPanelRows, b);
+      branch.finish(row, first + column + kPanelRows, b);
   } else {
-    branch.finish(row, column, a, b);
+    branch.finish(row, first + column, a, b);
   }
 }
 

@@ -1,6 +1,7 @@
 // Running a chain of light ops over a span of a row. The emitter writes a *row program*:
 //
-//   kWidth, kSpan   the row's columns, and how many of them one team takes
+//   kParts, part    how many parts a row is cut into, and the one in hand, from which columns count
+//   kWidth, kSpan   a part's columns, and how many of them one team takes
 //   kRun            how many adjacent columns a lane takes at a time
 //   Lanes           the team
 //   kSums, sums[]   the sums over the span that `value` needs

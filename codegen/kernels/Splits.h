@@ -1,4 +1,4 @@
-// Attention in splits: how positions are divided, and how the partial results are joined.
+// Attention in splits: how keys are divided, and how the partial results are joined.
 #pragma once
 
 namespace ds4 {
@@ -9,19 +9,19 @@ constexpr float kNoScore = -1e30f;
 template <u32 Most, u32 Granule, u32 HeadSize>
 struct Splits {
   static constexpr u32 kMost = Most;
-  /// A partial is the weighted values, the largest score in bits, the sum of weights, and padding.
-  static constexpr u32 kPeak = HeadSize, kTotal = HeadSize + 1, kStride = HeadSize + 4;
+  /// A partial is the weighted values, the largest score in bits, the sum of weights, the number of
+  /// the row's last split, and padding.
+  static constexpr u32 kPeak = HeadSize, kTotal = HeadSize + 1, kLast = HeadSize + 2;
+  static constexpr u32 kStride = HeadSize + 4;
 
-  static DS4_INLINE u32 length(u32 position) {
-    return roundUp(divideUp(position + 1, Most), Granule);
-  }
+  static DS4_INLINE u32 length(u32 keys) { return roundUp(divideUp(keys, Most), Granule); }
 
   static DS4_INLINE u32 offset(u32 head, u32 split) { return (head * Most + split) * kStride; }
 
-  template <class Partials, class Rows>
-  static DS4_INLINE float merge(Partials partials, Rows rows, u32 row, u32 column) {
-    u32 position = rows.position(row), last = position / length(position);
+  template <class Partials>
+  static DS4_INLINE float merge(u32 row, u32 column, Partials partials) {
     const float *first = partials[row] + offset(column / HeadSize, 0);
+    u32 last = smaller(u32(first[kLast]), Most - 1);
     float peak = kNoScore, total = 0, value = 0;
     for (u32 batch = 0; batch <= last; batch += kLoadsInFlight) {
 #pragma unroll

@@ -22,6 +22,17 @@ DS4_INLINE T reduceLanes(T value, Combine combine) {
   return value;
 }
 
+/// Returns the sum over the earlier lanes of a run, and leaves the run's whole sum in `total`.
+template <u32 Lanes>
+DS4_INLINE u32 scanLanes(u32 &total) {
+  if constexpr (Lanes > 1) {
+    u32 before = scanLanes<Lanes / 2>(total), other = exchange<Lanes / 2>(total);
+    total += other;
+    return before + (threadIndex() & Lanes / 2 ? other : 0);
+  }
+  return 0;
+}
+
 /// A team larger than a wave is the whole block.
 template <u32 Size>
 struct Team {
@@ -43,6 +54,21 @@ struct Team {
       value = reduceLanes<kWaves>(ofWave[lane() % kWaves], combine);
     }
     return value;
+  }
+
+  /// The sum of `value` over the team's earlier lanes.
+  static DS4_INLINE u32 sumBefore(u32 value) {
+    u32 before = scanLanes<smaller(Size, kWaveSize)>(value);
+    if constexpr (Size > kWaveSize) {
+      DS4_SHARED u32 ofWave[Size / kWaveSize];
+      blockBarrier();
+      if (lane() % kWaveSize == 0)
+        ofWave[lane() / kWaveSize] = value;
+      blockBarrier();
+      for (u32 wave = 0; wave < lane() / kWaveSize; ++wave)
+        before += ofWave[wave];
+    }
+    return before;
   }
 };
 

@@ -40,32 +40,20 @@ struct Vector {
   DS4_INLINE T at(u32 column) const { return aligned16(data)[column]; }
 };
 
-/// Laid out [sequence][head][position], so that attention streams each head.
-template <class T, u32 Heads, u32 HeadSize>
-struct Cache {
-  using Element = T;
-  static constexpr u32 kHeads = Heads;
-  static constexpr u32 kHeadSize = HeadSize;
-
-  T *data;
-  i64 positions;
-
-  /// Position 0 of a head; the others follow.
-  DS4_INLINE T *head(u32 sequence, u32 index) const {
-    return aligned16(data) + (sequence * Heads + index) * positions * HeadSize;
-  }
-
-  template <class Rows, class Value>
-  DS4_INLINE void append(Rows rows, u32 row, u32 column, Value value) const {
-    head(rows.sequence(row), column / HeadSize)[rows.position(row) * HeadSize + column % HeadSize] =
-        T(value);
-  }
-};
-
 DS4_INLINE bool isSecondOfPair(u32 column, u32 distance) { return column / distance % 2; }
 
 DS4_INLINE u32 partnerOf(u32 column, u32 distance) {
   return isSecondOfPair(column, distance) ? column - distance : column + distance;
+}
+
+/// Where runs start anew every `period` columns.
+DS4_INLINE bool isSecondOfPair(u32 column, u32 distance, u32 period) {
+  return isSecondOfPair(column % period, distance);
+}
+
+DS4_INLINE u32 partnerOf(u32 column, u32 distance, u32 period) {
+  u32 within = column % period, partner = partnerOf(within, distance);
+  return partner < period ? column - within + partner : column;
 }
 
 DS4_INLINE float phase(u32 position, double frequency, float divisor = 1) {

@@ -52,6 +52,12 @@ struct Weights {
     return data + (u64(panel) * kBlocks + index) * kBlockBytes;
   }
 
+  /// One of a stack, whose matrices have `Panels` panels each.
+  template <u32 Panels>
+  DS4_INLINE Weights matrix(u32 index) const {
+    return {data + u64(index) * (u64(Panels) * kBlocks * kBlockBytes)};
+  }
+
   /// One weight, for embedding tables.
   DS4_INLINE float at(u32 row, u32 column) const {
     u32 group = column / kGroupWeights, i = column % kGroupWeights;

@@ -1,7 +1,8 @@
 // What a model family's builder writes with: the graph dialect, under the GGUF tensor names.
 #pragma once
 
-#include "compiler/import/ModelSource.h"
+#include "compiler/models/ModelFile.h"
+#include "compiler/models/Rope.h"
 #include "dialects/graph/GraphDialect.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -18,55 +19,125 @@ struct CacheTypes {
 struct Angles {
   mlir::Value cos;
   mlir::Value sin;
-  graph::Pairing pairing;
+  RopeLayout layout;
 };
 
-/// A tensor that is missing or has the wrong shape does not stop the builder: it keeps the first
-/// error for `finish`, so that a model's code is mathematics alone.
-class ModelBuilder {
+/// A layer's keys and values, this step's included.
+struct KeyValues {
+  mlir::Value keys;
+  mlir::Value values;
+};
+
+/// Each row's choices among `experts`.
+struct Route {
+  mlir::Value choices;
+  int64_t experts;
+};
+
+class ModelBuilder : public ModelFile {
 public:
   using Value = mlir::Value;
 
   ModelBuilder(const ModelSource &source, mlir::ModuleOp module, CacheTypes cacheTypes);
-
-  const ModelSource &source() const { return model; }
-  bool failed() const { return !status; }
-
-  /// Fails with the first error, or if the file has a tensor that nothing used.
-  Status finish();
-
-  /// The full name of one of the architecture's metadata keys.
-  std::string key(std::string_view name) const;
-  /// A positive integer of the metadata, small enough that products of two cannot overflow.
-  Result<int64_t> dimension(std::string_view name, std::optional<int64_t> fallback = {}) const;
 
   /// Builds `forward`, which records the step's tokens and returns what `body` does.
   void forward(llvm::function_ref<Value()> body);
   /// Builds `head`, whose `body` turns the picked rows of `forward`'s result into logits, and
   /// `sample`.
   void head(llvm::function_ref<Value(Value hidden)> body);
+  /// Calls `body` within each of the first `count` layers.
+  void layers(int64_t count, llvm::function_ref<void(int64_t layer)> body);
 
-  /// Names from here on are those of a layer, or with no layer those of the whole model.
-  void enterLayer(std::optional<int64_t> layer);
-  bool has(std::string_view name) const;
-  /// The rows of a matrix.
-  int64_t rowsOf(std::string_view name);
+  // Weights: ModelBuilder.cpp.
 
   Value lookup(std::string_view name, int64_t width);
-  /// Adds the bias, if the file has one.
+  /// A weight vector of `size` values, repeated over `width` columns.
+  Value vector(std::string_view name, int64_t size, int64_t width);
+  Value vector(std::string_view name, int64_t size) { return vector(name, size, size); }
+  /// Applies the scale and the bias, if the file has them.
   Value linear(Value x, std::string_view name, int64_t outputs);
-  Value rmsNorm(Value x, std::string_view name, int64_t span, double eps);
+  /// Multiplies each of `groups` runs of `x` by its own `outputs` rows of the matrix.
+  Value groupedLinear(Value x, std::string_view name, int64_t groups, int64_t outputs);
+  /// The product with each chosen expert's matrix, side by side; `x` is `inputs` wide, or that for
+  /// each choice. If the tensor has several matrices for each expert, this takes one `part` of
+  /// `parts`.
+  Value expertLinear(Value x, std::string_view name, const Route &route, int64_t inputs,
+                     int64_t outputs, int64_t part = 0, int64_t parts = 1);
+  /// The logits, by the output matrix or else by the embeddings.
+  Value unembed(Value x);
+  /// The experts that a table fixes for each token.
+  Route routeByToken(std::string_view name, int64_t tokens, int64_t choices, int64_t experts);
+
+  // Mathematics on rows: ModelMaths.cpp.
+
+  template <class Op, class... Operands>
+  Value apply(Operands... operands) {
+    return Op::create(builder, operands...);
+  }
   Value add(Value a, Value b);
+  Value add(Value x, double number) { return add(x, constant(x, number)); }
+  Value sub(Value a, Value b);
   Value mul(Value a, Value b);
-  Value silu(Value x);
+  Value mul(Value x, double number) { return mul(x, constant(x, number)); }
+  Value div(Value a, Value b);
+  Value atLeast(Value x, double least);
+  Value atMost(Value x, double most);
+  Value sigmoid(Value x) { return apply<graph::SigmoidOp>(x); }
+  Value silu(Value x) { return apply<graph::SiluOp>(x); }
+  Value gelu(Value x) { return apply<graph::GeluOp>(x); }
+  Value softplus(Value x) { return apply<graph::SoftplusOp>(x); }
 
-  /// `divisors` names an optional weight. The cosine and sine are multiplied by `magnitude`.
-  Angles angles(llvm::ArrayRef<double> frequencies, std::string_view divisors, double magnitude,
-                graph::Pairing pairing);
+  /// Scales each run of `span` values, or the whole row, to unit root mean square.
+  Value normalize(Value x, std::optional<int64_t> span = {});
+  /// The same, and then by the gain `name`.
+  Value rmsNorm(Value x, std::string_view name, std::optional<int64_t> span = {});
+
+  Value slice(Value x, int64_t first, int64_t width);
+  /// Of each run of `period` columns, `width` from `first` on.
+  Value sliceEach(Value x, int64_t period, int64_t first, int64_t width);
+  /// Each column `times` in a row.
+  Value stretch(Value x, int64_t times);
+  /// The whole row `times` in a row.
+  Value repeat(Value x, int64_t times);
+  /// Cuts `x` into as many parts as `weights` has columns, and adds them up, each times its weight.
+  Value weightedSum(Value x, Value weights);
+  /// The sum of a row of a few columns, as one column.
+  Value total(Value x);
+
+  Route routeByScore(Value scores, int64_t choices);
+  /// The columns of `x` that a route names.
+  Value chosen(Value x, const Route &route);
+  Value sinkhorn(Value x, int64_t iterations, double eps);
+
+  /// `name` is that of the table of frequencies, which are divided by the weight `divisors` if the
+  /// file has it. The angles are those of `lag` positions before each row's own.
+  Angles angles(std::string_view name, const Rope &rope, std::string_view divisors = "",
+                int64_t lag = 0);
   Value rope(Value x, const Angles &angles);
+  /// The angles that undo these.
+  Angles reversed(const Angles &angles);
 
-  /// Appends `k` and `v` to this layer's caches, then attends over them.
-  Value attention(Value q, Value k, Value v, int64_t headSize, double scale);
+  // What reads earlier positions: ModelState.cpp. States are named after their layer.
+
+  /// Appends to this layer's caches. With a `window`, they keep only that many positions.
+  KeyValues remember(Value k, Value v, int64_t headSize, int64_t window = 0);
+  /// The type of a cache of one head that is both keys and values, whose last `turned` values are
+  /// positional.
+  graph::CacheType latentCache(int64_t size, int64_t turned, int64_t window, int64_t stride);
+  /// The type of a cache of one head that only `topBlocks` reads.
+  graph::CacheType scoringCache(int64_t size, int64_t stride);
+  Value append(std::string_view name, mlir::Type state, Value x);
+
+  /// `sinks` names a weight, if there are any.
+  Value attention(Value q, const KeyValues &cached, double scale, std::string_view sinks = "",
+                  Value summaries = nullptr, Value selection = nullptr);
+  /// Appends `k` to a `scoringCache`, and selects each row's `count` best blocks.
+  Value topBlocks(Value q, Value headWeights, Value k, graph::CacheType cache, int64_t count);
+
+  Value convolve(Value x, std::string_view name, int64_t window);
+  /// `name` is that of the biases. With `overlap`, rows are twice as wide as the result.
+  Value pool(Value values, Value scores, std::string_view name, int64_t block, bool overlap);
+  Value deltaRule(Value input, Value decay, Value strength, int64_t headSize);
 
 private:
   struct Port {
@@ -77,23 +148,28 @@ private:
   mlir::Block &beginEntry(llvm::StringRef name, llvm::ArrayRef<Port> inputs);
   mlir::func::FuncOp endEntry(llvm::StringRef port, Value result);
   void buildSampler(mlir::Type logits);
+  Value suppressTokens(Value logits);
 
-  std::string tensorName(std::string_view name, std::string_view suffix = "weight") const;
-  const fb::TensorT *findTensor(const std::string &name);
-  Value weight(const std::string &name, llvm::ArrayRef<int64_t> shape);
-  Value state(const std::string &name, graph::CacheType type);
-  Value append(const std::string &name, graph::CacheType type, Value x);
-  mlir::RankedTensorType floats(int64_t width);
+  /// A vector may lie in the file as `fileRows` rows.
+  Value weight(std::string_view name, llvm::ArrayRef<int64_t> shape, int64_t fileRows = 1);
+  Value table(std::string_view name, llvm::ArrayRef<double> values);
+  Value state(const std::string &name, mlir::Type type);
+  Value constant(Value like, double number);
+  Value remap(Value x, int64_t width, mlir::AffineExpr source, Value indices = nullptr);
+  mlir::AffineExpr column() { return builder.getAffineDimExpr(0); }
+  mlir::FloatAttr f32(double number) { return builder.getF32FloatAttr(static_cast<float>(number)); }
+  mlir::RankedTensorType floats(int64_t width) {
+    return graph::getRowTensor(width, builder.getF32Type());
+  }
+  mlir::RankedTensorType indices(int64_t width) {
+    return graph::getRowTensor(width, builder.getI32Type());
+  }
 
-  const ModelSource &model;
   CacheTypes cacheTypes;
   mlir::SymbolTable symbols;
   mlir::ImplicitLocOpBuilder builder;
-  llvm::StringMap<const fb::TensorT *> tensors;
-  std::string prefix;
   Value rows;
   mlir::Type hiddenType;
-  Status status;
 };
 
 } // namespace ds4

@@ -1,21 +1,43 @@
 #include "compiler/models/Models.h"
 
+#include "runtime/support/Log.h"
+
 namespace ds4 {
 
 namespace {
 struct Architecture {
   std::string_view name;
-  Result<int64_t> (*build)(ModelBuilder &);
+  int64_t (*build)(ModelBuilder &);
 };
 } // namespace
 
 static constexpr Architecture kArchitectures[] = {
-    {"llama", buildLlama}, {"qwen2", buildLlama}, {"qwen3", buildLlama}};
+    {"deepseek4", buildDeepSeek4}, {"gemma4", buildGemma4},   {"llama", buildLlama},
+    {"qwen2", buildLlama},         {"qwen3", buildLlama},     {"qwen3moe", buildLlama},
+    {"qwen35", buildQwen35},       {"qwen35moe", buildQwen35}};
 
 std::span<const std::string_view> supportedArchitectures() {
   static const auto kNames =
       llvm::map_to_vector(kArchitectures, [](const Architecture &known) { return known.name; });
   return kNames;
+}
+
+int64_t mainLayers(ModelFile &file) {
+  int64_t blocks = file.dimension("block_count"), drafts = file.count("nextn_predict_layers", 0);
+  if (drafts == 0 ||
+      !file.require(drafts < blocks, "has {} draft layers of {} in all; the file is damaged",
+                    drafts, blocks))
+    return blocks;
+  file.enterLayer(blocks - drafts);
+  bool present = file.has("nextn.eh_proj"), counted = present || !file.has("attn_norm");
+  file.enterLayer(std::nullopt);
+  if (!present)
+    warn("the model declares a draft (MTP) layer that is not in its file; it runs without one");
+  if (!counted)
+    return blocks;
+  for (int64_t layer = blocks - drafts; present && layer < blocks; ++layer)
+    file.expectUnused(fmt::format("blk.{}.", layer));
+  return blocks - drafts;
 }
 
 Result<int64_t> buildModel(const ModelSource &source, mlir::ModuleOp module,
@@ -25,7 +47,7 @@ Result<int64_t> buildModel(const ModelSource &source, mlir::ModuleOp module,
   if (architecture == std::end(kArchitectures))
     return fail("there is no builder for the architecture '{}'", source.architecture);
   ModelBuilder builder(source, module, cacheTypes);
-  DS4_ASSIGN(int64_t trainedContext, architecture->build(builder));
+  int64_t trainedContext = architecture->build(builder);
   DS4_TRY(builder.finish());
   return trainedContext;
 }

@@ -12,6 +12,13 @@ std::span<const std::string_view> supportedArchitectures();
 Result<int64_t> buildModel(const ModelSource &source, mlir::ModuleOp module, CacheTypes cacheTypes);
 
 // One builder for each family; each returns its trained context.
-Result<int64_t> buildLlama(ModelBuilder &b);
+int64_t buildDeepSeek4(ModelBuilder &b);
+int64_t buildGemma4(ModelBuilder &b);
+int64_t buildLlama(ModelBuilder &b);
+int64_t buildQwen35(ModelBuilder &b);
+
+/// The layers before the draft (MTP) layers, which `block_count` may or may not include. Warns of
+/// draft layers that are declared and absent.
+int64_t mainLayers(ModelFile &file);
 
 } // namespace ds4

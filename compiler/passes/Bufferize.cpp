@@ -122,8 +122,8 @@ private:
   unsigned updatedInput(plan::CallOp call, OpResult cache) {
     Value yielded =
         symbols.lookup<plan::KernelOp>(call.getKernel()).getYielded()[cache.getResultNumber()];
-    while (auto append = yielded.getDefiningOp<graph::AppendOp>())
-      yielded = append.getCache();
+    while (Value previous = graph::previousVersion(yielded))
+      yielded = previous;
     return cast<BlockArgument>(yielded).getArgNumber();
   }
 
@@ -132,7 +132,7 @@ private:
   LogicalResult checkStates(func::FuncOp entry) {
     DenseSet<StringAttr> got, put;
     for (auto get : entry.getOps<graph::GetOp>())
-      if (isa<graph::CacheType>(get.getType()) && !got.insert(stateOf(get)).second)
+      if (graph::isState(get.getType()) && !got.insert(stateOf(get)).second)
         return get.emitOpError("gets a state for the second time");
     for (auto op : entry.getOps<graph::PutOp>()) {
       if (stateOf(op.getValue()) != op.getGlobalAttr().getAttr())
@@ -141,7 +141,7 @@ private:
     }
     WalkResult walk = entry.walk([&](plan::CallOp call) -> WalkResult {
       for (Value result : call.getResults())
-        if (isa<graph::CacheType>(result.getType()) && !put.contains(stateOf(result)))
+        if (graph::isState(result.getType()) && !put.contains(stateOf(result)))
           return call.emitOpError("changes a state that is never put");
       return WalkResult::advance();
     });
@@ -173,7 +173,7 @@ private:
 
     for (OpResult result : call.getResults()) {
       Value &buffer = buffers[result];
-      if (isa<graph::CacheType>(result.getType())) {
+      if (graph::isState(result.getType())) {
         buffer = inputs[updatedInput(call, result)];
         continue;
       }
@@ -215,10 +215,11 @@ private:
     if (!get)
       return nullptr;
     auto table = symbols.lookup<graph::TableOp>(get.getGlobal());
-    auto kind = table                         ? plan::BufferKind::Table
-                : isa<graph::CacheType>(type) ? plan::BufferKind::State
-                : graph::isWeight(type, 2)    ? plan::BufferKind::Matrix
-                                              : plan::BufferKind::Vector;
+    auto kind = table                       ? plan::BufferKind::Table
+                : graph::isState(type)      ? plan::BufferKind::State
+                : graph::isPanelled(type)   ? plan::BufferKind::Matrix
+                : graph::isIndexTable(type) ? plan::BufferKind::Indices
+                                            : plan::BufferKind::Vector;
     return buffers[value] = address(get.getGlobalAttr().getAttr(), kind, type,
                                     table ? table.getValue() : nullptr);
   }

@@ -14,12 +14,14 @@ namespace ds4 {
 
 namespace {
 
-/// A light op whose result must be in memory, and the producers that can be computed on the way.
+/// An op whose result must be in memory, and the producers that can be computed on the way.
 class Chain {
 public:
   explicit Chain(Operation *root) : root(root) {
     if (isa<graph::PackOp>(root))
-      span = graph::widthOf(root->getResult(0));
+      span = graph::partWidthOf(root->getResult(0).getType());
+    if (auto append = dyn_cast<graph::AppendOp>(root); append && append.getScaleSpan() > 0)
+      pairPeriod = append.getScaleSpan();
     add(root);
     // A producer is tried again as each of its users joins.
     for (size_t next = 0; next < members.size(); ++next)
@@ -35,8 +37,8 @@ private:
     if (op->getBlock() != root->getBlock() || members.contains(op) || !graph::isLight(op) ||
         graph::isFree(op) || op->hasTrait<graph::Sink>())
       return false;
-    if (!llvm::all_of(op->getUsers(), [&](Operation *user) {
-          return members.contains(user) && !readsMemory(user);
+    if (!llvm::all_of(op->getUses(), [&](OpOperand &use) {
+          return members.contains(use.getOwner()) && takesValues(use);
         }))
       return false;
     if (op->hasTrait<graph::Costly>())
@@ -45,22 +47,23 @@ private:
     auto sum = dyn_cast<graph::SumOp>(op);
     if (!sum)
       return true;
-    int64_t itsSpan = sum.getSpanAttr().getInt();
-    return (span == 0 || span == itsSpan) && itsSpan % pairPeriod == 0;
+    return graph::isLight(root) && (span == 0 || span == sum.getSpan()) &&
+           sum.getSpan() % pairPeriod == 0;
   }
 
   void add(Operation *op) {
     members.insert(op);
     recomputes |= isa<graph::SumOp, graph::QuarterTurnOp>(op);
     if (auto sum = dyn_cast<graph::SumOp>(op))
-      span = sum.getSpanAttr().getInt();
+      span = sum.getSpan();
     if (auto turn = dyn_cast<graph::QuarterTurnOp>(op))
-      pairPeriod = std::lcm(pairPeriod, 2 * turn.getDistanceAttr().getInt());
+      pairPeriod = std::lcm(pairPeriod, turn.getPairPeriod());
   }
 
   Operation *root;
   llvm::SetVector<Operation *> members;
   int64_t span = 0;
+  /// No pair, and no run of a cache that shares a scale, straddles a multiple of this.
   int64_t pairPeriod = 1;
   /// Whether the chain evaluates its producers more than once for a column.
   bool recomputes = false;
@@ -76,10 +79,8 @@ struct FuseMapsPass : impl::FuseMapsBase<FuseMapsPass> {
           continue;
         if (isOpTriviallyDead(op))
           op->erase();
-        else if (graph::isLight(op))
+        else if (graph::isLight(op) || op->hasTrait<graph::Anchor>())
           formDispatch(Chain(op).ops(), op);
-        else if (op->hasTrait<graph::Anchor>())
-          formDispatch(op, op);
       }
     }
   }

@@ -18,7 +18,8 @@ public:
   explicit ProductGroup(graph::MatmulOp first) : first(first) {
     for (Operation *user : first.getInput().getUsers())
       if (auto sibling = dyn_cast<graph::MatmulOp>(user);
-          sibling && sibling->getBlock() == first->getBlock() && isReady(sibling.getWeight())) {
+          sibling && sibling->getBlock() == first->getBlock() && sibling.isSiblingOf(first) &&
+          isReady(sibling.getWeight())) {
         epilogueOf[sibling] = pairings.size();
         pairings.emplace_back();
         members.insert(sibling);
@@ -55,16 +56,27 @@ private:
     return producer->isBeforeInBlock(first);
   }
 
+  /// Whether a pair of one slot's sums is all that `op` needs of a row.
+  bool fitsEpilogue(Operation *op) {
+    if (auto turn = dyn_cast<graph::QuarterTurnOp>(op))
+      return !turn.getPeriod() &&
+             graph::widthOf(turn) / first.getSlots() % turn.getPairPeriod() == 0;
+    if (auto append = dyn_cast<graph::AppendOp>(op))
+      return append.getScaleSpan() == 0;
+    return graph::isLight(op) && !op->hasTrait<graph::Gather>() &&
+           !isa<graph::SumOp, graph::PackOp>(op);
+  }
+
   bool tryToAdd(Operation *op) {
-    if (op->getBlock() != first->getBlock() || readsMemory(op) ||
-        isa<graph::SumOp, graph::PackOp>(op))
+    if (op->getBlock() != first->getBlock() || !fitsEpilogue(op))
       return false;
     llvm::SmallSetVector<size_t, 2> epilogues;
-    for (Value operand : op->getOperands()) {
-      auto member = epilogueOf.find(operand.getDefiningOp());
-      if (member != epilogueOf.end() && !member->first->hasTrait<graph::Sink>())
+    for (OpOperand &operand : op->getOpOperands()) {
+      auto member = epilogueOf.find(operand.get().getDefiningOp());
+      if (member != epilogueOf.end() && takesValues(operand) &&
+          !member->first->hasTrait<graph::Sink>())
         epilogues.insert(member->second);
-      else if (!isReady(operand))
+      else if (!isReady(operand.get()))
         return false;
     }
     if (epilogues.empty() || epilogues.size() > 2)
@@ -79,7 +91,7 @@ private:
         if (epilogue == epilogues.back())
           epilogue = epilogues.front();
     } else if (auto turn = dyn_cast<graph::QuarterTurnOp>(op)) {
-      int64_t distance = turn.getDistanceAttr().getInt();
+      int64_t distance = turn.getDistance();
       if (pairing.distance != distance && !(pairing.isFree() && codegen::canPairColumns(distance)))
         return false;
       pairing.distance = distance;

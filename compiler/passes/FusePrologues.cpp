@@ -13,10 +13,11 @@ static plan::DispatchOp findPrologue(plan::DispatchOp dispatch, const codegen::S
   auto products = dispatch.getOps<graph::MatmulOp>();
   if (products.empty())
     return nullptr;
-  TypedValue<RankedTensorType> input = (*products.begin()).getInput();
+  graph::MatmulOp product = *products.begin();
+  TypedValue<RankedTensorType> input = product.getInput();
   auto map = input.getDefiningOp<plan::DispatchOp>();
   if (!map || map.getNumResults() != 1 || !graph::isPackedRows(input.getType()) ||
-      !codegen::holdsInputInLds(site, input.getType()))
+      !codegen::holdsInputInLds(site, product, input.getType()))
     return nullptr;
   bool onlyHere =
       llvm::all_of(input.getUsers(), [&](Operation *user) { return dispatch->isAncestor(user); });

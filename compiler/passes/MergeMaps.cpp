@@ -14,20 +14,36 @@ static bool isMap(Operation *op) {
                                   [](Operation &inner) { return graph::isLight(&inner); });
 }
 
+static bool reads(Operation *user, Operation *producer) {
+  return llvm::any_of(producer->getUsers(), [&](auto *inner) { return user->isAncestor(inner); });
+}
+
+/// Merges `second` with the map before it, if one of them can move to the other.
+static void mergeBack(plan::DispatchOp second) {
+  SmallVector<Operation *> between;
+  Operation *first = second->getPrevNode();
+  for (; first && !isMap(first); first = first->getPrevNode())
+    between.push_back(first);
+  if (!first || reads(second, first))
+    return;
+  if (llvm::none_of(between, [&](Operation *op) { return reads(op, first); }))
+    first->moveBefore(second);
+  else if (llvm::none_of(between, [&](Operation *op) { return reads(second, op); }))
+    second->moveAfter(first);
+  else
+    return;
+  SmallVector<Operation *> ops = dissolve(cast<plan::DispatchOp>(first));
+  llvm::append_range(ops, dissolve(second));
+  formDispatch(ops, ops.back());
+}
+
 namespace {
 struct MergeMapsPass : impl::MergeMapsBase<MergeMapsPass> {
   void runOnOperation() override {
-    for (auto stage : getOperation().getOps<plan::StageOp>()) {
-      for (auto second : llvm::to_vector(stage.getOps<plan::DispatchOp>())) {
-        Operation *first = second->getPrevNode();
-        if (!isMap(first) || !isMap(second) ||
-            llvm::any_of(first->getUsers(), [&](auto *user) { return second->isAncestor(user); }))
-          continue;
-        SmallVector<Operation *> ops = dissolve(cast<plan::DispatchOp>(first));
-        llvm::append_range(ops, dissolve(second));
-        formDispatch(ops, ops.back());
-      }
-    }
+    for (auto stage : getOperation().getOps<plan::StageOp>())
+      for (auto dispatch : llvm::to_vector(stage.getOps<plan::DispatchOp>()))
+        if (isMap(dispatch))
+          mergeBack(dispatch);
   }
 };
 } // namespace

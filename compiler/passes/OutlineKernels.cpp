@@ -18,14 +18,15 @@ namespace ds4 {
 static std::string describe(plan::KernelOp kernel) {
   std::string name;
   llvm::SetVector<StringRef> types;
-  int64_t outputs = 0, inputs = 0;
+  int64_t outputs = 0, inputs = 0, slots = 1;
   for (Operation &op : *kernel.getBody()) {
     if (op.hasTrait<graph::Anchor>())
       name = op.getName().stripDialect();
     if (auto product = dyn_cast<graph::MatmulOp>(op)) {
       types.insert(graph::weightTypeOf(product.getWeight()).name);
-      outputs += graph::widthOf(product);
-      inputs = graph::widthOf(product.getInput());
+      outputs += product.getColumns();
+      inputs = graph::widthOf(product.getWeight());
+      slots = product.getSlots();
     }
   }
   if (name.empty()) {
@@ -36,7 +37,8 @@ static std::string describe(plan::KernelOp kernel) {
     name = notable.empty() ? "map" : "map_" + llvm::join(notable, "_");
   }
   if (!types.empty())
-    name += fmt::format("_{}_{}x{}", StringRef(llvm::join(types, "_")).lower(), outputs, inputs);
+    name += fmt::format("_{}_{}{}x{}", StringRef(llvm::join(types, "_")).lower(),
+                        slots > 1 ? fmt::format("{}x", slots) : "", outputs, inputs);
   return fmt::format("{}_r{}", name, kernel.getRows());
 }
 

@@ -11,20 +11,22 @@ namespace ds4 {
 #include "compiler/passes/Passes.h.inc"
 
 static void packIn(plan::StageOp stage, const codegen::Site &site) {
-  DenseMap<std::pair<Value, Type>, Value> packs;
+  DenseMap<std::tuple<Value, Type, Value>, Value> packs;
   for (auto product : stage.getOps<graph::MatmulOp>()) {
     Value input = product.getInput();
     if (graph::isPackedRows(input.getType()))
       continue;
     MLIRContext *context = stage.getContext();
     Type storage = codegen::productStorage(context, site, graph::weightTypeOf(product.getWeight()));
-    Value &packed = packs[{input, storage}];
-    if (!packed) {
-      ImplicitLocOpBuilder builder(product.getLoc(), product);
-      Type type = graph::getRowTensor(graph::widthOf(input), builder.getF32Type(),
-                                      graph::PackedAttr::get(context, storage));
+    ImplicitLocOpBuilder builder(product.getLoc(), product);
+    RankedTensorType type =
+        graph::getRowTensor(graph::widthOf(input), builder.getF32Type(),
+                            graph::PackedAttr::get(context, storage, product.getInputParts()));
+    // Products of different routes never share a launch, and a prologue costs less than one.
+    bool ownsPack = site.rows == 1 && codegen::holdsInputInLds(site, product, type);
+    Value &packed = packs[{input, type, ownsPack ? product.getRoute() : nullptr}];
+    if (!packed)
       packed = graph::PackOp::create(builder, type, input);
-    }
     product.getInputMutable().set(packed);
   }
 }

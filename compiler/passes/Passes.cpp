@@ -15,6 +15,7 @@ namespace generated {
 
 void addPlacementPasses(OpPassManager &passes) {
   passes.addNestedPass<func::FuncOp>(createDecompose());
+  passes.addNestedPass<func::FuncOp>(createSinkRemaps());
   passes.addPass(createPlace());
 }
 
@@ -22,6 +23,8 @@ void addFusionPasses(OpPassManager &passes) {
   passes.addPass(createSpecializeEntries());
   OpPassManager &entries = passes.nest<func::FuncOp>();
   entries.addPass(createSplitAttention());
+  entries.addPass(createDeferAppends());
+  entries.addPass(createSortChoices());
   entries.addPass(createPackOperands());
   entries.addPass(createFuseProducts());
   entries.addPass(createFuseMaps());

@@ -8,6 +8,14 @@ def Decompose : Pass<"ds4-decompose", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
 }
 
+def SinkRemaps : Pass<"ds4-sink-remaps", "::mlir::func::FuncOp"> {
+  let summary = "Compute a remap of a few element-wise ops from remaps of their operands";
+  let description = [{
+    A remap reads memory, so its input would otherwise need a launch of its own. It fires only where
+    those ops read nothing but remaps and splats.
+  }];
+}
+
 def Place : Pass<"ds4-place", "::mlir::ModuleOp"> {
   let summary = "Put each function's work into a stage on a device";
   let description = [{
@@ -22,6 +30,17 @@ def SpecializeEntries : Pass<"ds4-specialize-entries", "::mlir::ModuleOp"> {
 
 def SplitAttention : Pass<"ds4-split-attention", "::mlir::func::FuncOp"> {
   let summary = "Divide attention over positions where the rows are too few to fill the device";
+}
+
+def DeferAppends : Pass<"ds4-defer-appends", "::mlir::func::FuncOp"> {
+  let summary = "Store a chunk's recent rows only after they are read";
+  let description = [{
+    The reader takes the chunk's own rows from their tensor, so the state needs no room for them.
+  }];
+}
+
+def SortChoices : Pass<"ds4-sort-choices", "::mlir::func::FuncOp"> {
+  let summary = "Group a chunk's rows by expert, once for all the products that share a route";
 }
 
 def PackOperands : Pass<"ds4-pack-operands", "::mlir::func::FuncOp"> {
@@ -46,7 +65,7 @@ def FusePrologues : Pass<"ds4-fuse-prologues", "::mlir::func::FuncOp"> {
 }
 
 def MergeMaps : Pass<"ds4-merge-maps", "::mlir::func::FuncOp"> {
-  let summary = "Run neighbouring maps that are independent in one launch";
+  let summary = "Run a map in one launch with the map before it, if neither waits for the other";
 }
 
 def OutlineKernels : Pass<"ds4-outline-kernels", "::mlir::ModuleOp"> {

@@ -6,6 +6,13 @@ using namespace mlir;
 
 namespace ds4 {
 
+bool takesValues(OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  if (op->hasTrait<graph::Sink>())
+    return operand.getOperandNumber() == 0;
+  return op->hasTrait<graph::Streaming>() || (graph::isLight(op) && !op->hasTrait<graph::Gather>());
+}
+
 /// The region's op yields each result that is used outside of `unordered`.
 template <class RegionOp, class... Attributes>
 static RegionOp moveInto(ArrayRef<Operation *> unordered, Operation *position,
@@ -42,11 +49,10 @@ plan::DispatchOp formDispatch(ArrayRef<Operation *> ops, Operation *position) {
   auto dispatch = moveInto<plan::DispatchOp>(ops, position);
   DenseMap<Operation *, Operation *> copies;
   for (Operation &op : *dispatch.getBody()) {
-    if (readsMemory(&op))
-      continue;
     for (OpOperand &operand : op.getOpOperands()) {
       Operation *producer = operand.get().getDefiningOp();
-      if (!producer || !graph::isFree(producer) || dispatch->isAncestor(producer))
+      if (!producer || !graph::isFree(producer) || !takesValues(operand) ||
+          dispatch->isAncestor(producer))
         continue;
       Operation *&copy = copies[producer];
       if (!copy)

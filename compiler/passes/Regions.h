@@ -20,10 +20,9 @@ llvm::SmallVector<mlir::Operation *> dissolve(plan::DispatchOp dispatch);
 
 void eraseDeadOps(plan::StageOp stage);
 
-/// Whether `op` needs its tensor operands in memory, rather than a value at a time.
-inline bool readsMemory(mlir::Operation *op) {
-  return !graph::isLight(op) || op->hasTrait<graph::Gather>();
-}
+/// Whether `operand` can be computed a value at a time in its owner's kernel, and so need not be in
+/// memory.
+bool takesValues(mlir::OpOperand &operand);
 
 /// Fails, with an error, if a stage's site cannot be told.
 mlir::LogicalResult

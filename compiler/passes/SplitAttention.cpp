@@ -11,19 +11,19 @@ namespace ds4 {
 #include "compiler/passes/Passes.h.inc"
 
 static void splitIn(plan::StageOp stage, const codegen::Site &site) {
+  if (site.isPrefill())
+    return;
   for (auto op : llvm::make_early_inc_range(stage.getOps<graph::AttentionOp>())) {
     graph::CacheType keys = op.getKeys().getType();
-    if (codegen::attentionTile(site, keys))
-      continue;
-    graph::SplitsAttr splits = codegen::attentionSplits(site, keys);
+    graph::SplitsAttr splits = codegen::attentionSplits(site, op);
     ImplicitLocOpBuilder builder(op.getLoc(), op);
     Type partialsType = graph::getRowTensor(
         graph::partialsWidth(graph::widthOf(op), keys.getHeadSize(), splits), builder.getF32Type());
-    Value partials =
-        graph::SplitAttentionOp::create(builder, partialsType, op.getQuery(), op.getKeys(),
-                                        op.getValues(), op.getRows(), op.getScaleAttr(), splits);
-    Value merged = graph::MergeSplitsOp::create(builder, op.getType(), partials, op.getRows(),
-                                                splits, keys.getHeadSize());
+    Value partials = graph::SplitAttentionOp::create(builder, partialsType, op.getQuery(),
+                                                     op.getKeys(), op.getValues(), op.getRows(),
+                                                     op.getExtras(), op.getScaleAttr(), splits);
+    Value merged =
+        graph::MergeSplitsOp::create(builder, op.getType(), partials, splits, keys.getHeadSize());
     op.replaceAllUsesWith(merged);
     op.erase();
   }

@@ -69,7 +69,9 @@ LogicalResult EncodingAttr::verify(EmitError emitError, StringRef format) {
 
 const WeightType &EncodingAttr::getWeightType() const { return *findWeightType(getFormat()); }
 
-LogicalResult PackedAttr::verify(EmitError emitError, Type storage) {
+LogicalResult PackedAttr::verify(EmitError emitError, Type storage, int64_t parts) {
+  if (parts < 1)
+    return emitError() << "a row has at least one part";
   if (!storage.isInteger(8) && !storage.isF16() && !storage.isF32())
     return emitError() << "values are packed as i8, f16 or f32, not " << storage;
   return success();
@@ -89,12 +91,57 @@ LogicalResult SplitsAttr::verify(EmitError emitError, int64_t most, int64_t gran
 }
 
 LogicalResult CacheType::verify(EmitError emitError, int64_t heads, int64_t headSize,
-                                Type elementType) {
+                                Type elementType, int64_t window, int64_t stride, int64_t halves) {
   if (heads < 1 || headSize < 1)
     return emitError() << "a cache needs at least one head of one value";
-  if (!elementType.isF16() && !elementType.isF32() && !elementType.isInteger(32))
-    return emitError() << "a cache holds f16, f32 or i32, not " << elementType;
+  bool scaled = isa<Float8E4M3FNType, Float4E2M1FNType>(elementType);
+  if (!elementType.isF16() && !elementType.isF32() && !elementType.isInteger(32) && !scaled)
+    return emitError() << "a cache holds f16, f32, i32, f8E4M3FN or f4E2M1FN, not " << elementType;
+  if (window < 0 || stride < 1 || (window > 0 && stride > 1))
+    return emitError() << "a cache has a positive window, a positive stride, or neither";
+  if (scaled && headSize % 64 != 0)
+    return emitError() << "heads of " << elementType << " are a multiple of 64 values";
+  if (halves != 0 &&
+      (!isa<Float8E4M3FNType>(elementType) || halves < 0 || halves % 16 != 0 || halves >= headSize))
+    return emitError() << "halves are a multiple of 16 values at the end of a head of f8E4M3FN";
   return success();
+}
+
+int64_t CacheType::getScaleSpan() const {
+  if (isa<Float8E4M3FNType>(getElementType()))
+    return 64;
+  return isa<Float4E2M1FNType>(getElementType()) ? 32 : 0;
+}
+
+LogicalResult RecentType::verify(EmitError emitError, int64_t width, int64_t window) {
+  if (width < 1 || window < 1)
+    return emitError() << "the width and the window must be positive";
+  return success();
+}
+
+LogicalResult RecurrentType::verify(EmitError emitError, int64_t heads, int64_t headSize) {
+  if (heads < 1 || headSize < 1 || !isSupportedHeadSize(headSize))
+    return emitError() << "a recurrent state has heads of a multiple of 16 values up to 512";
+  return success();
+}
+
+LogicalResult ScoresType::verify(EmitError emitError, int64_t stride) {
+  if (stride < 1)
+    return emitError() << "the stride must be positive";
+  return success();
+}
+
+LogicalResult TasksType::verify(EmitError emitError, int64_t slots, int64_t experts, int64_t size) {
+  if (slots < 1 || experts < 1 || experts > kMostTopKColumns || size < 1)
+    return emitError() << "slots, experts and size must be positive, with at most "
+                       << kMostTopKColumns << " experts";
+  return success();
+}
+
+/// Only an expert's last task is short, and even that has one item.
+int64_t TasksType::getMostTasks(int64_t rows) const {
+  int64_t items = rows * getSlots(), shortTasks = std::min(items, getExperts());
+  return shortTasks + (items - shortTasks) / getSize();
 }
 
 /// `type` if it is `tensor<?xN>`, whatever its elements and encoding.
@@ -113,9 +160,27 @@ bool isRowTensor(Type type) {
 
 bool isFloatRows(Type type) { return isRowTensor(type) && asRows(type).getElementType().isF32(); }
 
+bool isIndexRows(Type type) { return isRowTensor(type) && !isFloatRows(type); }
+
 bool isPackedRows(Type type) {
   RankedTensorType rows = asRows(type);
-  return rows && rows.getElementType().isF32() && isa_and_present<PackedAttr>(rows.getEncoding());
+  return rows && rows.getElementType().isF32() && isa_and_present<PackedAttr>(rows.getEncoding()) &&
+         rows.getDimSize(1) % partsOf(type) == 0;
+}
+
+bool isIndexTable(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.getRank() == 2 && tensor.hasStaticShape() &&
+         tensor.getElementType().isInteger(32) &&
+         isa_and_present<IndicesAttr>(tensor.getEncoding());
+}
+
+Value previousVersion(Value state) {
+  if (auto append = state.getDefiningOp<AppendOp>())
+    return append.getCache();
+  if (auto rule = state.getDefiningOp<DeltaRuleOp>())
+    return rule.getState();
+  return nullptr;
 }
 
 bool isWeight(Type type, int64_t rank) {
@@ -139,6 +204,15 @@ const WeightType &weightTypeOf(Value weight) {
 
 Type storageOf(Type packed) {
   return cast<PackedAttr>(cast<RankedTensorType>(packed).getEncoding()).getStorage();
+}
+
+int64_t partsOf(Type rows) {
+  auto packed = dyn_cast_if_present<PackedAttr>(cast<RankedTensorType>(rows).getEncoding());
+  return packed ? packed.getParts() : 1;
+}
+
+int64_t partWidthOf(Type rows) {
+  return cast<RankedTensorType>(rows).getDimSize(1) / partsOf(rows);
 }
 
 bool isLight(Operation *op) {

@@ -33,13 +33,36 @@ constexpr int64_t kPeakSpan = 32;
 
 constexpr bool isSupportedHeadSize(int64_t size) { return size % 16 == 0 && size <= 512; }
 
+/// `ds4.top_k` keeps a row in LDS, and `ds4.sinkhorn` a matrix in registers.
+constexpr int64_t kMostTopKColumns = 4096;
+constexpr int64_t kMostSinkhornSide = 8;
+
+/// The `extras` of `ds4.attention`. Each may be null.
+struct AttentionExtras {
+  explicit AttentionExtras(mlir::ValueRange extras);
+
+  mlir::Value sinks, summaries, selection;
+};
+
 /// The width of `ds4.split_attention`'s result for queries of `width`.
 int64_t partialsWidth(int64_t width, int64_t headSize, SplitsAttr splits);
 
 bool isRowTensor(mlir::Type type);
 bool isFloatRows(mlir::Type type);
+bool isIndexRows(mlir::Type type);
 bool isPackedRows(mlir::Type type);
 bool isWeight(mlir::Type type, int64_t rank);
+bool isIndexTable(mlir::Type type);
+
+/// A weight that products read: a matrix, or a stack of them.
+inline bool isPanelled(mlir::Type type) { return isWeight(type, 2) || isWeight(type, 3); }
+
+inline bool isState(mlir::Type type) {
+  return mlir::isa<CacheType, RecentType, RecurrentType>(type);
+}
+
+/// The state that the op which defines `state` updated in place, or null if no op did.
+mlir::Value previousVersion(mlir::Value state);
 
 mlir::RankedTensorType getRowTensor(int64_t width, mlir::Type element,
                                     mlir::Attribute encoding = {});
@@ -51,6 +74,10 @@ const WeightType &weightTypeOf(mlir::Value weight);
 
 /// How a packed tensor's values are stored.
 mlir::Type storageOf(mlir::Type packed);
+
+/// How many parts each row of a tensor is packed in, and the width of one.
+int64_t partsOf(mlir::Type rows);
+int64_t partWidthOf(mlir::Type rows);
 
 /// Includes the element-wise ops of `arith` and `math` on rows of floats.
 bool isLight(mlir::Operation *op);

@@ -41,14 +41,21 @@ def Graph_EncodingAttr : Graph_Attr<"Encoding", "encoding"> {
   let extraClassDeclaration = [{ const ::ds4::WeightType &getWeightType() const; }];
 }
 
+def Graph_IndicesAttr : Graph_Attr<"Indices", "indices"> {
+  let summary = "The encoding of a weight that holds indexes, each below `limit`";
+  let parameters = (ins "int64_t":$limit);
+  let assemblyFormat = "`<` $limit `>`";
+}
+
 def Graph_PackedAttr : Graph_Attr<"Packed", "packed"> {
   let summary = "How a product's input is stored: the encoding of its tensor type";
   let description = [{
     `i8` is groups of 32 codes with a scale and sums, `f16` is halves with one scale for the row, and
-    `f32` is the values themselves. Rows are padded with zeros.
+    `f32` is the values themselves. Rows are padded with zeros. A row that feeds several matrices of
+    a stack is cut into `parts`, each packed as a row of its own.
   }];
-  let parameters = (ins "::mlir::Type":$storage);
-  let assemblyFormat = "`<` $storage `>`";
+  let parameters = (ins "::mlir::Type":$storage, DefaultValuedParameter<"int64_t", "1">:$parts);
+  let assemblyFormat = "`<` $storage (`parts` $parts^)? `>`";
   let genVerifyDecl = 1;
 }
 
@@ -62,7 +69,7 @@ def Graph_OptionsAttr : Graph_Attr<"Options", "options"> {
 }
 
 def Graph_SplitsAttr : Graph_Attr<"Splits", "splits"> {
-  let summary = "How attention divides a row's positions";
+  let summary = "How attention divides the keys that a row sees";
   let description = [{
     Into at most `most` runs of equal length, a multiple of `granule`. The division follows from the
     row's own position, so the rows beside it cannot change its result.
@@ -95,9 +102,64 @@ def Graph_Sampling : Graph_Type<"Sampling", "sampling"> {
 
 def Graph_Cache : Graph_Type<"Cache", "cache"> {
   let summary = "state that grows by one row for each position of each sequence";
-  let parameters = (ins "int64_t":$heads, "int64_t":$headSize, "::mlir::Type":$elementType);
-  let assemblyFormat = "`<` $heads `,` $headSize `,` $elementType `>`";
+  let description = [{
+    With a `window` it is a ring, whose readers see only that many positions, their own included. With
+    a `stride` it has one row for each whole block of that many positions.
+
+    Rows of `f8E4M3FN` have a power of two as the scale of each 64 values, but keep their last `halves`
+    values in f16. Rows of `f4E2M1FN` have one for each 32.
+  }];
+  let parameters = (ins "int64_t":$heads, "int64_t":$headSize, "::mlir::Type":$elementType,
+                        DefaultValuedParameter<"int64_t", "0">:$window,
+                        DefaultValuedParameter<"int64_t", "1">:$stride,
+                        DefaultValuedParameter<"int64_t", "0">:$halves);
+  let builders = [TypeBuilder<(ins "int64_t":$heads, "int64_t":$headSize, "::mlir::Type":$element), [{
+    return $_get($_ctxt, heads, headSize, element, 0, 1, 0);
+  }]>];
+  let assemblyFormat = [{
+    `<` $heads `,` $headSize `,` $elementType (`window` $window^)? (`stride` $stride^)?
+    (`halves` $halves^)? `>`
+  }];
   let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// How many values share a scale, or 0 if they have none.
+    int64_t getScaleSpan() const;
+  }];
+}
+
+def Graph_Recent : Graph_Type<"Recent", "recent"> {
+  let summary = "state that holds the f32 rows of a sequence's last `window` positions";
+  let description = [{
+    Unlike a cache's ring, it has no room for a prefill chunk: see `--ds4-defer-appends`.
+  }];
+  let parameters = (ins "int64_t":$width, "int64_t":$window);
+  let assemblyFormat = "`<` $width `window` $window `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_Recurrent : Graph_Type<"Recurrent", "recurrent"> {
+  let summary = "state that is a square f32 matrix for each head, which every position rewrites";
+  let parameters = (ins "int64_t":$heads, "int64_t":$headSize);
+  let assemblyFormat = "`<` $heads `,` $headSize `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_Scores : Graph_Type<"Scores", "scores"> {
+  let summary = "for each row of a step, an f32 for each whole block of `stride` positions so far";
+  let parameters = (ins "int64_t":$stride);
+  let assemblyFormat = "`<` $stride `>`";
+  let genVerifyDecl = 1;
+}
+
+def Graph_Tasks : Graph_Type<"Tasks", "tasks"> {
+  let summary = "a step's choices of `slots` among `experts`, in tasks of up to `size` for one expert";
+  let parameters = (ins "int64_t":$slots, "int64_t":$experts, "int64_t":$size);
+  let assemblyFormat = "`<` $slots `of` $experts `by` $size `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// How many tasks that many rows can make.
+    int64_t getMostTasks(int64_t rows) const;
+  }];
 }
 
 class Graph_Constraint<string predicate, string summary>
@@ -107,6 +169,13 @@ def Graph_RowTensor : Graph_Constraint<"isRowTensor($_self)", "tensor with a row
 def Graph_Floats : Graph_Constraint<"isFloatRows($_self)", "f32 tensor with a row for each token">;
 def Graph_Packed : Graph_Constraint<"isPackedRows($_self)", "packed tensor">;
 def Graph_Matrix : Graph_Constraint<"isWeight($_self, 2)", "weight matrix">;
+def Graph_Stack : Graph_Constraint<"isWeight($_self, 3)", "stack of weight matrices">;
+def Graph_Indices : Graph_Constraint<"isIndexRows($_self)", "i32 tensor with a row for each token">;
+def Graph_IndexTable : Graph_Constraint<"isIndexTable($_self)", "weight matrix of indexes">;
 def Graph_Vector : Graph_Constraint<"isWeight($_self, 1)", "weight vector">;
+
+class Graph_AnyTensorOf<list<Type> types> : AnyTypeOf<types, "", "::mlir::RankedTensorType">;
+
+def Graph_State : AnyTypeOf<[Graph_Cache, Graph_Recent, Graph_Recurrent]>;
 
 #endif // DS4_GRAPH_DIALECT_TD

@@ -52,7 +52,18 @@ LogicalResult PutOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 LogicalResult RmsNormOp::verify() { return verifyRuns(*this, getInput(), widthOf(getGain())); }
 
-LogicalResult RopeOp::verify() { return verifyRuns(*this, getInput(), 2 * widthOf(getCos())); }
+LogicalResult NormalizeOp::verify() { return verifyRuns(*this, getInput(), getSpan()); }
+
+LogicalResult RopeOp::verify() {
+  if (!getHeadSize() && !getRun())
+    return verifyRuns(*this, getInput(), 2 * widthOf(getCos()));
+  if (!getHeadSize() || !getRun() || *getRun() % 2 != 0 || getPairing() != Pairing::Halves)
+    return emitOpError() << "needs halves, a head size and an even run together";
+  if (failed(verifyRuns(*this, getInput(), *getHeadSize())))
+    return failure();
+  return verifyWidth(*this, getCos(), "angles",
+                     llvm::divideCeilSigned(*getHeadSize(), *getRun()) * *getRun() / 2);
+}
 
 namespace {
 struct Interval {
@@ -99,13 +110,13 @@ LogicalResult RemapOp::verify() {
   std::optional<Interval> bounds = boundsOf(map.getResult(0), widthOf(getResult()) - 1);
   if (!bounds)
     return emitOpError() << "needs a map of +, *, floordiv and mod with positive constants";
-  if (bounds->high >= widthOf(getInput()))
-    return emitOpError() << "may read column " << bounds->high << " of " << widthOf(getInput());
+  if (int64_t width = widthOf(getIndices() ? getIndices() : getInput()); bounds->high >= width)
+    return emitOpError() << "may read column " << bounds->high << " of " << width;
   return success();
 }
 
 OpFoldResult RemapOp::fold(FoldAdaptor) {
-  if (getMap().isIdentity() && getInput().getType() == getType())
+  if (getMap().isIdentity() && !getIndices() && getInput().getType() == getType())
     return getInput();
   return {};
 }
@@ -126,58 +137,144 @@ LogicalResult PhaseOp::verify() {
 }
 
 LogicalResult LookupOp::verify() {
+  if (getType().getElementType() != getTable().getType().getElementType())
+    return emitOpError() << "gives other elements than its table holds";
   return verifyWidth(*this, getResult(), "a result", widthOf(getTable()));
 }
 
 int64_t partialsWidth(int64_t width, int64_t headSize, SplitsAttr splits) {
-  // After a head's values come the largest score, the sum of weights, and padding to 16 bytes.
+  // After a head's values come the largest score, the sum of weights, the last split, and
+  // padding to 16 bytes.
   return width / headSize * splits.getMost() * (headSize + 4);
 }
 
 LogicalResult MergeSplitsOp::verify() {
-  int64_t headSize = getHeadSizeAttr().getInt();
+  int64_t headSize = getHeadSize();
   if (failed(verifyRuns(*this, getResult(), headSize)))
     return failure();
   return verifyWidth(*this, getPartials(), "partials",
                      partialsWidth(widthOf(getResult()), headSize, getSplits()));
 }
 
-LogicalResult QuarterTurnOp::verify() {
-  return verifyRuns(*this, getInput(), 2 * getDistanceAttr().getInt());
+/// `fresh` is empty, or has a row of each of `states`.
+static LogicalResult verifyFresh(Operation *op, ValueRange fresh, RecentType type, size_t states) {
+  if (!fresh.empty() && fresh.size() != states)
+    return op->emitOpError() << "needs fresh rows for all of its states or for none";
+  for (Value rows : fresh)
+    if (failed(verifyWidth(op, rows, "fresh rows", type.getWidth())))
+      return failure();
+  return success();
 }
 
-LogicalResult SumOp::verify() { return verifyRuns(*this, getInput(), getSpanAttr().getInt()); }
+LogicalResult ConvolveOp::verify() {
+  RecentType recent = getRecent().getType();
+  if (failed(verifyFresh(*this, getFresh(), recent, 1)) ||
+      failed(verifyWidth(*this, getTaps(), "taps", recent.getWidth() * recent.getWindow())))
+    return failure();
+  return verifyWidth(*this, getResult(), "a result", recent.getWidth());
+}
+
+LogicalResult PoolOp::verify() {
+  RecentType recent = getValues().getType();
+  int64_t block = getBiases().getType().getDimSize(0), blocks = recent.getWindow() / block;
+  if (recent.getWindow() != block && recent.getWindow() != 2 * block)
+    return emitOpError() << "needs a window of one or two blocks of " << block;
+  if (failed(verifyFresh(*this, getFresh(), recent, 2)) ||
+      failed(verifyWidth(*this, getBiases(), "biases", recent.getWidth())) ||
+      failed(verifyRuns(*this, getBiases(), blocks)))
+    return failure();
+  return verifyWidth(*this, getResult(), "a result", recent.getWidth() / blocks);
+}
+
+LogicalResult HadamardOp::verify() {
+  if (!llvm::isPowerOf2_64(getSpan()))
+    return emitOpError() << "needs a span that is a power of two";
+  return verifyRuns(*this, getInput(), getSpan());
+}
+
+LogicalResult RoundFp4Op::verify() { return verifyRuns(*this, getInput(), 32); }
+
+LogicalResult QuarterTurnOp::verify() { return verifyRuns(*this, getInput(), getPairPeriod()); }
+
+LogicalResult SumOp::verify() { return verifyRuns(*this, getInput(), getSpan()); }
+
+int64_t AppendOp::getScaleSpan() {
+  auto cache = dyn_cast<CacheType>(getType());
+  return cache ? cache.getScaleSpan() : 0;
+}
 
 LogicalResult AppendOp::verify() {
-  CacheType cache = getCache().getType();
-  if (isFloatRows(getInput().getType()) != isa<FloatType>(cache.getElementType()))
+  auto cache = dyn_cast<CacheType>(getType());
+  Type element = cache ? cache.getElementType() : Float32Type::get(getContext());
+  if (isFloatRows(getInput().getType()) != isa<FloatType>(element))
     return emitOpError() << "cannot store " << getInput().getType().getElementType() << " as "
-                         << cache.getElementType();
-  if (!getCache().hasOneUse())
-    return emitOpError() << "overwrites a cache that has another use";
-  return verifyWidth(*this, getInput(), "an input", cache.getHeads() * cache.getHeadSize());
+                         << element;
+  // Fusion may have put the reader into a dispatch of its own, which then gives `after`.
+  Operation *reader = getAfter() ? getAfter().getDefiningOp() : nullptr;
+  for (Operation *user : getCache().getUsers())
+    if (user != *this && !(reader && reader->isAncestor(user)))
+      return emitOpError() << "overwrites a cache that has another use";
+  return verifyWidth(*this, getInput(), "an input",
+                     cache ? cache.getHeads() * cache.getHeadSize()
+                           : cast<RecentType>(getType()).getWidth());
 }
 
 LogicalResult PackOp::verify() {
-  if (storageOf(getType()).isInteger(8) && failed(verifyRuns(*this, getInput(), 32)))
+  if (storageOf(getType()).isInteger(8) &&
+      failed(verifyRuns(*this, getInput(), 32 * partsOf(getType()))))
     return failure();
   return verifyWidth(*this, getResult(), "a result", widthOf(getInput()));
 }
 
-LogicalResult MatmulOp::verify() {
-  if (isPackedRows(getInput().getType()) && storageOf(getInput().getType()).isInteger(8) &&
-      !weightTypeOf(getWeight()).isQuantized())
-    return emitOpError() << "needs quantized weights for an i8 input";
-  if (failed(verifyWidth(*this, getInput(), "an input", widthOf(getWeight()))))
-    return failure();
-  return verifyWidth(*this, getResult(), "a result", getWeight().getType().getDimSize(0));
+int64_t MatmulOp::getSlots() {
+  if (!getRoute())
+    return getWeight().getType().getRank() == 3 ? getWeight().getType().getDimSize(0) : 1;
+  auto tasks = dyn_cast<TasksType>(getRoute().getType());
+  return tasks ? tasks.getSlots() : widthOf(getRoute());
 }
 
-static LogicalResult verifyAttention(Operation *op, Value query, CacheType keys, CacheType values) {
-  if (keys.getHeads() != values.getHeads() || keys.getHeadSize() != values.getHeadSize())
-    return op->emitOpError() << "has keys " << keys << " and values " << values
-                             << " of different shapes";
-  if (!isa<FloatType>(keys.getElementType()) || !isa<FloatType>(values.getElementType()))
+bool MatmulOp::isSiblingOf(MatmulOp other) {
+  return getInput() == other.getInput() && getRoute() == other.getRoute() &&
+         getSlots() == other.getSlots() && getInputParts() == other.getInputParts();
+}
+
+LogicalResult MatmulOp::verify() {
+  RankedTensorType input = getInput().getType(), weight = getWeight().getType();
+  if (isPackedRows(input) && storageOf(input).isInteger(8) &&
+      !weightTypeOf(getWeight()).isQuantized())
+    return emitOpError() << "needs quantized weights for an i8 input";
+  if (getRoute() ? weight.getRank() != 3 || weight.getDimSize(0) % getStep() != 0 ||
+                       getFirst() >= getStep()
+                 : getFirst() != 0 || getStep() != 1)
+    return emitOpError() << "needs a route, and a stack of whole steps, to choose among matrices";
+  if (widthOf(getInput()) != getSlots() * widthOf(getWeight()) &&
+      failed(verifyWidth(*this, getInput(), "an input", widthOf(getWeight()))))
+    return failure();
+  if (isPackedRows(input) && partsOf(input) != getInputParts())
+    return emitOpError() << "needs an input that is packed in " << getInputParts() << " parts";
+  return verifyWidth(*this, getResult(), "a result", getSlots() * getColumns());
+}
+
+LogicalResult TopKOp::verify() {
+  if (widthOf(getResult()) > widthOf(getInput()) || widthOf(getInput()) > kMostTopKColumns)
+    return emitOpError() << "cannot choose " << widthOf(getResult()) << " of "
+                         << widthOf(getInput()) << " columns";
+  return success();
+}
+
+LogicalResult SortChoicesOp::verify() {
+  return verifyWidth(*this, getChoices(), "choices", getType().getSlots());
+}
+
+AttentionExtras::AttentionExtras(ValueRange extras) {
+  for (Value extra : extras)
+    (isa<CacheType>(extra.getType()) ? summaries
+     : isIndexRows(extra.getType())  ? selection
+                                     : sinks) = extra;
+}
+
+static LogicalResult verifyHeads(Operation *op, Value query, CacheType keys) {
+  if (!isa<FloatType>(keys.getElementType()))
     return op->emitOpError() << "needs caches of floats";
   if (!isSupportedHeadSize(keys.getHeadSize()))
     return op->emitOpError() << "has heads of " << keys.getHeadSize()
@@ -185,16 +282,72 @@ static LogicalResult verifyAttention(Operation *op, Value query, CacheType keys,
   return verifyRuns(op, query, keys.getHeads() * keys.getHeadSize());
 }
 
-LogicalResult AttentionOp::verify() {
-  return verifyAttention(*this, getQuery(), getKeys().getType(), getValues().getType());
+template <class Op>
+static LogicalResult verifyAttention(Op op) {
+  CacheType keys = op.getKeys().getType(), values = op.getValues().getType();
+  auto shapeOf = [](CacheType cache) {
+    return std::tuple(cache.getHeads(), cache.getHeadSize(), cache.getWindow(), cache.getStride());
+  };
+  if (shapeOf(keys) != shapeOf(values))
+    return op.emitOpError() << "has keys " << keys << " and values " << values
+                            << " of different shapes";
+  if (failed(verifyHeads(op, op.getQuery(), keys)) ||
+      failed(verifyHeads(op, op.getQuery(), values)))
+    return failure();
+  if (keys.getStride() != 1)
+    return op.emitOpError() << "needs a key for each position";
+
+  auto [sinks, summaries, selection] = AttentionExtras(op.getExtras());
+  if (op.getExtras().size() != size_t{!!sinks} + !!summaries + !!selection ||
+      (selection && !summaries))
+    return op.emitOpError() << "takes each extra once, and a selection only with summaries";
+  if (summaries) {
+    auto type = cast<CacheType>(summaries.getType());
+    if (op.getKeys() != op.getValues() ||
+        type != CacheType::get(op.getContext(), keys.getHeads(), keys.getHeadSize(),
+                               keys.getElementType(), 0, type.getStride(), keys.getHalves()))
+      return op.emitOpError() << "needs keys that are their own values, and summaries like them";
+  }
+  return sinks ? verifyWidth(op, sinks, "sinks", widthOf(op.getQuery()) / keys.getHeadSize())
+               : success();
 }
 
+LogicalResult AttentionOp::verify() { return verifyAttention(*this); }
+
 LogicalResult SplitAttentionOp::verify() {
-  CacheType keys = getKeys().getType();
-  if (failed(verifyAttention(*this, getQuery(), keys, getValues().getType())))
+  if (failed(verifyAttention(*this)))
     return failure();
-  return verifyWidth(*this, getPartials(), "partials",
-                     partialsWidth(widthOf(getQuery()), keys.getHeadSize(), getSplits()));
+  return verifyWidth(
+      *this, getPartials(), "partials",
+      partialsWidth(widthOf(getQuery()), getKeys().getType().getHeadSize(), getSplits()));
+}
+
+LogicalResult ScoreBlocksOp::verify() {
+  CacheType keys = getKeys().getType();
+  if (keys.getHeads() != 1 || keys.getWindow() != 0 || keys.getStride() != getType().getStride())
+    return emitOpError() << "needs one head of keys, with the stride of its result";
+  if (failed(verifyHeads(*this, getQuery(), keys)))
+    return failure();
+  return verifyWidth(*this, getWeights(), "weights", widthOf(getQuery()) / keys.getHeadSize());
+}
+
+LogicalResult DeltaRuleOp::verify() {
+  RecurrentType state = getState().getType();
+  int64_t values = state.getHeads() * state.getHeadSize(), others = widthOf(getInput()) - values;
+  if (others <= 0 || others % (2 * state.getHeadSize()) != 0)
+    return emitOpError() << "needs whole query and key heads before " << values << " values";
+  if (!getState().hasOneUse())
+    return emitOpError() << "overwrites a state that has another use";
+  if (failed(verifyWidth(*this, getDecay(), "a decay", state.getHeads())))
+    return failure();
+  return verifyWidth(*this, getResult(), "a result", values);
+}
+
+LogicalResult SinkhornOp::verify() {
+  for (int64_t side = 1; side <= kMostSinkhornSide; ++side)
+    if (side * side == widthOf(getInput()))
+      return success();
+  return emitOpError() << "needs a square matrix of at most " << kMostSinkhornSide << " rows";
 }
 
 LogicalResult PenalizeOp::verify() {

@@ -25,4 +25,13 @@ struct Costly : mlir::OpTrait::TraitBase<Op, Costly> {};
 template <class Op>
 struct Sink : mlir::OpTrait::TraitBase<Op, Sink> {};
 
+/// An anchor that can take its float operands a value at a time, from light ops in its own kernel.
+template <class Op>
+struct Streaming : mlir::OpTrait::TraitBase<Op, Streaming> {};
+
+/// A gather that reads earlier positions from `!ds4.recent` states. If those do not hold this
+/// step's rows yet, a *fresh* tensor for each of them ends its operands.
+template <class Op>
+struct LooksBack : mlir::OpTrait::TraitBase<Op, LooksBack> {};
+
 } // namespace ds4::graph

@@ -64,8 +64,8 @@ static LogicalResult verifyFusedBody(Operation *op, Block *body) {
       firstAnchor = &inner;
       continue;
     }
-    if (!isa<graph::MatmulOp>(firstAnchor) || !isa<graph::MatmulOp>(inner) ||
-        firstAnchor->getOperand(0) != inner.getOperand(0))
+    auto first = dyn_cast<graph::MatmulOp>(firstAnchor), next = dyn_cast<graph::MatmulOp>(inner);
+    if (!first || !next || !first.isSiblingOf(next))
       return op->emitOpError() << "has several anchors that are not products of one input";
   }
   return success();
@@ -98,7 +98,7 @@ OperandRange KernelOp::getYielded() { return getBody()->getTerminator()->getOper
 
 SmallVector<Value> KernelOp::getOutputs() {
   SmallVector<Value> outputs(getYielded());
-  llvm::erase_if(outputs, [](Value value) { return isa<graph::CacheType>(value.getType()); });
+  llvm::erase_if(outputs, [](Value value) { return graph::isState(value.getType()); });
   return outputs;
 }
 

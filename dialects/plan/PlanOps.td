@@ -26,8 +26,8 @@ def Plan_Buffer : TypeDef<Plan_Dialect, "Buffer"> {
 
 def Plan_BufferKind : I32EnumAttr<"BufferKind", "what a lasting buffer holds", [
     I32EnumAttrCase<"Vector", 0, "vector">, I32EnumAttrCase<"Matrix", 1, "matrix">,
-    I32EnumAttrCase<"Table", 2, "table">, I32EnumAttrCase<"State", 3, "state">,
-    I32EnumAttrCase<"Port", 4, "port">]> {
+    I32EnumAttrCase<"Indices", 2, "indices">, I32EnumAttrCase<"Table", 3, "table">,
+    I32EnumAttrCase<"State", 4, "state">, I32EnumAttrCase<"Port", 5, "port">]> {
   let cppNamespace = "::ds4::plan";
 }
 
@@ -105,7 +105,7 @@ def Plan_KernelOp : Plan_Op<"kernel", [Symbol, IsolatedFromAbove, Plan_InModule,
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     ::mlir::OperandRange getYielded();
-    /// The yielded values that need a buffer: all but the caches, which are updated in place.
+    /// The yielded values that need a buffer: all but the states, which are updated in place.
     ::llvm::SmallVector<::mlir::Value> getOutputs();
   }];
 }

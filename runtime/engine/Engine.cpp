@@ -33,7 +33,7 @@ void Engine::RowBuffer::assign(std::span<const Row> rows, std::span<const int> p
 
 Engine::Engine(Executor executor)
     : planExecutor(std::move(executor)), lengths(program().sequences),
-      samplings(program().sequences) {}
+      furthest(program().sequences), samplings(program().sequences) {}
 
 Result<Engine> Engine::load(const ArtifactFile &artifact, const LoadOptions &options) {
   DS4_ASSIGN(Executor executor, Executor::reserve(artifact, options));
@@ -54,6 +54,11 @@ Result<Engine> Engine::load(Executor executor) {
 }
 
 int Engine::maxRows() const { return std::max(static_cast<int>(program().chunk), kMaxDecodeRows); }
+
+bool Engine::canResume(int sequence, int position) const {
+  return position == 0 ||
+         std::cmp_less_equal(furthest[sequence] - position, program().rewind_limit);
+}
 
 Status Engine::recordLists() {
   for (const auto &entry : planExecutor.plan().entries)
@@ -123,6 +128,11 @@ Status Engine::checkRows(std::span<const Row> rows) const {
     if (earlier == rows.rend() && row.position > lengths[row.sequence])
       return fail("position {} leaves a gap in sequence {}, which holds {} tokens", row.position,
                   row.sequence, lengths[row.sequence]);
+    if (earlier == rows.rend() && !canResume(row.sequence, row.position))
+      return fail(
+          "sequence {} has reached {} tokens, and this model can go back at most {}, not to "
+          "position {}; feed it again from position 0",
+          row.sequence, furthest[row.sequence], program().rewind_limit, row.position);
   }
   return {};
 }
@@ -150,8 +160,11 @@ Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span
     rowBuffer.assign(rows);
     writes.push_back({rowsPort, rowBuffer.bytes()});
   }
-  for (const Row &row : rows)
+  for (const Row &row : rows) {
     lengths[row.sequence] = row.position + 1;
+    furthest[row.sequence] =
+        std::max(row.position > 0 ? furthest[row.sequence] : 0, row.position + 1);
+  }
   DS4_TRY(planExecutor.write(writes));
   return planExecutor.run(list);
 }

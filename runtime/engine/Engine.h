@@ -9,8 +9,8 @@
 namespace ds4 {
 
 /// A step is up to `kMaxDecodeRows` rows of any sequences, or up to a chunk of consecutive
-/// positions of one. A sequence's rows continue it, or start at an earlier position and so drop
-/// what followed. `picks` are indexes of the step's rows.
+/// positions of one. A sequence's rows continue it, or start at an earlier position that it
+/// `canResume` at, and so drop what followed. `picks` are indexes of the step's rows.
 class Engine {
 public:
   /// The artifact must outlive the engine.
@@ -36,6 +36,12 @@ public:
 
   /// The positions that the state holds of a sequence.
   int length(int sequence) const { return lengths[sequence]; }
+  /// Whether the state still holds all that a row at `position`, up to the length, needs.
+  bool canResume(int sequence, int position) const;
+  /// For timing only: lets a sequence resume at `position`, with whatever its state holds.
+  void pretendLength(int sequence, int position) {
+    lengths[sequence] = furthest[sequence] = position;
+  }
   int maxRows() const;
   const fb::ProgramT &program() const { return planExecutor.program(); }
   Executor &executor() { return planExecutor; }
@@ -76,6 +82,8 @@ private:
   std::map<size_t, Lists> decodeLists;
 
   std::vector<int> lengths;
+  /// The most that each length has been since its sequence started.
+  std::vector<int> furthest;
   std::vector<Sampling> samplings;
   bool samplingChanged = true;
   // Kept for their capacity, so that a decode step allocates nothing.

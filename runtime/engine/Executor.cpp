@@ -115,9 +115,7 @@ Status Executor::loadWeights() {
       DeviceAddress address = addressOf(*buffer);
       uint64_t filled = 0;
       if (buffer->kind == fb::BufferKind::Weight) {
-        const fb::TensorT &tensor = *program().tensors[buffer->tensor];
-        filled = Repacker(*findWeightType(tensor.type), tensor.rows, tensor.columns, buffer->layout)
-                     .packedBytes();
+        filled = Repacker(*program().tensors[buffer->tensor], *buffer).packedBytes();
         weights.push_back({buffer.get(), address});
       } else if (buffer->kind == fb::BufferKind::Constant) {
         filled = buffer->contents.size();

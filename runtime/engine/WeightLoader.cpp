@@ -7,8 +7,10 @@
 #include "runtime/support/Log.h"
 #include "runtime/support/Machine.h"
 #include "runtime/support/ProgressBar.h"
+#include "runtime/support/Size.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
 namespace ds4 {
@@ -21,6 +23,7 @@ constexpr int kMaxThreads = 16;
 /// Some groups of rows of one buffer.
 struct Piece {
   uint32_t tensor;
+  const fb::BufferT *buffer;
   Repacker repacker;
   uint64_t sourceOffset; ///< In the tensor.
   uint64_t sourceBytes;
@@ -34,13 +37,13 @@ std::vector<Piece> cutIntoPieces(const fb::ProgramT &program,
                                  std::span<const WeightDestination> weights) {
   std::vector<Piece> pieces;
   for (auto [buffer, address] : weights) {
-    const fb::TensorT &tensor = *program.tensors[buffer->tensor];
-    Repacker repacker(*findWeightType(tensor.type), tensor.rows, tensor.columns, buffer->layout);
+    Repacker repacker(*program.tensors[buffer->tensor], *buffer);
     uint64_t groupBytes = repacker.packedGroupBytes();
     uint64_t step = std::max<uint64_t>(kPieceBytes / groupBytes, 1);
-    for (uint64_t first = 0; first < repacker.groups(); first += step) {
-      uint64_t end = std::min(first + step, repacker.groups());
+    for (uint64_t first = 0, end = 0; first < repacker.groups(); first = end) {
+      end = std::min(first + step, roundUp(first + 1, repacker.matrixGroups()));
       pieces.push_back({.tensor = buffer->tensor,
+                        .buffer = buffer,
                         .repacker = repacker,
                         .sourceOffset = repacker.sourceOffset(first),
                         .sourceBytes = repacker.sourceOffset(end) - repacker.sourceOffset(first),
@@ -70,11 +73,27 @@ struct Staging {
   PinnedMemory packed;
 };
 
+/// Kernels index memory by these numbers without checking them.
+Status checkIndices(std::span<const uint8_t> bytes, const fb::TensorT &tensor, uint32_t limit) {
+  for (size_t at = 0; at < bytes.size(); at += sizeof(int32_t)) {
+    int32_t index = 0;
+    std::memcpy(&index, &bytes[at], sizeof index);
+    if (index < 0 || std::cmp_greater_equal(index, limit))
+      return fail(
+          "tensor '{}' holds the index {}, outside 0 to {}; the model is damaged, so download "
+          "it again",
+          tensor.name, index, int64_t{limit} - 1);
+  }
+  return {};
+}
+
 Status loadPiece(Piece &piece, const fb::TensorT &tensor, const OpenSource &file, Staging &staging,
                  Device &device) {
   std::span source(staging.source.data(), piece.sourceBytes);
   std::span packed(staging.packed.get(), piece.packedBytes);
   DS4_TRY(file.file.readAt(file.start + tensor.offset + piece.sourceOffset, source));
+  if (piece.buffer->layout == fb::WeightLayout::Indices)
+    DS4_TRY(checkIndices(source, tensor, piece.buffer->index_limit));
   piece.hash = hashBytes(source);
   // Compared with itself shifted, which the C library does fast.
   piece.isZero = source.empty() ||

@@ -20,6 +20,7 @@ constexpr uint64_t kMaxRows = uint64_t{1} << 32;
 constexpr uint64_t kMaxColumns = uint64_t{1} << 24;
 constexpr uint64_t kMaxCount = uint64_t{1} << 30;
 constexpr uint64_t kMaxArenas = 1 << 12;
+constexpr uint64_t kMaxMatrices = 1 << 16;
 constexpr uint64_t kMaxSequences = 1 << 16;
 
 // What HIP and CUDA can launch. HIP does not check these while it captures a graph.
@@ -152,7 +153,13 @@ private:
     const WeightType &type = *findWeightType(tensor.type);
     if (buffer.layout == fb::WeightLayout::Floats && type.isQuantized())
       return fail("{} weights cannot be loaded as floats", type.name);
-    Repacker repacker(type, tensor.rows, tensor.columns, buffer.layout);
+    if ((buffer.layout == fb::WeightLayout::Indices) != (type.id == kIndexType.id))
+      return fail("{} weights cannot be loaded as {}", type.name,
+                  fb::EnumNameWeightLayout(buffer.layout));
+    DS4_TRY(checkRange("the number of matrices", buffer.matrices, 1, kMaxMatrices));
+    if (tensor.rows % buffer.matrices != 0)
+      return fail("{} rows are not {} whole matrices", tensor.rows, buffer.matrices);
+    Repacker repacker(tensor, buffer);
     if (buffer.size < repacker.packedBytes())
       return fail("it has {} bytes, but its tensor needs {}", buffer.size, repacker.packedBytes());
     return {};

@@ -50,11 +50,14 @@ static void scatterBlock(const uint8_t *block, size_t bytes, size_t lead, size_t
   }
 }
 
-Repacker::Repacker(const WeightType &type, uint64_t rows, uint64_t columns, fb::WeightLayout layout)
-    : type(type), rows(rows), columns(columns), layout(layout), panels(type, rows, columns) {}
+Repacker::Repacker(const WeightType &type, uint64_t rows, uint64_t columns, fb::WeightLayout layout,
+                   uint64_t matrices)
+    : type(type), matrices(matrices), rows(rows / matrices), columns(columns), layout(layout),
+      panels(type, rows / matrices, columns) {}
 
 uint64_t Repacker::sourceOffset(uint64_t group) const {
-  return std::min(rows, group * (isFloats() ? 1 : kPanelRows)) * type.rowBytes(columns);
+  uint64_t within = std::min(rows, group % matrixGroups() * (isFlat() ? 1 : kPanelRows));
+  return (group / matrixGroups() * rows + within) * type.rowBytes(columns);
 }
 
 template <size_t Granule>
@@ -83,6 +86,7 @@ void Repacker::repackPanels(std::span<const uint8_t> source, std::span<uint8_t> 
 void Repacker::repack(std::span<const uint8_t> source, std::span<uint8_t> packed) const {
   switch (layout) {
   case fb::WeightLayout::Floats:
+  case fb::WeightLayout::Indices:
     return convertToFloats(type, source, packed.data());
   case fb::WeightLayout::Panels4:
     return repackPanels<4>(source, packed);

@@ -10,28 +10,36 @@ namespace ds4 {
 /// tensor can be streamed in pieces. A group is a panel, or one row of floats.
 class Repacker {
 public:
-  /// `layout` may be `Floats` only for a float type.
-  Repacker(const WeightType &type, uint64_t rows, uint64_t columns, fb::WeightLayout layout);
+  /// `layout` may be `Floats` only for a float type. The rows are those of all `matrices`.
+  Repacker(const WeightType &type, uint64_t rows, uint64_t columns, fb::WeightLayout layout,
+           uint64_t matrices = 1);
+  Repacker(const fb::TensorT &tensor, const fb::BufferT &buffer)
+      : Repacker(*findWeightType(tensor.type), tensor.rows, tensor.columns, buffer.layout,
+                 buffer.matrices) {}
 
-  uint64_t groups() const { return isFloats() ? rows : panels.panels; }
+  uint64_t groups() const { return matrices * matrixGroups(); }
+  uint64_t matrixGroups() const { return isFlat() ? rows : panels.panels; }
   uint64_t packedGroupBytes() const {
-    return isFloats() ? columns * sizeof(float) : panels.panelBytes();
+    return isFlat() ? columns * sizeof(float) : panels.panelBytes();
   }
   uint64_t packedBytes() const { return groups() * packedGroupBytes(); }
 
   /// Where in the tensor's own bytes a group starts. Groups of padding start at its end.
   uint64_t sourceOffset(uint64_t group) const;
 
-  /// Fills `packed`, which holds whole groups, from those groups' own bytes.
+  /// Fills `packed`, which holds whole groups of one matrix, from those groups' own bytes.
   void repack(std::span<const uint8_t> source, std::span<uint8_t> packed) const;
 
 private:
-  bool isFloats() const { return layout == fb::WeightLayout::Floats; }
+  bool isFlat() const {
+    return layout == fb::WeightLayout::Floats || layout == fb::WeightLayout::Indices;
+  }
   template <size_t Granule>
   void repackPanels(std::span<const uint8_t> source, std::span<uint8_t> packed) const;
 
   const WeightType &type;
-  uint64_t rows;
+  uint64_t matrices;
+  uint64_t rows; ///< Of one matrix.
   uint64_t columns;
   fb::WeightLayout layout;
   PanelLayout panels;

@@ -41,6 +41,8 @@ static constexpr WeightType kWeightTypes[] = {
 std::span<const WeightType> weightTypes() { return kWeightTypes; }
 
 const WeightType *findWeightType(uint32_t id) {
+  if (id == kIndexType.id)
+    return &kIndexType;
   const auto *found = std::ranges::find(kWeightTypes, id, &WeightType::id);
   return found == std::end(kWeightTypes) ? nullptr : found;
 }

@@ -20,8 +20,13 @@ struct WeightType {
   uint64_t rowBytes(uint64_t columns) const { return columns / blockWeights * blockBytes; }
 };
 
+/// What tables of indexes hold. No product takes it.
+inline constexpr WeightType kIndexType = {
+    .name = "I32", .id = 26, .blockWeights = 1, .blockBytes = 4};
+
 /// The types that have kernels.
 std::span<const WeightType> weightTypes();
+/// Also finds `kIndexType`.
 const WeightType *findWeightType(uint32_t id);
 /// Ignores letter case.
 const WeightType *findWeightType(std::string_view name);

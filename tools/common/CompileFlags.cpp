@@ -21,7 +21,7 @@ static uint32_t parseContext(const std::string &text) {
 }
 
 void addCompileFlags(CLI::App &app, CompileFlags &flags) {
-  auto cacheTypes = CLI::IsMember({"f32", "f16", "q8_0", "q4_0"}, CLI::ignore_case);
+  auto cacheTypes = CLI::IsMember({"f32", "f16", "fp8", "q8_0", "q4_0"}, CLI::ignore_case);
   std::initializer_list<CLI::Option *> options = {
       app.add_option("--device", flags.devices,
                      "A device and the memory to use on it, as gfx1151:120GiB, sm_90 or cpu; "
@@ -42,7 +42,8 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
                   "Tokens in a prefill chunk (also -ub; default: 512)")
           ->check(CLI::Range(1, 65536)),
       app.add_option("--cache-type-k", flags.cacheTypeK,
-                     "The type of cached keys (also -ctk; default: f16, or f32 if exact)")
+                     "The type of cached keys (also -ctk; default: f16, or f32 if exact); fp8 "
+                     "halves DeepSeek V4's cache")
           ->transform(cacheTypes),
       app.add_option("--cache-type-v", flags.cacheTypeV, "The type of cached values (also -ctv)")
           ->transform(cacheTypes),

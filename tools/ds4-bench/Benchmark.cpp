@@ -39,6 +39,8 @@ public:
     for (int sequence = 0; sequence < test.sequences; ++sequence)
       if (int length = engine.length(sequence); length < test.depth)
         DS4_TRY(engine.feed(sequence, length, randomTokens(test.depth - length)));
+      else
+        engine.pretendLength(sequence, test.depth);
 
     constexpr int kWarmUpSteps = 8;
     BenchTest warmUp = test;
@@ -65,7 +67,7 @@ private:
     return tokens;
   }
 
-  /// Returns tokens per second. Each run rewinds to the test's depth, and ends with a token read.
+  /// Returns tokens per second. Each run starts at the test's depth, and ends with a token read.
   Result<double> runOnce(const BenchTest &test) {
     std::vector<int> tokens = randomTokens(size_t(test.prompt + test.generation) * test.sequences);
     Stopwatch stopwatch;
@@ -73,7 +75,10 @@ private:
       DS4_TRY(engine.feed(0, test.depth, tokens));
     else
       DS4_TRY(decode(test, tokens));
-    return static_cast<double>(tokens.size()) / stopwatch.seconds();
+    double seconds = stopwatch.seconds();
+    for (int sequence = 0; sequence < test.sequences; ++sequence)
+      engine.pretendLength(sequence, test.depth);
+    return static_cast<double>(tokens.size()) / seconds;
   }
 
   Status decode(const BenchTest &test, std::span<const int> tokens) {

@@ -53,6 +53,8 @@ Result<ReplyReport> Generator::reply(std::span<const int> prompt,
   // The last token is always fed, for its logits.
   report.reusedTokens =
       std::ranges::mismatch(held, prompt.first(prompt.size() - 1)).in1 - held.begin();
+  if (!engine.canResume(0, static_cast<int>(report.reusedTokens)))
+    report.reusedTokens = 0;
   Stopwatch prefill;
   DS4_ASSIGN(std::optional<int> token,
              engine.feed(0, static_cast<int>(report.reusedTokens),

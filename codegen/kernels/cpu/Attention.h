@@ -1,8 +1,9 @@
-// Flash attention for a prefill chunk on the CPU. A *query* is one head of one row. A block takes
-// 32 that share a cache head, one to a lane, so the softmax needs no horizontal operation.
+// Flash attention for a prefill chunk on the CPU. A block takes 32 queries, one to a lane, so the
+// softmax needs no horizontal operation.
 #pragma once
 
-#include "codegen/kernels/Splits.h"
+#include "codegen/kernels/Contexts.h"
+#include "codegen/kernels/cpu/Floats.h"
 
 namespace ds4 {
 
@@ -29,45 +30,45 @@ DS4_INLINE void addProducts(QueryFloats *sums, const QueryFloats *lanes, const f
   }
 }
 
-template <u32 Queries, u32 StepKeys, class Rows, class Query, class Keys, class Values, class Out>
-DS4_INLINE void attention(u32 block, Rows rows, Query query, Keys keys, Values values, float scale,
-                          Out out) {
+template <u32 Queries, u32 StepKeys, class Rows, class Query, class Context, class Sinks, class Out>
+DS4_INLINE void attention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
+                          float scale, Out out) {
   static_assert(Queries == kBlockQueries);
-  constexpr u32 kHeadSize = Keys::kHeadSize, kGroup = Query::kWidth / kHeadSize / Keys::kHeads;
-  constexpr u32 kQueryBlocks = divideUp(Rows::kBound * kGroup, kBlockQueries);
-  // The last queries see the most keys, so they start first.
-  u32 cacheHead = block / kQueryBlocks;
-  u32 firstQuery = (kQueryBlocks - 1 - block % kQueryBlocks) * kBlockQueries;
-  u32 lastQuery = rows.count() * kGroup - 1;
-  if (firstQuery > lastQuery)
+  constexpr u32 kHeadSize = Context::kHeadSize;
+  QueryBlock<Queries, Rows, Query, Context> share(rows, block);
+  if (!share.exists(0))
     return;
-  auto columnOf = [&](u32 q) { return (cacheHead * kGroup + q % kGroup) * kHeadSize; };
 
-  QueryFloats queries[kHeadSize], weighted[kHeadSize] = {}, peaks = kNoScore, totals = 0;
-  Vec<i32, kBlockQueries> positions;
-  for (u32 lane = 0; lane < kBlockQueries; ++lane) {
-    u32 q = smaller(firstQuery + lane, lastQuery);
-    positions[lane] = rows.position(0) + q / kGroup;
+  QueryFloats queries[kHeadSize], weighted[kHeadSize] = {}, peaks, totals;
+  u32 positions[Queries];
+  for (u32 q = 0; q < Queries; ++q) {
+    positions[q] = rows.position(share.row(q));
+    SoftmaxStart start = startSoftmax(sinks, share.head(q));
+    peaks[q] = start.peak;
+    totals[q] = start.total;
     for (u32 c = 0; c < kHeadSize; ++c)
-      reinterpret_cast<float *>(queries + c)[lane] =
-          query.at(q / kGroup, columnOf(q) + c) * (scale * kLog2E);
+      reinterpret_cast<float *>(queries + c)[q] =
+          query.at(share.row(q), share.column(q) + c) * (scale * kLog2E);
   }
 
-  u32 lastKey = positions[kBlockQueries - 1];
-  for (u32 firstKey = 0; firstKey <= lastKey; firstKey += StepKeys) {
-    alignas(64) float floats[StepKeys * kHeadSize];
-    auto widen = [&](auto cache) {
-      const auto *head = cache.head(rows.sequence(0), cacheHead);
+  auto list = share.open(rows, context);
+  for (u32 firstKey = 0; firstKey < list.count; firstKey += StepKeys) {
+    Floats widened[StepKeys][kHeadSize / 16];
+    const float *floats = reinterpret_cast<const float *>(widened);
+    auto widen = [&](auto rowAt) {
       for (u32 i = 0; i < StepKeys; ++i)
-        for (u32 c = 0; c < kHeadSize; ++c)
-          floats[i * kHeadSize + c] = (head + smaller(firstKey + i, lastKey) * kHeadSize)[c];
+        for (u32 v = 0; v < kHeadSize / 16; ++v)
+          widened[i][v] = loadFloats(rowAt(smaller(firstKey + i, list.count - 1)), v);
     };
 
     QueryFloats scores[StepKeys] = {}, higher = peaks;
-    widen(keys);
+    widen([&](u32 i) -> const auto & { return list.key(i); });
     addProducts<StepKeys, kHeadSize, kHeadSize, 1>(scores, queries, floats);
+#pragma nounroll
     for (u32 i = 0; i < StepKeys; ++i) {
-      scores[i] = i32(firstKey + i) <= positions ? scores[i] : QueryFloats(-kInfinity);
+      float *lanes = reinterpret_cast<float *>(scores + i);
+      for (u32 q = 0; q < Queries; ++q)
+        lanes[q] = list.sees(positions[q], firstKey + i) ? lanes[q] : -kInfinity;
       higher = scores[i] > higher ? scores[i] : higher;
     }
     QueryFloats kept = exp2(peaks - higher);
@@ -79,16 +80,16 @@ DS4_INLINE void attention(u32 block, Rows rows, Query query, Keys keys, Values v
     }
     for (QueryFloats &sum : weighted)
       sum *= kept;
-    widen(values);
+    widen([&](u32 i) -> const auto & { return list.value(i); });
     addProducts<kHeadSize, StepKeys, 1, kHeadSize>(weighted, scores, floats);
   }
 
   for (QueryFloats &sum : weighted)
     sum /= totals;
-  for (u32 q = firstQuery; q <= smaller(firstQuery + kBlockQueries - 1, lastQuery); ++q)
+  for (u32 q = 0; q < Queries && share.exists(q); ++q)
     for (u32 c = 0; c < kHeadSize; ++c)
-      out.store(q / kGroup, columnOf(q) + c,
-                reinterpret_cast<const float *>(weighted + c)[q - firstQuery]);
+      out.store(share.row(q), share.column(q) + c,
+                reinterpret_cast<const float *>(weighted + c)[q]);
 }
 
 } // namespace ds4

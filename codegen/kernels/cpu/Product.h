@@ -67,41 +67,68 @@ __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, co
                        sizeof(Words));
 }
 
-/// For the twin of a GPU's kernel; the CPU's own plans pack once, in a launch of their own. `input`
-/// lives until the end of the caller's statement.
+/// For the twin of a GPU's kernel; the CPU's own plans pack once, in a launch of their own.
 template <class Input, class Program>
-DS4_INLINE const Input *runPrologue(Program program, Input &&input = {}) {
-  computeSums(program, 0, 0);
-  input.pack(program, 0, 0);
-  return &input;
+DS4_INLINE Input packRow(Program program, u32 index) {
+  Input input;
+  program.part = index % Program::kParts;
+  computeSums(program, index / Program::kParts, 0);
+  input.pack(program, index / Program::kParts, 0);
+  return input;
 }
 
-/// A block takes `Tokens` rows and `Strips` strips.
-template <u32 Tokens, u32 Strips, class Branch, class Input>
-DS4_INLINE void product(u32 block, Branch branch, const Input *input) {
+/// Multiplies one strip by `Rows` adjacent inputs, and finishes items `begin` to `end` of `task`,
+/// where the first input is that of item `first`.
+template <u32 Rows, class Branch, class Task, class Input>
+DS4_INLINE void multiplyStrip(Branch &branch, u32 strip, const Input *inputs, const Task &task,
+                              u32 first, u32 begin, u32 end) {
   using Pairing = typename Branch::Pairing;
-  constexpr u32 kBound = decltype(branch.rows)::kBound, kTokenBlocks = divideUp(kBound, Tokens);
-  constexpr u32 kRows = smaller(kBound, kVectorRegisters / 4);
-  u32 firstRow = block % kTokenBlocks * Tokens, firstStrip = block / kTokenBlocks * Strips;
-  u32 endRow = smaller(firstRow + Tokens, branch.rows.count());
-
-  for (u32 strip = firstStrip; strip < smaller(firstStrip + Strips, kStripsOf<Branch>); ++strip) {
-    for (u32 row = firstRow; row < endRow;) {
-      // A last tile moves back to stay inside the buffer.
-      u32 tileRow = smaller(row, kBound - kRows);
-      alignas(64) float sums[kRows][kStripRows];
-      multiplyPanel<kRows>(branch.first(), Pairing::panel(strip, 0), input + tileRow, sums[0]);
-      multiplyPanel<kRows>(branch.second(), Pairing::panel(strip, 1), input + tileRow,
-                           sums[0] + kPanelRows);
+  alignas(64) float sums[Rows][kStripRows];
+  multiplyPanel<Rows>(branch.first(), Pairing::panel(strip, 0), inputs, sums[0]);
+  multiplyPanel<Rows>(branch.second(), Pairing::panel(strip, 1), inputs, sums[0] + kPanelRows);
 #pragma nounroll
-      for (; row < smaller(tileRow + kRows, endRow); ++row) {
-        const float *slots = sums[row - tileRow];
-        float scale = input[row].scale();
+  for (u32 i = begin; i < end; ++i) {
+    const float *slots = sums[i - first];
+    float scale = inputs[i - first].scale();
+    u32 item = task.item(i);
 #pragma clang loop vectorize(assume_safety) unroll(disable)
-        for (u32 pair = 0; pair < kPanelRows; ++pair)
-          finishPair(branch, row, strip, pair, slots[Pairing::slot(pair, 0)] * scale,
-                     slots[Pairing::slot(pair, 1)] * scale);
+    for (u32 pair = 0; pair < kPanelRows; ++pair)
+      finishPair(branch, item, strip, pair, slots[Pairing::slot(pair, 0)] * scale,
+                 slots[Pairing::slot(pair, 1)] * scale);
+  }
+}
+
+/// A block takes one task and `Strips` strips. `inputAt(index)` gives that packed row.
+template <u32 Strips, class Branch, class Schedule, class InputAt>
+DS4_INLINE void product(u32 block, Branch branch, Schedule schedule, InputAt inputAt) {
+  constexpr u32 kRows = smaller(Schedule::kSize, kVectorRegisters / 4);
+  auto [task, firstStrip] = WorkOf<Branch, Schedule, Strips>(schedule, block);
+  if (task.count == 0)
+    return;
+  branch.matrix = task.matrix;
+  u32 endStrip = smaller(firstStrip + Strips, kStripsOf<Branch>);
+
+  if constexpr (kRows == 1) {
+    const auto &input = inputAt(inputOf<Branch>(task.item(0)));
+    for (u32 strip = firstStrip; strip < endStrip; ++strip)
+      multiplyStrip<1>(branch, strip, &input, task, 0, 0, 1);
+  } else if constexpr (Branch::kSlots == 1 && requires { task.firstRow; }) {
+    for (u32 strip = firstStrip; strip < endStrip; ++strip) {
+      for (u32 i = 0; i < task.count; i += kRows) {
+        // A last tile moves back to stay inside the buffer.
+        u32 row = smaller(task.firstRow + i, decltype(branch.rows)::kBound - kRows);
+        multiplyStrip<kRows>(branch, strip, &inputAt(row), task, row - task.firstRow, i,
+                             smaller(i + kRows, task.count));
       }
+    }
+  } else {
+    for (u32 i = 0; i < task.count; i += kRows) {
+      u32 end = smaller(i + kRows, task.count);
+      __remove_cvref(decltype(inputAt(0))) inputs[kRows];
+      for (u32 r = 0; r < kRows; ++r)
+        inputs[r] = inputAt(inputOf<Branch>(task.item(smaller(i + r, end - 1))));
+      for (u32 strip = firstStrip; strip < endStrip; ++strip)
+        multiplyStrip<kRows>(branch, strip, inputs, task, i, i, end);
     }
   }
 }

@@ -1,28 +1,25 @@
 // Flash attention for a prefill chunk, whose rows are consecutive positions of one sequence.
 //
-// A *query* is one head of one row. A block takes `16 * Waves` queries that share a cache head, 16
-// to a wave, and passes the keys through LDS, `StepKeys` at a step.
+// A block takes `16 * Waves` queries, 16 to a wave, and passes whole keys through LDS, `StepKeys`
+// at a step. Heads too wide for that go to WideAttention.h.
 #pragma once
 
-#include "codegen/kernels/Splits.h"
+#include "codegen/kernels/Contexts.h"
 #include "codegen/kernels/Team.h"
 #include "codegen/kernels/gpu/Tile.h"
 
 namespace ds4 {
 
-template <class Element, u32 Waves, u32 StepKeys, class Rows, class Query, class Keys, class Values,
-          class Out>
+template <class Element, u32 Waves, u32 StepKeys, class Rows, class Query, class Context, class Out>
 struct Attention {
   using Tile = TileFor<Element>;
   using Sums = Vec<float, Tile::kSums>;
   static constexpr u32 kThreads = Waves * kWaveSize, kQueries = 16 * Waves;
-  static constexpr u32 kHeadSize = Keys::kHeadSize;
-  static constexpr u32 kGroup = Query::kWidth / kHeadSize / Keys::kHeads;
+  static constexpr u32 kHeadSize = Context::kHeadSize;
   static constexpr u32 kPieceElements = 16 / sizeof(Element),
                        kHeadPieces = kHeadSize / kPieceElements;
-  /// Tiles without a matrix unit are many instructions, and unrolling them runs out of registers.
-  static constexpr u32 kUnroll = Tile::kDepth == 16 ? 8 : 1;
   using Piece = Vec<Element, kPieceElements>;
+  using List = typename Context::List;
 
   struct Shared {
     SharedMatrix<Element, kQueries, kHeadSize> queries;
@@ -33,49 +30,41 @@ struct Attention {
 
   Rows rows;
   Query query;
-  Keys keys;
-  Values values;
+  Context context;
   float scale;
   Out out;
 
   DS4_INLINE void run(u32 block) {
-    // The last queries see the most keys, so they start first.
-    constexpr u32 kQueryBlocks = divideUp(Rows::kBound * kGroup, kQueries);
-    u32 cacheHead = block % Keys::kHeads;
-    u32 firstQuery = (kQueryBlocks - 1 - block / Keys::kHeads) * kQueries;
-    u32 lastQuery = rows.count() * kGroup - 1;
-    if (firstQuery > lastQuery)
+    QueryBlock<kQueries, Rows, Query, Context> queries(rows, block);
+    if (!queries.exists(0))
       return;
-    auto positionOf = [&](u32 q) { return rows.position(0) + smaller(q, lastQuery) / kGroup; };
-    auto columnOf = [&](u32 q) { return (cacheHead * kGroup + q % kGroup) * kHeadSize; };
 
     DS4_SHARED Shared shared;
     for (u32 i = threadIndex(); i < kQueries * kHeadPieces; i += kThreads) {
-      u32 q = smaller(firstQuery + i / kHeadPieces, lastQuery);
-      shared.queries.piece(i / kHeadPieces, i % kHeadPieces) =
-          loadPiece(query[q / kGroup] + columnOf(q), i % kHeadPieces);
+      u32 q = i / kHeadPieces;
+      shared.queries.piece(q, i % kHeadPieces) =
+          loadPiece(headOf<kHeadSize>(query, queries.row(q), queries.head(q)), i % kHeadPieces);
     }
 
     u32 waveQuery = threadIndex() / kWaveSize * 16;
-    u32 lastKey = positionOf(firstQuery + kQueries - 1);
     Sums weighted[kHeadSize / 16] = {};
     Softmax softmax;
 #pragma unroll
     for (u32 e = 0; e < Tile::kSums; ++e)
-      softmax.start(Tile::slot(e), positionOf(firstQuery + waveQuery + Tile::row(e)));
+      softmax.start(Tile::slot(e), rows.position(0) + queries.row(waveQuery + Tile::row(e)));
 
-    Feeder feeder = {keys.head(rows.sequence(0), cacheHead),
-                     values.head(rows.sequence(0), cacheHead), lastKey};
+    List list = queries.open(rows, context);
+    Feeder feeder = {list};
     feeder.fetch(0);
 #pragma nounroll
-    for (u32 firstKey = 0; firstKey <= lastKey; firstKey += StepKeys) {
+    for (u32 firstKey = 0; firstKey < list.count; firstKey += StepKeys) {
       feeder.deliver(shared);
       blockBarrier();
       feeder.fetch(firstKey + StepKeys);
 
       Sums scores[StepKeys / 16] = {};
-      multiply<kHeadSize>(scores, shared.queries, waveQuery, shared.keys);
-      softmax.advance(scores, weighted, firstKey, scale * kLog2E);
+      multiplyTiles<kHeadSize>(scores, shared.queries, waveQuery, shared.keys, 0);
+      softmax.advance(scores, weighted, list, firstKey, scale * kLog2E);
 #pragma unroll
       for (u32 n = 0; n < StepKeys / 16; ++n) {
 #pragma unroll
@@ -84,40 +73,27 @@ struct Attention {
               scores[n][e];
       }
       waveBarrier();
-      multiply<StepKeys>(weighted, shared.weights, waveQuery, shared.values);
+      multiplyTiles<StepKeys>(weighted, shared.weights, waveQuery, shared.values, 0);
       blockBarrier();
     }
 
     softmax.finish();
 #pragma unroll
     for (u32 e = 0; e < Tile::kSums; ++e) {
-      u32 q = firstQuery + waveQuery + Tile::row(e);
-      if (q > lastQuery)
+      u32 q = waveQuery + Tile::row(e);
+      if (!queries.exists(q))
         continue;
 #pragma unroll
       for (u32 n = 0; n < kHeadSize / 16; ++n)
-        out.store(q / kGroup, columnOf(q) + 16 * n + Tile::column(e),
+        out.store(queries.row(q), queries.column(q) + 16 * n + Tile::column(e),
                   weighted[n][e] * softmax.totals[Tile::slot(e)]);
     }
   }
 
-  template <class T>
-  static DS4_INLINE Piece loadPiece(const T *head, u32 index) {
-    typedef Vec<T, kPieceElements> Stored
-        __attribute__((aligned(smaller(16, sizeof(T) * kPieceElements))));
-    return __builtin_convertvector(reinterpret_cast<const Stored *>(head)[index], Piece);
-  }
-
-  template <u32 Depth, u32 Tiles, class Left, class Right>
-  static DS4_INLINE void multiply(Sums (&sums)[Tiles], const Left &left, u32 row,
-                                  const Right &right) {
-#pragma clang loop unroll_count(kUnroll)
-    for (u32 k = 0; k < Depth; k += Tile::kDepth) {
-      typename Tile::A a = left.loadA(row, k);
-#pragma unroll
-      for (u32 n = 0; n < Tiles; ++n)
-        Tile::multiply(sums[n], a, right.loadB(16 * n, k));
-    }
+  template <class Row>
+  static DS4_INLINE Piece loadPiece(const Row &row, u32 index) {
+    return __builtin_convertvector(row.template load<kPieceElements>(index * kPieceElements),
+                                   Piece);
   }
 
   /// The running softmax of the queries that this lane has a share of.
@@ -133,7 +109,8 @@ struct Attention {
     }
 
     /// Turns `scores` into weights, and rescales what has been summed so far to match.
-    DS4_INLINE void advance(Sums *scores, Sums *weighted, u32 firstKey, float factor) {
+    DS4_INLINE void advance(Sums *scores, Sums *weighted, const List &list, u32 firstKey,
+                            float factor) {
       float higher[Tile::kSlots], kept[Tile::kSlots];
 #pragma unroll
       for (u32 s = 0; s < Tile::kSlots; ++s)
@@ -141,7 +118,7 @@ struct Attention {
 #pragma unroll
       for (u32 i = 0; i < StepKeys / 16 * Tile::kSums; ++i) {
         u32 n = i / Tile::kSums, e = i % Tile::kSums, s = Tile::slot(e);
-        bool seen = firstKey + 16 * n + Tile::column(e) <= positions[s];
+        bool seen = list.sees(positions[s], firstKey + 16 * n + Tile::column(e));
         scores[n][e] = seen ? scores[n][e] * factor : -kInfinity;
         higher[s] = Max()(higher[s], scores[n][e]);
       }
@@ -180,9 +157,7 @@ struct Attention {
     static constexpr u32 kPairs = StepKeys / 2, kTasks = kPairs * kHeadPieces;
     static constexpr u32 kRounds = divideUp(kTasks, kThreads);
 
-    const typename Keys::Element *keys;
-    const typename Values::Element *values;
-    u32 lastKey;
+    const List &list;
     Piece keyPieces[kRounds][2], valuePieces[kRounds][2];
 
     template <class Use>
@@ -199,9 +174,9 @@ struct Attention {
       forEachTask([&](u32 round, u32 key, u32 piece) {
 #pragma unroll
         for (u32 i = 0; i < 2; ++i) {
-          u32 offset = smaller(firstKey + key + i, lastKey) * kHeadSize;
-          keyPieces[round][i] = loadPiece(keys + offset, piece);
-          valuePieces[round][i] = loadPiece(values + offset, piece);
+          u32 index = smaller(firstKey + key + i, list.count - 1);
+          keyPieces[round][i] = loadPiece(list.key(index), piece);
+          valuePieces[round][i] = loadPiece(list.value(index), piece);
         }
       });
     }
@@ -220,12 +195,10 @@ struct Attention {
   };
 };
 
-template <class Element, u32 Waves, u32 StepKeys, class Rows, class Query, class Keys, class Values,
-          class Out>
-DS4_INLINE void attention(u32 block, Rows rows, Query query, Keys keys, Values values, float scale,
+template <class Element, u32 Waves, u32 StepKeys, class Rows, class Query, class Context, class Out>
+DS4_INLINE void attention(u32 block, Rows rows, Query query, Context context, NoSinks, float scale,
                           Out out) {
-  Attention<Element, Waves, StepKeys, Rows, Query, Keys, Values, Out>{rows,   query, keys,
-                                                                      values, scale, out}
+  Attention<Element, Waves, StepKeys, Rows, Query, Context, Out>{rows, query, context, scale, out}
       .run(block);
 }
 

@@ -37,7 +37,7 @@ DS4_INLINE Piece unpackPiece(const CodeGroup<u32, Bits, Zero, Scales, HasMinimum
     return codes * scale;
 }
 
-/// A block takes `Tokens` rows and `Strips` strips, `Depth` columns at a step. Its waves form a
+/// A block takes `Tokens` items and `Strips` strips, `Depth` columns at a step. Its waves form a
 /// grid of `TokenWaves` by as many as are left.
 template <class Element, u32 Threads, u32 Tokens, u32 Strips, u32 Depth, u32 TokenWaves>
 struct MatMul {
@@ -61,21 +61,25 @@ struct MatMul {
     Unpacked weights;
   };
 
-  template <class Branch, class Input>
-  static DS4_INLINE void run(u32 block, Branch branch, const Input *input) {
-    // Neighbouring blocks take the same weights, which then come from memory once.
-    constexpr u32 kTokenBlocks = divideUp(decltype(branch.rows)::kBound, Tokens);
-    u32 firstRow = block % kTokenBlocks * Tokens, firstStrip = block / kTokenBlocks * Strips;
-    u32 rows = branch.rows.count();
-    if (firstRow >= rows)
+  template <class Branch, class Schedule, class Input>
+  static DS4_INLINE void run(u32 block, Branch branch, Schedule schedule, const Input *input) {
+    static_assert(Schedule::kSize == Tokens);
+    auto [task, firstStrip] = WorkOf<Branch, Schedule, Strips>(schedule, block);
+    if (task.count == 0)
       return;
+    branch.matrix = task.matrix;
 
     u32 wave = threadIndex() / kWaveSize;
     u32 waveRow = wave / kStripWaves * kWaveTokens, waveStrip = wave % kStripWaves * kWaveStrips;
     Sums sums[kWaveTokens / 16][2 * kWaveStrips] = {};
 
     // The next step's operands travel to registers while this step's are multiplied.
-    Feeder<Branch, Input> feeder = {branch, input, firstRow, rows - 1, firstStrip};
+    Feeder<Branch, Input> feeder = {branch, input, firstStrip};
+#pragma unroll
+    for (u32 i = 0; i < kInputPieces; ++i) {
+      u32 token = (i * Threads + threadIndex()) / kRowPieces;
+      feeder.rows[i] = inputOf<Branch>(task.item(smaller(token, task.count - 1)));
+    }
     constexpr u32 kSteps = divideUp(Input::kWidth, Depth);
     feeder.fetch(0);
 #pragma nounroll
@@ -94,15 +98,16 @@ struct MatMul {
         tile = settled(tile);
 #pragma unroll
       for (u32 e = 0; e < Tile::kSums; ++e) {
-        u32 row = firstRow + waveRow + 16 * m + Tile::row(e);
-        if (row >= rows)
+        u32 token = waveRow + 16 * m + Tile::row(e);
+        if (token >= task.count)
           continue;
-        float scale = input[row].scale();
+        u32 item = task.item(token);
+        float scale = input[inputOf<Branch>(item)].scale();
 #pragma unroll
         for (u32 s = 0; s < kWaveStrips; ++s)
           if (u32 strip = firstStrip + waveStrip + s;
               kStripsOf<Branch> % Strips == 0 || strip < kStripsOf<Branch>)
-            finishPair(branch, row, strip, Tile::column(e), sums[m][2 * s][e] * scale,
+            finishPair(branch, item, strip, Tile::column(e), sums[m][2 * s][e] * scale,
                        sums[m][2 * s + 1][e] * scale);
       }
     }
@@ -142,7 +147,8 @@ private:
 
     Branch &branch;
     const Input *input;
-    u32 firstRow, lastRow, firstStrip;
+    u32 firstStrip;
+    u32 rows[kInputPieces];
     Piece pieces[kInputPieces];
     Fetched<decltype(branch.first())> first;
     Fetched<decltype(branch.second())> second;
@@ -169,12 +175,9 @@ private:
 
     DS4_INLINE void fetch(u32 step) {
 #pragma unroll
-      for (u32 i = 0; i < kInputPieces; ++i) {
-        u32 piece = i * Threads + threadIndex();
-        const Input &row = input[smaller(firstRow + piece / kRowPieces, lastRow)];
-        pieces[i] =
-            reinterpret_cast<const Piece *>(row.values)[step * kRowPieces + piece % kRowPieces];
-      }
+      for (u32 i = 0; i < kInputPieces; ++i)
+        pieces[i] = reinterpret_cast<const Piece *>(
+            input[rows[i]].values)[step * kRowPieces + threadIndex() % kRowPieces];
       if (!unpacks())
         return;
       withHalf(branch, half(), [&]<class Matrix>(Matrix matrix) {

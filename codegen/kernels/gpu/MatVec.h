@@ -64,7 +64,8 @@ struct Stream {
     }
   }
 
-  template <u32 Rows, class Input>
+  /// The inputs are `Stride` apart.
+  template <u32 Rows, u32 Stride, class Input>
   static DS4_INLINE void multiply(u32 *words, u32 step, const Input *input, float *sums) {
     // As many as keep their inputs within 64 registers.
     constexpr u32 kRowsAtOnce = smaller(Rows, kSame<Input, ByteRow<Input::kWidth>> ? 4 : 2);
@@ -81,8 +82,8 @@ struct Stream {
         for (u32 first = 0; first < Rows; first += kRowsAtOnce) {
 #pragma unroll
           for (u32 r = first; r < first + kRowsAtOnce; ++r)
-            accumulate<1>(decoded, input + (r ? opaque(r) : 0), block * Format::kGroups + group,
-                          sums + r);
+            accumulate<1>(decoded, input + (r ? opaque(r * Stride) : 0),
+                          block * Format::kGroups + group, sums + r);
 #pragma unroll
           for (u32 r = first; r < first + kRowsAtOnce; ++r)
             finishFirst(sums[r]);
@@ -97,41 +98,46 @@ template <u32 Threads, u32 Rows, u32 Strips>
 struct MatVec {
   static constexpr u32 kTeams = Threads / kStripRows;
 
-  /// `prepare()` returns the packed input. It runs while the first weights are on their way.
-  template <class Branch, class Prepare>
-  static DS4_INLINE void run(u32 block, Branch branch, Prepare prepare) {
+  /// `prepare(index)` returns that packed row. It runs while the first weights are on their way.
+  template <class Branch, class Schedule, class Prepare>
+  static DS4_INLINE void run(u32 block, Branch branch, Schedule schedule, Prepare prepare) {
+    WorkOf<Branch, Schedule, Strips> work(schedule, block);
+    if (Schedule::kTasks > Branch::kSlots && work.task.count == 0)
+      return;
+    branch.matrix = work.task.matrix;
     using First = Stream<decltype(branch.first()), kTeams>;
     using Second = Stream<decltype(branch.second()), kTeams>;
     u32 half = threadIndex() / (Threads / 2), team = threadIndex() / kPanelRows % kTeams;
-    u32 firstStrip = block * Strips, strips = smaller(Strips, kStripsOf<Branch> - firstStrip);
+    u32 firstStrip = work.firstStrip, strips = smaller(Strips, kStripsOf<Branch> - firstStrip);
 
-    // A task is one slice of one strip.
+    // A job is one slice of one strip.
     u32 words[larger(First::kWords, Second::kWords)];
-    auto load = [&]<class Matrix>(Matrix matrix, u32 task, u32 round) {
+    auto load = [&]<class Matrix>(Matrix matrix, u32 job, u32 round) {
       using Walk = Stream<Matrix, kTeams>;
-      if (task < strips * Walk::kSlices)
-        Walk::load(matrix, Branch::Pairing::panel(firstStrip + task / Walk::kSlices, half),
-                   round * Walk::kSlices + task % Walk::kSlices, words);
+      if (job < strips * Walk::kSlices)
+        Walk::load(matrix, Branch::Pairing::panel(firstStrip + job / Walk::kSlices, half),
+                   round * Walk::kSlices + job % Walk::kSlices, words);
     };
     withHalf(branch, half, [&](auto matrix) { load(matrix, team, 0); });
 
-    const auto *input = prepare();
+    const auto *input = prepare(inputOf<Branch>(work.task.item(0)));
 
     withHalf(branch, half, [&]<class Matrix>(Matrix matrix) {
       using Walk = Stream<Matrix, kTeams>;
 #pragma nounroll
-      for (u32 task = team; task < strips * Walk::kSlices; task += kTeams) {
-        u32 slice = task % Walk::kSlices;
+      for (u32 job = team; job < strips * Walk::kSlices; job += kTeams) {
+        u32 slice = job % Walk::kSlices;
         float sums[Rows] = {};
 #pragma nounroll
         for (u32 round = 0; round < Walk::kRounds; ++round) {
-          Walk::template multiply<Rows>(words, round * Walk::kSlices + slice, input, sums);
+          Walk::template multiply<Rows, Branch::kParts>(words, round * Walk::kSlices + slice, input,
+                                                        sums);
           bool last = round + 1 == Walk::kRounds;
-          load(matrix, last ? task + kTeams : task, last ? 0 : round + 1);
+          load(matrix, last ? job + kTeams : job, last ? 0 : round + 1);
         }
 #pragma unroll
         for (u32 r = 0; r < Rows; ++r)
-          partial(task / Walk::kSlices, r, slice)[half * kPanelRows + threadIndex() % kPanelRows] =
+          partial(job / Walk::kSlices, r, slice)[half * kPanelRows + threadIndex() % kPanelRows] =
               sums[r];
       }
     });
@@ -139,8 +145,8 @@ struct MatVec {
 
     for (u32 i = threadIndex(); i < strips * Rows * kPanelRows; i += Threads) {
       u32 pair = i % kPanelRows, row = i / kPanelRows % Rows, strip = i / kPanelRows / Rows;
-      if (row < branch.rows.count())
-        finishPair(branch, row, firstStrip + strip, pair,
+      if (row < work.task.count)
+        finishPair(branch, work.task.item(row), firstStrip + strip, pair,
                    total<First::kSlices>(strip, row, Branch::Pairing::slot(pair, 0)),
                    total<Second::kSlices>(strip, row, Branch::Pairing::slot(pair, 1)));
     }
@@ -170,9 +176,10 @@ DS4_INLINE Input *sharedInput() {
 
 /// Every block computes the one input row for itself, which is cheaper than a launch.
 template <class Input, class Program>
-DS4_INLINE const Input *runPrologue(Program program) {
-  computeSums(program, 0, 0);
-  sharedInput<Input>()->pack(program, 0, 0);
+DS4_INLINE const Input *runPrologue(Program program, u32 index) {
+  program.part = index % Program::kParts;
+  computeSums(program, index / Program::kParts, 0);
+  sharedInput<Input>()->pack(program, index / Program::kParts, 0);
   blockBarrier();
   return sharedInput<Input>();
 }

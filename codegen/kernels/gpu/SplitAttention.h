@@ -1,19 +1,22 @@
 // Attention for decode. A block takes one split of one cache head for one row, and serves all the
-// query heads of that group, so each key and value comes from memory once.
+// query heads of that group, or as many as its registers hold, so each key and value comes from
+// memory once.
 //
 // A team of lanes holds a key, 16 bytes of f16 to a lane, and keeps its own running softmax. The
 // teams' results meet in LDS.
 #pragma once
 
-#include "codegen/kernels/Splits.h"
+#include "codegen/kernels/Contexts.h"
 #include "codegen/kernels/Team.h"
 
 namespace ds4 {
 
-template <u32 Threads, class Split, class Rows, class Query, class Keys, class Values, class Out>
-DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Keys keys, Values values,
+template <u32 Threads, u32 BlockHeads, class Split, class Rows, class Query, class Context,
+          class Sinks, class Out>
+DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
                                float scale, Out partials) {
-  constexpr u32 kHeadSize = Keys::kHeadSize, kGroup = Query::kWidth / kHeadSize / Keys::kHeads;
+  constexpr u32 kHeadSize = Context::kHeadSize, kRowBlocks = Query::kWidth / kHeadSize / BlockHeads;
+  constexpr u32 kGroup = BlockHeads, kGroupBlocks = kRowBlocks / Context::kHeads;
   constexpr u32 kRun = kHeadSize > 8 * kWaveSize ? 16 : 8;
   constexpr u32 kLanes = 1u << (32 - __builtin_clz(kHeadSize / kRun - 1));
   constexpr u32 kTeams = Threads / kLanes;
@@ -23,46 +26,45 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Keys keys, Val
   constexpr u32 kKeys = 32 / kRun;
   using Run = Vec<float, kRun>;
 
-  u32 split = block % Split::kMost, cacheHead = block / Split::kMost % Keys::kHeads;
-  u32 row = block / Split::kMost / Keys::kHeads;
+  u32 headBlock = block % kRowBlocks, split = block / kRowBlocks % Split::kMost;
+  u32 row = block / kRowBlocks / Split::kMost;
   if (row >= rows.count())
     return;
-  u32 position = rows.position(row), begin = split * Split::length(position);
-  if (begin > position)
+  auto list = context.open(rows, row, row, headBlock / kGroupBlocks);
+  u32 length = Split::length(list.count), begin = split * length;
+  if (begin >= list.count)
     return;
-  u32 last = smaller(begin + Split::length(position) - 1, position);
+  u32 last = smaller(begin + length, list.count) - 1;
 
   u32 team = threadIndex() / kLanes, lane = threadIndex() % kLanes;
   // Lanes past the head's end load its start, and have a query of zero.
   bool inHead = lane * kRun < kHeadSize;
   u32 column = inHead ? lane * kRun : 0, firstHead = team / kShiftTeams * kHeads;
-  auto load = []<class T>(const T *source) {
-    typedef Vec<T, kRun> Stored __attribute__((aligned(16)));
-    return *reinterpret_cast<const Stored *>(source);
-  };
 
   Run q[kHeads], weighted[kHeads] = {};
-  float peak[kHeads], total[kHeads] = {};
+  float peak[kHeads], total[kHeads];
 #pragma unroll
   for (u32 h = 0; h < kHeads; ++h) {
-    u32 head = cacheHead * kGroup + smaller(firstHead + h, kGroup - 1);
-    q[h] = load(query[row] + head * kHeadSize + column) * (inHead ? scale * kLog2E : 0);
-    peak[h] = kNoScore;
+    u32 head = headBlock * kGroup + smaller(firstHead + h, kGroup - 1);
+    q[h] = headOf<kHeadSize>(query, row, head).template load<kRun>(column) *
+           (inHead ? scale * kLog2E : 0);
+    SoftmaxStart start =
+        split + team % kShiftTeams == 0 ? startSoftmax(sinks, head) : SoftmaxStart();
+    peak[h] = start.peak;
+    total[h] = start.total;
   }
 
-  const auto *keyRuns = keys.head(rows.sequence(row), cacheHead) + column;
-  const auto *valueRuns = values.head(rows.sequence(row), cacheHead) + column;
 #pragma nounroll
   for (u32 batch = begin; batch <= last; batch += kShiftTeams * kKeys) {
     auto keyAt = [&](u32 i) { return batch + i * kShiftTeams + team % kShiftTeams; };
-    Vec<typename Keys::Element, kRun> k[kKeys];
-    Vec<typename Values::Element, kRun> v[kKeys];
+    decltype(list.key(0).template load<kRun>(0)) k[kKeys];
+    decltype(list.value(0).template load<kRun>(0)) v[kKeys];
 #pragma unroll
     for (u32 i = 0; i < kKeys; ++i)
-      k[i] = load(keyRuns + smaller(keyAt(i), last) * kHeadSize);
+      k[i] = list.key(smaller(keyAt(i), last)).template load<kRun>(column);
 #pragma unroll
     for (u32 i = 0; i < kKeys; ++i)
-      v[i] = load(valueRuns + smaller(keyAt(i), last) * kHeadSize);
+      v[i] = list.value(smaller(keyAt(i), last)).template load<kRun>(column);
 
     float weights[kHeads][kKeys];
 #pragma unroll
@@ -130,10 +132,11 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Keys keys, Val
       value = multiplyAdd(reinterpret_cast<const Pair *>(teamValues[firstTeam + t][h])[c / 2],
                           Pair(share), value);
     }
-    float *partial = partials[row] + Split::offset(cacheHead * kGroup + head, split);
+    float *partial = partials[row] + Split::offset(headBlock * kGroup + head, split);
     *reinterpret_cast<Pair *>(partial + c) = value;
     if (c == 0)
-      *reinterpret_cast<Pair *>(partial + Split::kPeak) = Pair{highest, sum};
+      *reinterpret_cast<Vec<float, 4> *>(partial + Split::kPeak) = {
+          highest, sum, float((list.count - 1) / length), 0};
   }
 }
 

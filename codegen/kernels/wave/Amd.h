@@ -3,7 +3,7 @@
 
 #define DS4_INLINE __attribute__((device, always_inline)) inline
 #define DS4_SHARED __attribute__((shared))
-#define DS4_KERNEL(threads)                                                                        \
+#define DS4_KERNEL(threads, blocks)                                                                \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void
 
 #include "codegen/kernels/wave/Gpu.h"
@@ -53,6 +53,8 @@ DS4_INLINE u32 opaque(u32 value) {
 }
 
 DS4_INLINE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+/// To an ulp, in one instruction.
+DS4_INLINE float reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 DS4_INLINE float log2(float x) { return __builtin_amdgcn_logf(x); }
 
 /// The two bytes of `word` from `First` on, each under the byte `high`.

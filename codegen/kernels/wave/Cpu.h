@@ -86,6 +86,7 @@ DS4_INLINE T exp2(T x) {
     return power * bitCast<T>(bitCast<Vec<u32, sizeof(T) / 4>>(rounded) << 23);
 }
 
+DS4_INLINE float reciprocal(float x) { return 1 / x; }
 DS4_INLINE float log2(float x) { return __builtin_log2f(x); }
 
 /// Calls a kernel with the runtime's array of 64-bit arguments.

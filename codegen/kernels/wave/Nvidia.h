@@ -3,8 +3,9 @@
 
 #define DS4_INLINE __attribute__((device, always_inline)) inline
 #define DS4_SHARED __attribute__((shared))
-#define DS4_KERNEL(threads)                                                                        \
-  extern "C" __attribute__((global, launch_bounds(threads, 512 / threads))) void
+// A compute unit is to hold `blocks` at once, which limits their registers.
+#define DS4_KERNEL(threads, blocks)                                                                \
+  extern "C" __attribute__((global, launch_bounds(threads, blocks))) void
 
 #include "codegen/kernels/wave/Gpu.h"
 
@@ -31,6 +32,7 @@ DS4_INLINE void finishFirst(float &) {}
 DS4_INLINE u32 opaque(u32 value) { return value; }
 
 DS4_INLINE float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
+DS4_INLINE float reciprocal(float x) { return __nvvm_rcp_approx_ftz_f(x); }
 DS4_INLINE float log2(float x) { return __nvvm_lg2_approx_ftz_f(x); }
 
 /// The value of lane `self ^ Mask`, for a power of two.

@@ -1,0 +1,57 @@
+// Sinkhorn's iteration on a small matrix. One thread holds all of it: its passes follow each other
+// too closely for lanes to share them.
+#pragma once
+
+#include "codegen/kernels/Math.h"
+
+namespace ds4 {
+
+/// Divides each of `Side` lines, `LineStep` apart, by its sum plus `eps`.
+template <u32 Side, u32 LineStep, u32 Step>
+DS4_INLINE void normalizeLines(float *matrix, float eps) {
+#pragma unroll
+  for (u32 line = 0; line < Side; ++line) {
+    float sum = eps;
+#pragma unroll
+    for (u32 i = 0; i < Side; ++i)
+      sum += matrix[line * LineStep + i * Step];
+    float factor = reciprocal(sum);
+#pragma unroll
+    for (u32 i = 0; i < Side; ++i)
+      matrix[line * LineStep + i * Step] *= factor;
+  }
+}
+
+template <u32 Threads, u32 Side, u32 Iterations, class Rows, class Input, class Out>
+DS4_INLINE void sinkhorn(u32 block, Rows rows, Input input, float eps, Out out) {
+  u32 row = block * Threads + threadIndex();
+  if (row >= rows.count())
+    return;
+  float matrix[Side * Side];
+#pragma unroll
+  for (u32 first = 0; first < Side * Side; first += Side) {
+    float peak = -kInfinity;
+#pragma unroll
+    for (u32 i = first; i < first + Side; ++i)
+      peak = Max()(peak, matrix[i] = input.at(row, i));
+#pragma unroll
+    for (u32 i = first; i < first + Side; ++i)
+      matrix[i] = exponential(matrix[i] - peak);
+  }
+  normalizeLines<Side, Side, 1>(matrix, 0);
+#pragma unroll
+  for (float &value : matrix)
+    value += eps;
+
+  normalizeLines<Side, 1, Side>(matrix, eps);
+#pragma nounroll
+  for (u32 i = 1; i < Iterations; ++i) {
+    normalizeLines<Side, Side, 1>(matrix, eps);
+    normalizeLines<Side, 1, Side>(matrix, eps);
+  }
+#pragma unroll
+  for (u32 i = 0; i < Side * Side; ++i)
+    out.store(row, i, matrix[i]);
+}
+
+} // namespace ds4

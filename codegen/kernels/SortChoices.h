@@ -1,0 +1,49 @@
+// Sorts a chunk's items by the expert that they chose, into the tasks of Schedules.h. A block
+// takes one expert, and finds its place by counting the choices of all.
+#pragma once
+
+#include "codegen/kernels/Schedules.h"
+#include "codegen/kernels/Team.h"
+
+namespace ds4 {
+
+template <u32 Threads, u32 Experts, u32 Tasks, class Rows, class Choices, u32 Size>
+DS4_INLINE void sortChoices(u32 expert, Rows rows, Choices choices, SortedTask<Size> *tasks) {
+  using Lanes = Team<Threads>;
+  DS4_SHARED u32 counts[Experts];
+  for (u32 i = threadIndex(); i < Experts; i += Threads)
+    counts[i] = 0;
+  blockBarrier();
+
+  u32 items = rows.count() * Choices::kWidth, share = divideUp(items, Threads);
+  u32 begin = smaller(threadIndex() * share, items), end = smaller(begin + share, items), own = 0;
+  for (u32 i = begin; i < end; ++i) {
+    sharedAdd(counts + choices.data[i], 1u);
+    own += u32(choices.data[i]) == expert;
+  }
+  blockBarrier();
+
+  u32 earlier = 0, used = 0;
+  for (u32 i = threadIndex(); i < Experts; i += Threads) {
+    used += divideUp(counts[i], Size);
+    earlier += i < expert ? divideUp(counts[i], Size) : 0;
+  }
+  earlier = Lanes::reduce(earlier, Plus());
+  used = Lanes::reduce(used, Plus());
+
+  u32 place = Lanes::sumBefore(own), count = counts[expert];
+  for (u32 i = begin; own > 0 && i < end; ++i) {
+    if (u32(choices.data[i]) == expert) {
+      tasks[earlier + place / Size].items[place % Size] = i;
+      ++place;
+    }
+  }
+  for (u32 i = threadIndex(); i * Size < count; i += Threads) {
+    tasks[earlier + i].matrix = expert;
+    tasks[earlier + i].count = smaller(Size, count - i * Size);
+  }
+  for (u32 i = used + expert * Threads + threadIndex(); i < Tasks; i += Experts * Threads)
+    tasks[i].matrix = tasks[i].count = 0;
+}
+
+} // namespace ds4

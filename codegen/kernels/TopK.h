@@ -1,0 +1,110 @@
+// Choosing the best: a few of a router's scores, or many of a long context's blocks.
+#pragma once
+
+#include "codegen/kernels/Team.h"
+
+namespace ds4 {
+
+/// Orders as the floats do, with both zeros equal. Even NaNs get a place, so every choice is a
+/// valid index.
+DS4_INLINE u32 rankKey(float score) {
+  u32 bits = bitCast<u32>(score + 0.0f);
+  return bits ^ (bits >> 31 ? ~0u : 1u << 31);
+}
+
+/// Each column counts those that beat it, and so knows its place. `Sharers` lanes share a column.
+template <u32 Threads, u32 Width, class Rows, class Input, class Out>
+DS4_INLINE void topK(u32 row, Rows rows, Input input, Out out) {
+  if (row >= rows.count())
+    return;
+  constexpr u32 kSharers = Threads >= 4 * Width ? 4 : Threads >= 2 * Width ? 2 : 1;
+  constexpr u32 kPadded = roundUp(Width, 4 * kSharers), kStride = Threads / kSharers;
+  alignas(16) DS4_SHARED u32 keys[kPadded];
+  for (u32 i = threadIndex(); i < kPadded; i += Threads)
+    keys[i] = i < Width ? rankKey(input.at(row, i)) : 0;
+  blockBarrier();
+
+  for (u32 first = 0; first < Width; first += kStride) {
+    u32 column = first + threadIndex() / kSharers, own = keys[smaller(column, Width - 1)],
+        place = 0;
+#pragma unroll 8
+    for (u32 i = threadIndex() % kSharers * 4; i < kPadded; i += 4 * kSharers) {
+#pragma unroll
+      for (u32 j = 0; j < 4; ++j)
+        place += keys[i + j] > own || (keys[i + j] == own && i + j < column);
+    }
+    place = reduceLanes<kSharers>(place, Plus());
+    if (column < Width && place < Out::kWidth && threadIndex() % kSharers == 0)
+      out.store(row, place, column);
+  }
+}
+
+/// The `wanted`-th largest key, found a byte at a time. Leaves in `wanted` how many keys equal to
+/// it are among the largest.
+template <u32 Threads>
+DS4_INLINE u32 findThreshold(const float *scores, u32 count, u32 &wanted) {
+  constexpr u32 kShare = divideUp(256, Threads);
+  DS4_SHARED u32 bins[256], found[2];
+  u32 prefix = 0;
+#pragma nounroll
+  for (i32 shift = 24; shift >= 0; shift -= 8) {
+    for (u32 i = threadIndex(); i < 256; i += Threads)
+      bins[i] = 0;
+    blockBarrier();
+#pragma unroll 4
+    for (u32 i = threadIndex(); i < count; i += Threads)
+      if (u32 key = rankKey(scores[i]); (key ^ prefix) >> shift < 256)
+        sharedAdd(bins + 255 - (key >> shift & 255), 1u);
+    blockBarrier();
+
+    u32 begin = smaller(threadIndex() * kShare, 256), end = smaller(begin + kShare, 256), own = 0;
+    for (u32 i = begin; i < end; ++i)
+      own += bins[i];
+    u32 above = Team<Threads>::sumBefore(own);
+    for (u32 i = begin; i < end; above += bins[i++]) {
+      if (above < wanted && above + bins[i] >= wanted) {
+        found[0] = 255 - i;
+        found[1] = wanted - above;
+      }
+    }
+    blockBarrier();
+    prefix |= found[0] << shift;
+    wanted = found[1];
+  }
+  return prefix;
+}
+
+template <u32 Threads, class Rows, class Scores, class Out>
+DS4_INLINE void topBlocks(u32 row, Rows rows, Scores scores, Out out) {
+  if (row >= rows.count())
+    return;
+  u32 count = Scores::count(rows.position(row)), ties = Out::kWidth;
+  if (count <= Out::kWidth) {
+    for (u32 i = threadIndex(); i < Out::kWidth; i += Threads)
+      out.store(row, i, i < count ? i : 0);
+    return;
+  }
+  u32 threshold = findThreshold<Threads>(scores[row], count, ties);
+
+  // Each lane takes a run of blocks, so that the result is in their order.
+  u32 share = divideUp(count, Threads);
+  u32 begin = smaller(threadIndex() * share, count), end = smaller(begin + share, count);
+  u32 above = 0, equal = 0;
+#pragma unroll 4
+  for (u32 i = begin; i < end; ++i) {
+    above += rankKey(scores[row][i]) > threshold;
+    equal += rankKey(scores[row][i]) == threshold;
+  }
+  above = Team<Threads>::sumBefore(above);
+  equal = Team<Threads>::sumBefore(equal);
+#pragma unroll 4
+  for (u32 i = begin; i < end; ++i) {
+    u32 key = rankKey(scores[row][i]);
+    if (key > threshold || (key == threshold && equal < ties))
+      out.store(row, above + smaller(equal, ties), i);
+    above += key > threshold;
+    equal += key == threshold;
+  }
+}
+
+} // namespace ds4

@@ -1,0 +1,64 @@
+// The gated delta rule on the CPU, a token at a time. A block takes one head, whose state stays in
+// the cache for all of a chunk.
+#pragma once
+
+#include "codegen/kernels/DeltaHeads.h"
+#include "codegen/kernels/cpu/Floats.h"
+
+namespace ds4 {
+
+template <u32 Vectors>
+DS4_INLINE float dotFloats(const Floats *a, const Floats *b) {
+  Floats sums = 0;
+  for (u32 v = 0; v < Vectors; ++v)
+    sums = multiplyAdd(a[v], b[v], sums);
+  return reduceVector(sums, Plus());
+}
+
+template <u32 KeyHeads, class Rows, class Input, class Decay, class Strength, class State,
+          class Out>
+DS4_INLINE void deltaRule(u32 block, Rows rows, Input input, Decay decay, Strength strength,
+                          State state, Out out) {
+  constexpr u32 kSize = State::kHeadSize, kVectors = kSize / 16;
+  DeltaHead<kSize, KeyHeads> head = {block % State::kHeads};
+  u32 leader = block / State::kHeads;
+  if (!leadsSequence(rows, leader))
+    return;
+  u32 sequence = rows.sequence(leader);
+  if (rows.position(leader) == 0)
+    __builtin_memset(state.column(sequence, head.index, 0), 0, kSize * kSize * sizeof(float));
+
+  for (u32 row = leader; row < rows.count(); ++row) {
+    if (rows.sequence(row) != sequence)
+      continue;
+    Floats parts[3][kVectors], *query = parts[0], *key = parts[1];
+    const u32 firsts[] = {head.query(), head.key(), head.value()};
+#pragma nounroll
+    for (u32 part = 0; part < 3; ++part) {
+#pragma clang loop vectorize(assume_safety) unroll(disable)
+      for (u32 c = 0; c < kSize; ++c)
+        reinterpret_cast<float *>(parts[part])[c] = input.at(row, firsts[part] + c);
+    }
+    float queryFactor = head.queryFactor(dotFloats<kVectors>(query, query));
+    float keyFactor = head.keyFactor(dotFloats<kVectors>(key, key));
+    for (u32 v = 0; v < kVectors; ++v)
+      key[v] *= keyFactor;
+    float kept = exponential(decay.at(row, head.index)), share = strength.at(row, head.index);
+
+#pragma nounroll
+    for (u32 c = 0; c < kSize; ++c) {
+      Floats column[kVectors];
+      __builtin_memcpy(column, state.column(sequence, head.index, c), sizeof column);
+      for (Floats &part : column)
+        part *= kept;
+      float change =
+          share * (reinterpret_cast<float *>(parts[2])[c] - dotFloats<kVectors>(column, key));
+      for (u32 v = 0; v < kVectors; ++v)
+        column[v] = multiplyAdd(key[v], Floats(change), column[v]);
+      __builtin_memcpy(state.column(sequence, head.index, c), column, sizeof column);
+      out.store(row, head.index * kSize + c, dotFloats<kVectors>(column, query) * queryFactor);
+    }
+  }
+}
+
+} // namespace ds4

@@ -1,0 +1,21 @@
+// Runs of 16 floats, for the CPU's kernels whose vectors run along a head.
+#pragma once
+
+namespace ds4 {
+
+using Floats = Vec<float, 16>;
+
+template <class Row>
+DS4_INLINE Floats loadFloats(const Row &row, u32 index) {
+  return convert<Floats>(row.template load<16>(16 * index));
+}
+
+template <class Combine>
+DS4_INLINE float reduceVector(Floats values, Combine combine) {
+  Vec<float, 8> eight = combine(values.lo, values.hi);
+  Vec<float, 4> four = combine(eight.lo, eight.hi);
+  Vec<float, 2> two = combine(four.lo, four.hi);
+  return combine(two.x, two.y);
+}
+
+} // namespace ds4

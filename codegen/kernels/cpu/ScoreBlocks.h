@@ -1,0 +1,43 @@
+// Scores every block of a row's context with all of its query heads, one head to a lane.
+#pragma once
+
+#include "codegen/kernels/States.h"
+#include "codegen/kernels/cpu/Floats.h"
+
+namespace ds4 {
+
+/// `RowBlocks` blocks take a row's keys in equal runs.
+template <u32 RowBlocks, class Rows, class Query, class HeadWeights, class Keys, class Out>
+DS4_INLINE void scoreBlocks(u32 block, Rows rows, Query query, HeadWeights weights, Keys keys,
+                            Out out) {
+  constexpr u32 kSize = Keys::kHeadSize, kHeads = HeadWeights::kWidth;
+  constexpr u32 kVectors = divideUp(kHeads, 16), kLeastRun = 64;
+  u32 row = block / RowBlocks;
+  if (row >= rows.count())
+    return;
+  u32 count = Out::count(rows.position(row)), run = larger(divideUp(count, RowBlocks), kLeastRun);
+  u32 begin = block % RowBlocks * run;
+  if (begin >= count)
+    return;
+
+  Floats heads[kSize][kVectors] = {}, headWeights[kVectors] = {};
+  for (u32 head = 0; head < kHeads; ++head) {
+    reinterpret_cast<float *>(headWeights)[head] = weights.at(row, head);
+    for (u32 c = 0; c < kSize; ++c)
+      reinterpret_cast<float *>(heads[c])[head] = query.at(row, head * kSize + c);
+  }
+  for (u32 i = begin; i < smaller(begin + run, count); ++i) {
+    Floats key[kSize / 16], dots[kVectors] = {}, score = 0;
+    for (u32 v = 0; v < kSize / 16; ++v)
+      key[v] = loadFloats(keys.head(rows.sequence(row), 0)[i], v);
+#pragma unroll 4
+    for (u32 c = 0; c < kSize; ++c)
+      for (u32 v = 0; v < kVectors; ++v)
+        dots[v] = multiplyAdd(heads[c][v], Floats(reinterpret_cast<float *>(key)[c]), dots[v]);
+    for (u32 v = 0; v < kVectors; ++v)
+      score = multiplyAdd(dots[v] > 0 ? dots[v] : Floats(0), headWeights[v], score);
+    out[row][i] = reduceVector(score, Plus());
+  }
+}
+
+} // namespace ds4

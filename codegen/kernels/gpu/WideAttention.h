@@ -1,0 +1,225 @@
+// Flash attention for a prefill chunk, with heads too wide for LDS or for one wave's registers.
+//
+// A block takes 64 queries, and 64 keys at a step. Both products pass through LDS a *slab* of the
+// head at a time, and the waves divide their columns as well as their rows. No wave then holds a
+// query's whole row of scores, so the softmax goes through LDS too.
+#pragma once
+
+#include "codegen/kernels/Contexts.h"
+#include "codegen/kernels/Team.h"
+#include "codegen/kernels/gpu/Tile.h"
+
+namespace ds4 {
+
+template <class Element, class Rows, class Query, class Context, class Sinks, class Out>
+struct WideAttention {
+  using Tile = TileFor<Element>;
+  using Sums = Vec<float, Tile::kSums>;
+  using List = typename Context::List;
+  static constexpr u32 kThreads = 256, kQueries = 64, kStepKeys = 64,
+                       kHeadSize = Context::kHeadSize;
+  static constexpr u32 kPieceElements = 16 / sizeof(Element), kSlab = 8 * kPieceElements;
+  static constexpr u32 kSlabs = divideUp(kHeadSize, kSlab);
+  static constexpr u32 kColumnWaves = kThreads / kWaveSize / (kQueries / 16);
+  static constexpr u32 kScoreTiles = kStepKeys / 16 / kColumnWaves;
+  static constexpr u32 kSlabTiles = kSlab / 16 / kColumnWaves;
+  /// The lanes that share a query's softmax, and the keys of each.
+  static constexpr u32 kSharers = kThreads / kQueries, kShare = kStepKeys / kSharers;
+  using Piece = Vec<Element, kPieceElements>;
+
+  struct Scoring {
+    SharedMatrix<Element, kQueries, kSlab> queries;
+    SharedMatrix<Element, kStepKeys, kSlab> keys;
+  };
+  struct Weighting {
+    SharedMatrix<Element, kQueries, kStepKeys> weights;
+    SharedMatrix<Element, kSlab, kStepKeys> values; // Transposed.
+  };
+  struct Shared {
+    union {
+      Scoring scoring;
+      Weighting weighting;
+    };
+    SharedMatrix<float, kQueries, kStepKeys> scores;
+    float factors[kQueries];
+  };
+
+  Rows rows;
+  Query query;
+  Context context;
+  Sinks sinks;
+  float scale;
+  Out out;
+
+  static DS4_INLINE Shared &shared() {
+    DS4_SHARED Shared memory;
+    return memory;
+  }
+
+  static DS4_INLINE u32 waveQuery() { return threadIndex() / kWaveSize / kColumnWaves * 16; }
+  static DS4_INLINE u32 waveColumn() { return threadIndex() / kWaveSize % kColumnWaves; }
+
+  // A thread moves one piece of two neighbouring rows of each slab, so that the transposed values
+  // are stored in pairs.
+  static DS4_INLINE u32 movedRow() { return threadIndex() / 2 % 32 * 2; }
+  static DS4_INLINE u32 movedPiece() { return threadIndex() / 64 * 2 + threadIndex() % 2; }
+
+  template <class Row>
+  struct Mover {
+    const Row *rows[2];
+    decltype(rows[0]->template load<kPieceElements>(0)) held[2];
+
+    DS4_INLINE void fetch(u32 slab) {
+      u32 column =
+          smaller(slab * kSlab + movedPiece() * kPieceElements, kHeadSize - kPieceElements);
+      held[0] = rows[0]->template load<kPieceElements>(column);
+      held[1] = rows[1]->template load<kPieceElements>(column);
+    }
+
+    /// Zeros past the end of the head.
+    DS4_INLINE Piece piece(u32 slab, u32 i) const {
+      bool inside =
+          kHeadSize % kSlab == 0 || slab * kSlab + movedPiece() * kPieceElements < kHeadSize;
+      return inside ? __builtin_convertvector(held[i], Piece) : Piece(0);
+    }
+  };
+
+  template <class Row>
+  static DS4_INLINE Mover<Row> moverOf(const Row &first, const Row &second) {
+    Mover<Row> mover = {{&first, &second}};
+    mover.fetch(0);
+    return mover;
+  }
+
+  DS4_INLINE void run(u32 block) {
+    QueryBlock<kQueries, Rows, Query, Context> queries(rows, block);
+    if (!queries.exists(0))
+      return;
+    List list = queries.open(rows, context);
+    auto queryAt = [&](u32 q) -> const auto & {
+      return headOf<kHeadSize>(query, queries.row(q), queries.head(q));
+    };
+
+    u32 ownQuery = threadIndex() / kSharers, position = rows.position(0) + queries.row(ownQuery);
+    SoftmaxStart softmax = startSoftmax(sinks, queries.head(ownQuery));
+    Sums weighted[kSlabs][kSlabTiles] = {};
+#pragma nounroll
+    for (u32 firstKey = 0; firstKey < list.count; firstKey += kStepKeys) {
+      u32 even = smaller(firstKey + movedRow(), list.count - 1),
+          odd = smaller(even + 1, list.count - 1);
+      score(moverOf(queryAt(movedRow()), queryAt(movedRow() + 1)),
+            moverOf(list.key(even), list.key(odd)));
+      auto values = moverOf(list.value(even), list.value(odd));
+      blockBarrier();
+      advance(softmax, list, position, firstKey);
+      weigh(weighted, values);
+    }
+
+    shared().factors[ownQuery] = 1 / softmax.total;
+    blockBarrier();
+#pragma unroll
+    for (u32 i = 0; i < kSlabs * kSlabTiles; ++i)
+      weighted[i / kSlabTiles][i % kSlabTiles] = settled(weighted[i / kSlabTiles][i % kSlabTiles]);
+#pragma unroll
+    for (u32 e = 0; e < Tile::kSums; ++e) {
+      u32 q = waveQuery() + Tile::row(e);
+      if (!queries.exists(q))
+        continue;
+      float *target = out[queries.row(q)] + queries.column(q), factor = shared().factors[q];
+#pragma unroll
+      for (u32 i = 0; i < kSlabs * kSlabTiles; ++i) {
+        u32 slab = i / kSlabTiles, n = i % kSlabTiles;
+        u32 column = slab * kSlab + (waveColumn() * kSlabTiles + n) * 16 + Tile::column(e);
+        if (kHeadSize % kSlab == 0 || column < kHeadSize)
+          target[column] = weighted[slab][n][e] * factor;
+      }
+    }
+  }
+
+  template <class QueryMover, class KeyMover>
+  static DS4_INLINE void score(QueryMover queries, KeyMover keys) {
+    Scoring &scoring = shared().scoring;
+    Sums scores[kScoreTiles] = {};
+#pragma nounroll
+    for (u32 slab = 0; slab < kSlabs; ++slab) {
+#pragma unroll
+      for (u32 i = 0; i < 2; ++i) {
+        scoring.queries.piece(movedRow() + i, movedPiece()) = queries.piece(slab, i);
+        scoring.keys.piece(movedRow() + i, movedPiece()) = keys.piece(slab, i);
+      }
+      blockBarrier();
+      if (slab + 1 < kSlabs) {
+        queries.fetch(slab + 1);
+        keys.fetch(slab + 1);
+      }
+      multiplyTiles<kSlab>(scores, scoring.queries, waveQuery(), scoring.keys,
+                           waveColumn() * kScoreTiles * 16);
+      blockBarrier();
+    }
+#pragma unroll
+    for (u32 n = 0; n < kScoreTiles; ++n) {
+#pragma unroll
+      for (u32 e = 0; e < Tile::kSums; ++e)
+        shared().scores.elements[waveQuery() + Tile::row(e)][(waveColumn() * kScoreTiles + n) * 16 +
+                                                             Tile::column(e)] = scores[n][e];
+    }
+  }
+
+  /// Turns the scores into weights, and leaves the factors that make earlier sums match them.
+  DS4_INLINE void advance(SoftmaxStart &softmax, const List &list, u32 position, u32 firstKey) {
+    u32 q = threadIndex() / kSharers, first = threadIndex() % kSharers * kShare;
+    float scores[kShare], higher = softmax.peak, sum = 0;
+#pragma unroll
+    for (u32 i = 0; i < kShare; ++i) {
+      float score = shared().scores.elements[q][first + i] * (scale * kLog2E);
+      scores[i] = list.sees(position, firstKey + first + i) ? score : -kInfinity;
+      higher = Max()(higher, scores[i]);
+    }
+    higher = reduceLanes<kSharers>(higher, Max());
+#pragma unroll
+    for (u32 i = 0; i < kShare; ++i) {
+      float weight = exp2(scores[i] - higher);
+      shared().weighting.weights.elements[q][first + i] = weight;
+      sum += weight;
+    }
+    float kept = exp2(softmax.peak - higher);
+    softmax = {higher, multiplyAdd(softmax.total, kept, reduceLanes<kSharers>(sum, Plus()))};
+    shared().factors[q] = kept;
+  }
+
+  template <class ValueMover>
+  static DS4_INLINE void weigh(Sums (&weighted)[kSlabs][kSlabTiles], ValueMover values) {
+    Weighting &weighting = shared().weighting;
+#pragma unroll
+    for (u32 slab = 0; slab < kSlabs; ++slab) {
+      Piece even = values.piece(slab, 0), odd = values.piece(slab, 1);
+#pragma unroll
+      for (u32 c = 0; c < kPieceElements; ++c)
+        *reinterpret_cast<Vec<Element, 2> *>(
+            &weighting.values.elements[movedPiece() * kPieceElements + c][movedRow()]) = {even[c],
+                                                                                          odd[c]};
+      blockBarrier();
+      if (slab + 1 < kSlabs)
+        values.fetch(slab + 1);
+#pragma unroll
+      for (u32 e = 0; e < Tile::kSums; ++e) {
+        float kept = shared().factors[waveQuery() + Tile::row(e)];
+#pragma unroll
+        for (Sums &tile : weighted[slab])
+          tile[e] *= kept;
+      }
+      multiplyTiles<kStepKeys>(weighted[slab], weighting.weights, waveQuery(), weighting.values,
+                               waveColumn() * kSlabTiles * 16);
+      blockBarrier();
+    }
+  }
+};
+
+template <class Element, class Rows, class Query, class Context, class Sinks, class Out>
+DS4_INLINE void wideAttention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
+                              float scale, Out out) {
+  WideAttention<Element, Rows, Query, Context, Sinks, Out>{rows, query, context, sinks, scale, out}
+      .run(block);
+}
+
+} // namespace ds4

@@ -1,0 +1,203 @@
+// DeepSeek V4: several residual streams, attention over a window and over compressed blocks, and
+// experts chosen by hash or by score.
+
+#include "compiler/models/FeedForward.h"
+#include "compiler/models/Models.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <cmath>
+#include <map>
+
+using mlir::Value;
+
+namespace ds4 {
+namespace {
+
+/// Blocks of this many positions overlap, and are chosen by an indexer.
+constexpr int64_t kIndexedRatio = 4;
+
+/// The angles for the layers of one compression ratio.
+struct Turns {
+  Angles own, undone;
+  /// Those of the first position of the block that a row completes.
+  Angles block;
+  Angles indexer, indexerBlock;
+};
+
+struct DeepSeek4 {
+  ModelBuilder &b;
+  int64_t width = b.dimension("embedding_length");
+  int64_t streams = b.dimension("hyper_connection.count", {}, graph::kMostSinkhornSide);
+  int64_t headSize = b.headSize("attention.key_length");
+  int64_t turned = b.dimension("rope.dimension_count");
+  int64_t tokens = b.rowsOf("token_embd");
+  double eta = b.real("hyper_connection.epsilon");
+  std::map<int64_t, Turns> turnsByRatio;
+
+  Angles anglesFor(int64_t size, int64_t ratio, int64_t lag) {
+    Rope rope(b, size, "rope.dimension_count", graph::Pairing::Adjacent,
+              b.positive(ratio > 0 ? "attention.compress_rope_freq_base" : "rope.freq_base"));
+    if (ratio > 0)
+      rope.scale(b);
+    rope.magnitude = 1;
+    return b.angles(fmt::format("{}rope_frequencies_{}", ratio > 0 ? "compressed_" : "", size),
+                    rope, "", lag);
+  }
+
+  void addTurns(int64_t ratio) {
+    auto [entry, isNew] = turnsByRatio.try_emplace(ratio);
+    if (!isNew)
+      return;
+    Turns &turns = entry->second;
+    turns.own = anglesFor(headSize, ratio, 0);
+    turns.undone = b.reversed(turns.own);
+    if (ratio > 0)
+      turns.block = anglesFor(headSize, ratio, ratio - 1);
+    if (ratio == kIndexedRatio) {
+      int64_t size = b.headSize("attention.indexer.key_length");
+      turns.indexer = anglesFor(size, ratio, 0);
+      turns.indexerBlock = anglesFor(size, ratio, ratio - 1);
+    }
+  }
+
+  /// Runs `body` on a mix of the streams, and mixes its result back into them.
+  Value sublayer(Value x, const std::string &name, llvm::function_ref<Value(Value)> body) {
+    int64_t n = streams, count = (2 + n) * n;
+    Value mixes = b.linear(b.normalize(x), "hc_" + name + "_fn", count);
+    Value scales = b.vector("hc_" + name + "_scale", 3);
+    Value bases = b.vector("hc_" + name + "_base", count);
+    auto part = [&](int64_t index, int64_t size) {
+      Value scale = b.stretch(b.slice(scales, index, 1), size);
+      Value scaled = b.mul(b.slice(mixes, index * n, size), scale);
+      return b.add(scaled, b.slice(bases, index * n, size));
+    };
+    Value pre = b.add(b.sigmoid(part(0, n)), eta);
+    Value post = b.mul(b.sigmoid(part(1, n)), 2);
+    Value carried =
+        b.sinkhorn(part(2, n * n), b.dimension("hyper_connection.sinkhorn_iterations"), eta);
+
+    Value y = b.repeat(body(b.rmsNorm(b.weightedSum(x, pre), name + "_norm")), n);
+    Value next = b.mul(y, b.stretch(post, width));
+    for (int64_t source = 0; source < n; ++source) {
+      Value stream = b.repeat(b.slice(x, source * width, width), n);
+      next = b.add(next, b.mul(stream, b.stretch(b.slice(carried, source * n, n), width)));
+    }
+    return next;
+  }
+
+  /// The block that each row completes, before its norm and rope.
+  Value pooled(Value x, const std::string &name, int64_t size, int64_t ratio) {
+    bool overlap = ratio == kIndexedRatio;
+    Value values = b.linear(x, name + "_kv", overlap ? 2 * size : size);
+    Value scores = b.linear(x, name + "_gate", graph::widthOf(values));
+    return b.pool(values, scores, name + "_ape", ratio, overlap);
+  }
+
+  /// Scores only select, so their positive scale is left out.
+  Value indexer(Value x, Value latent, Value pooledKey, const Turns &turns) {
+    int64_t size = graph::widthOf(pooledKey), heads = b.dimension("attention.indexer.head_count");
+    Value k = b.rope(b.rmsNorm(pooledKey, "indexer_compressor_norm"), turns.indexerBlock);
+    Value q = b.rope(b.linear(latent, "indexer.attn_q_b", heads * size), turns.indexer);
+    return b.topBlocks(q, b.linear(x, "indexer.proj", heads), k,
+                       b.scoringCache(size, kIndexedRatio), b.dimension("attention.indexer.top_k"));
+  }
+
+  Value attention(Value x) {
+    int64_t ratio = b.count("attention.compress_ratios");
+    const Turns &turns = turnsByRatio.at(ratio);
+    Value latent = b.linear(x, "attn_q_a", b.dimension("attention.q_lora_rank"));
+    Value row = b.linear(x, "attn_kv", headSize);
+    Value block, key, summaries, selection;
+    if (ratio > 0)
+      block = pooled(x, "attn_compressor", headSize, ratio);
+    if (ratio == kIndexedRatio)
+      key = pooled(x, "indexer_compressor", b.headSize("attention.indexer.key_length"), ratio);
+    Value window = b.append(
+        "window", b.latentCache(headSize, turned, b.dimension("attention.sliding_window"), 1),
+        b.rope(b.rmsNorm(row, "attn_kv_a_norm"), turns.own));
+
+    latent = b.rmsNorm(latent, "attn_q_a_norm");
+    Value q = b.linear(latent, "attn_q_b", b.dimension("attention.head_count") * headSize);
+    q = b.rope(b.normalize(q, headSize), turns.own);
+    if (block)
+      summaries = b.append("blocks", b.latentCache(headSize, turned, 0, ratio),
+                           b.rope(b.rmsNorm(block, "attn_compressor_norm"), turns.block));
+    if (key)
+      selection = indexer(x, latent, key, turns);
+
+    Value o = b.attention(q, {window, window}, 1 / std::sqrt(headSize), "attn_sinks", summaries,
+                          selection);
+    o = b.groupedLinear(b.rope(o, turns.undone), "attn_output_a",
+                        b.dimension("attention.output_group_count"),
+                        b.dimension("attention.output_lora_rank"));
+    return b.linear(o, "attn_output_b", width);
+  }
+
+  /// A limit of 0 is none.
+  auto clampedGating(double limit) {
+    return [this, limit](Value gate, Value up) {
+      if (limit > 0) {
+        gate = b.atMost(gate, limit);
+        up = b.atMost(b.atLeast(up, -limit), limit);
+      }
+      return b.mul(b.silu(gate), up);
+    };
+  }
+
+  Value feedForwardBlock(Value x, bool byHash) {
+    constexpr int64_t kRootOfSoftplus = 4;
+    b.require(
+        b.count("expert_gating_func", kRootOfSoftplus) == kRootOfSoftplus,
+        "scores its experts by another function than the root of softplus, which is not supported");
+    ExpertCounts experts(b);
+    Value scores =
+        b.apply<mlir::math::SqrtOp>(b.softplus(b.linear(x, "ffn_gate_inp", experts.all)));
+    Route route = byHash ? b.routeByToken("ffn_gate_tid2eid", tokens, experts.used, experts.all)
+                         : b.routeByScore(b.add(scores, b.vector("exp_probs_b.bias", experts.all)),
+                                          experts.used);
+    double limit = b.real("swiglu_clamp_exp", 0);
+    Value shared = feedForward(b, x, b.rowsOf("ffn_gate_shexp"),
+                               clampedGating(b.real("swiglu_clamp_shexp", limit)), "_shexp");
+
+    Value weights = b.chosen(scores, route);
+    Value routed = routedExperts(b, x, route, weights, clampedGating(limit));
+    if (b.flag("expert_weights_norm", true))
+      routed = b.div(routed, b.stretch(b.atLeast(b.total(weights), 0x1p-14), width));
+    return b.add(shared, b.mul(routed, b.real("expert_weights_scale", 1)));
+  }
+
+  Value forward() {
+    int64_t layers = mainLayers(b), hashLayers = b.count("hash_layer_count", 0);
+    Value x = b.lookup("token_embd", width);
+    b.layers(layers, [&](int64_t) {
+      // A damaged count must not cost a walk over millions of layers.
+      b.rowsOf("attn_norm");
+      addTurns(b.count("attention.compress_ratios"));
+    });
+    x = b.repeat(x, streams);
+    b.layers(layers, [&](int64_t layer) {
+      x = sublayer(x, "attn", [&](Value h) { return attention(h); });
+      x = sublayer(x, "ffn", [&](Value h) { return feedForwardBlock(h, layer < hashLayers); });
+    });
+    return x;
+  }
+
+  Value logits(Value x) {
+    Value mixes = b.linear(b.normalize(x), "output_hc_fn", streams);
+    mixes = b.mul(mixes, b.vector("output_hc_scale", 1, streams));
+    mixes = b.add(b.sigmoid(b.add(mixes, b.vector("output_hc_base", streams))), eta);
+    return b.unembed(b.rmsNorm(b.weightedSum(x, mixes), "output_norm"));
+  }
+};
+
+} // namespace
+
+int64_t buildDeepSeek4(ModelBuilder &b) {
+  DeepSeek4 model{b};
+  b.forward([&] { return model.forward(); });
+  b.head([&](Value x) { return model.logits(x); });
+  return b.dimension("context_length");
+}
+
+} // namespace ds4

@@ -1,0 +1,184 @@
+#include "compiler/models/ModelFile.h"
+
+#include "dialects/graph/GraphDialect.h"
+#include "runtime/support/Log.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+using llvm::StringRef;
+
+namespace ds4 {
+
+// Files that keep their vision, audio or draft parts inside name them so.
+ModelFile::ModelFile(const ModelSource &source)
+    : model(source), expected{"v.", "a.", "mm.", "mtp."} {
+  for (const fb::TensorT &tensor : source.tensors)
+    tensors[tensor.name] = &tensor;
+}
+
+/// Names that differ only in their numbers are listed once.
+static std::string listTensors(const std::vector<StringRef> &names) {
+  constexpr size_t kMostListed = 40;
+  std::vector<std::string> patterns;
+  llvm::StringSet<> seen;
+  for (StringRef name : names) {
+    llvm::SmallVector<StringRef> words;
+    name.split(words, '.');
+    for (StringRef &word : words)
+      if (!word.empty() && llvm::all_of(word, llvm::isDigit))
+        word = "N";
+    if (std::string pattern = llvm::join(words, "."); seen.insert(pattern).second)
+      patterns.push_back(names.size() == 1 ? name.str() : pattern);
+  }
+  size_t more = patterns.size() - std::min(patterns.size(), kMostListed);
+  patterns.resize(patterns.size() - more);
+  return fmt::format("{}{}", fmt::join(patterns, ", "),
+                     more ? fmt::format(" and {} more kinds", more) : "");
+}
+
+Status ModelFile::finish() {
+  std::vector<StringRef> known, unknown;
+  for (const fb::TensorT &tensor : model.tensors) {
+    StringRef name = tensor.name;
+    if (used.contains(name))
+      continue;
+    // A scale for quantizing a product's input does not change what the product means.
+    auto [stem, ending] = name.rsplit('.');
+    bool isKnown = ending == "input_scale" ||
+                   llvm::any_of(expected, [&](StringRef start) { return name.starts_with(start); });
+    require(
+        isKnown || !used.contains((stem + ".weight").str()),
+        "has a tensor '{}' that belongs to '{}.weight', and cannot be applied here; ignoring it "
+        "would give wrong output, so use a standard export of the model",
+        tensor.name, stem.str());
+    (isKnown ? known : unknown).push_back(name);
+  }
+  DS4_TRY(status);
+  if (!known.empty())
+    note("skipping {} tensors that text generation does not use: {}", known.size(),
+         listTensors(known));
+  if (!unknown.empty())
+    warn("skipping {} tensors that are no part of the {} architecture as known here, so the output "
+         "may be wrong: {}",
+         unknown.size(), model.architecture, listTensors(unknown));
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// Settings
+//===----------------------------------------------------------------------===//
+
+std::string ModelFile::key(std::string_view name) const {
+  return fmt::format("{}.{}", model.architecture, name);
+}
+
+template <class T>
+T ModelFile::pick(std::string_view name, const std::vector<T> &perLayer) {
+  if (!require(std::cmp_less(layer.value_or(0), perLayer.size()),
+               "gives {} values for {}, and so none for layer {}; convert or download it again",
+               perLayer.size(), key(name), layer.value_or(0)))
+    return 1;
+  return layer ? perLayer[*layer] : std::ranges::max(perLayer);
+}
+
+int64_t ModelFile::count(std::string_view name, std::optional<int64_t> fallback) {
+  if (fallback && !hasSetting(name))
+    return *fallback;
+  Result<std::vector<int64_t>> perLayer = model.metadata.integers(key(name));
+  int64_t value =
+      perLayer ? pick(name, *perLayer) : orKeep<int64_t>(model.metadata.integer(key(name)), 1);
+  bool valid = require(value >= 0 && value <= kLargestCount,
+                       "gives {} as {}, which is not from 0 to {}; the file is damaged", key(name),
+                       value, kLargestCount);
+  return valid ? value : 1;
+}
+
+int64_t ModelFile::dimension(std::string_view name, std::optional<int64_t> fallback, int64_t most) {
+  int64_t value = count(name, fallback);
+  bool valid = require(value >= 1 && value <= most,
+                       "gives {} as {}, which is not from 1 to {}; the "
+                       "file is damaged, or of a kind that is not supported",
+                       key(name), value, most);
+  return valid ? value : 1;
+}
+
+int64_t ModelFile::headSize(std::string_view name, std::optional<int64_t> fallback) {
+  int64_t size = dimension(name, fallback);
+  bool valid = require(graph::isSupportedHeadSize(size),
+                       "has heads of {} values ({}); their size must be a multiple of 16 up to 512",
+                       size, key(name));
+  return valid ? size : 16;
+}
+
+double ModelFile::real(std::string_view name, std::optional<double> fallback) {
+  if (fallback && !hasSetting(name))
+    return *fallback;
+  Result<std::vector<double>> perLayer = model.metadata.reals(key(name));
+  double value = perLayer ? pick(name, *perLayer) : orKeep(model.metadata.real(key(name)), 1.0);
+  bool valid = require(std::isfinite(value) && value >= 0,
+                       "gives {} as {}, which is not a number from 0 up; the file is damaged",
+                       key(name), value);
+  return valid ? value : 1;
+}
+
+double ModelFile::positive(std::string_view name, std::optional<double> fallback) {
+  double value = real(name, fallback);
+  bool valid = require(
+      value > 0, "gives {} as 0, which is not a positive number; the file is damaged", key(name));
+  return valid ? value : 1;
+}
+
+bool ModelFile::flag(std::string_view name, std::optional<bool> fallback) {
+  if (Result<bool> single = model.metadata.flag(key(name)))
+    return *single;
+  return count(name, fallback) != 0;
+}
+
+std::string ModelFile::text(std::string_view name, std::string_view fallback) {
+  return orKeep(model.metadata.text(key(name), fallback), std::string(fallback));
+}
+
+//===----------------------------------------------------------------------===//
+// Tensors
+//===----------------------------------------------------------------------===//
+
+std::string ModelFile::inLayer(std::string_view name) const {
+  return layer ? fmt::format("blk.{}.{}", *layer, name) : std::string(name);
+}
+
+std::string ModelFile::tensorName(std::string_view name) const {
+  std::string full = inLayer(name);
+  bool complete = tensors.contains(full) || name.ends_with(".bias") || name.ends_with(".scale");
+  return complete ? full : full + ".weight";
+}
+
+const fb::TensorT *ModelFile::find(const std::string &name) {
+  const fb::TensorT *tensor = tensors.lookup(name);
+  require(tensor != nullptr,
+          "has no tensor '{}', which a {} model needs; download or convert it again", name,
+          model.architecture);
+  return tensor;
+}
+
+int64_t ModelFile::rowsOf(std::string_view name) {
+  const fb::TensorT *tensor = find(tensorName(name));
+  return tensor ? static_cast<int64_t>(tensor->rows) : 1;
+}
+
+const fb::TensorT *ModelFile::use(const std::string &name, int64_t rows, int64_t columns) {
+  const fb::TensorT *tensor = find(name);
+  used.insert(name);
+  if (!tensor ||
+      !require(std::cmp_equal(tensor->rows, rows) && std::cmp_equal(tensor->columns, columns),
+               "has {} rows of {} in tensor '{}', but its metadata calls for {} of {}; "
+               "download or convert it again",
+               tensor->rows, tensor->columns, name, rows, columns))
+    return nullptr;
+  return tensor;
+}
+
+} // namespace ds4

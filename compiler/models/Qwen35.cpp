@@ -1,0 +1,94 @@
+// Qwen3.5, 3.6 and 3.8: gated delta-net layers between gated attention layers, with a dense block
+// or with routed experts and a shared one.
+
+#include "compiler/models/FeedForward.h"
+#include "compiler/models/Models.h"
+
+#include <cmath>
+
+using mlir::Value;
+
+namespace ds4 {
+namespace {
+
+struct Qwen35 {
+  ModelBuilder &b;
+  int64_t width = b.dimension("embedding_length");
+  int64_t headSize = b.headSize("attention.key_length");
+
+  /// The keys are borrowed from Mamba, and do not mean what their names say.
+  Value deltaNet(Value x) {
+    int64_t size = b.headSize("ssm.state_size"), keyHeads = b.dimension("ssm.group_count");
+    int64_t heads = b.dimension("ssm.time_step_rank");
+    Value mixed = b.linear(x, "attn_qkv", (2 * keyHeads + heads) * size);
+    Value gate = b.silu(b.linear(x, "attn_gate", heads * size));
+    Value rate = b.linear(x, "ssm_alpha", heads);
+    rate = b.softplus(b.add(rate, b.vector(b.has("ssm_dt") ? "ssm_dt" : "ssm_dt.bias", heads)));
+    Value decay = b.mul(rate, b.vector("ssm_a", heads));
+    Value strength = b.sigmoid(b.linear(x, "ssm_beta", heads));
+
+    constexpr int64_t kLongestConvolution = 16;
+    mixed = b.silu(
+        b.convolve(mixed, "ssm_conv1d", b.dimension("ssm.conv_kernel", {}, kLongestConvolution)));
+    Value recalled = b.rmsNorm(b.deltaRule(mixed, decay, strength, size), "ssm_norm", size);
+    return b.linear(b.mul(recalled, gate), "ssm_out", width);
+  }
+
+  Value attention(Value x, const Angles &angles) {
+    int64_t cacheWidth = b.dimension("attention.head_count_kv") * headSize;
+    Value both = b.linear(x, "attn_q", 2 * b.dimension("attention.head_count") * headSize);
+    Value k = b.linear(x, "attn_k", cacheWidth);
+    Value v = b.linear(x, "attn_v", cacheWidth);
+    Value q = b.rope(
+        b.rmsNorm(b.sliceEach(both, 2 * headSize, 0, headSize), "attn_q_norm", headSize), angles);
+    k = b.rope(b.rmsNorm(k, "attn_k_norm", headSize), angles);
+    Value o = b.attention(q, b.remember(k, v, headSize), 1 / std::sqrt(headSize));
+    Value gate = b.sigmoid(b.sliceEach(both, 2 * headSize, headSize, headSize));
+    return b.linear(b.mul(o, gate), "attn_output", width);
+  }
+
+  Value feedForwardBlock(Value x) {
+    auto gating = [&](Value gate, Value up) { return b.mul(b.silu(gate), up); };
+    if (b.source().architecture == "qwen35")
+      return feedForward(b, x, b.dimension("feed_forward_length"), gating);
+    Value scores = b.linear(x, "ffn_gate_inp", ExpertCounts(b).all);
+    Value share = b.sigmoid(b.linear(x, "ffn_gate_inp_shexp", 1));
+    Value shared = feedForward(b, x, b.rowsOf("ffn_gate_shexp"), gating, "_shexp");
+    shared = b.mul(shared, b.stretch(share, width));
+    return b.add(shared, softmaxExperts(b, x, scores, gating));
+  }
+
+  /// By the file's flags, or its interval, or else by the layer's own tensors.
+  bool isDeltaNet(int64_t layer) {
+    if (b.hasSetting("attention.recurrent_layers"))
+      return b.flag("attention.recurrent_layers");
+    if (!b.hasSetting("full_attention_interval"))
+      return b.has("attn_qkv");
+    return (layer + 1) % b.dimension("full_attention_interval") != 0;
+  }
+
+  Value forward() {
+    // For text, the three components of a position are equal, so rope's sections do not matter.
+    Rope rope(b, headSize, "rope.dimension_count", graph::Pairing::Halves,
+              b.positive("rope.freq_base"));
+    rope.scale(b);
+    Value x = b.lookup("token_embd", width);
+    Angles angles = b.angles("rope_frequencies", rope);
+    b.layers(mainLayers(b), [&](int64_t layer) {
+      Value h = b.rmsNorm(x, "attn_norm");
+      x = b.add(x, isDeltaNet(layer) ? deltaNet(h) : attention(h, angles));
+      x = b.add(x, feedForwardBlock(b.rmsNorm(x, "post_attention_norm")));
+    });
+    return x;
+  }
+};
+
+} // namespace
+
+int64_t buildQwen35(ModelBuilder &b) {
+  b.forward([&] { return Qwen35{b}.forward(); });
+  b.head([&](Value x) { return b.unembed(b.rmsNorm(x, "output_norm")); });
+  return b.dimension("context_length");
+}
+
+} // namespace ds4

@@ -1,0 +1,57 @@
+#include "compiler/passes/Passes.h"
+
+#include "compiler/passes/Regions.h"
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_DEFERAPPENDS
+#include "compiler/passes/Passes.h.inc"
+
+/// The appends that give `reader` its states, if it is all that reads them in the stage.
+static SmallVector<graph::AppendOp> findAppends(Operation *reader) {
+  SmallVector<graph::AppendOp> appends;
+  for (Value operand : reader->getOperands()) {
+    if (!isa<graph::RecentType>(operand.getType()))
+      continue;
+    auto append = operand.getDefiningOp<graph::AppendOp>();
+    if (!append || append.getAfter() || llvm::is_contained(appends, append) ||
+        !llvm::all_of(append->getUsers(),
+                      [&](Operation *user) { return user == reader || isa<plan::YieldOp>(user); }))
+      return {};
+    appends.push_back(append);
+  }
+  return appends;
+}
+
+static LogicalResult deferIn(plan::StageOp stage, const codegen::Site &site) {
+  if (!site.isPrefill())
+    return success();
+  for (Operation *reader : llvm::to_vector(llvm::make_pointer_range(*stage.getBody()))) {
+    if (!reader->hasTrait<graph::LooksBack>() ||
+        graph::isRowTensor(reader->getOperands().back().getType()))
+      continue;
+    SmallVector<graph::AppendOp> appends = findAppends(reader);
+    if (appends.empty())
+      return reader->emitOpError("must be the only reader of states that its stage appends to");
+    for (graph::AppendOp append : appends) {
+      reader->replaceUsesOfWith(append, append.getCache());
+      reader->insertOperands(reader->getNumOperands(), append.getInput());
+      append.getAfterMutable().assign(reader->getResult(0));
+      append->moveAfter(reader);
+    }
+  }
+  return success();
+}
+
+namespace {
+struct DeferAppendsPass : impl::DeferAppendsBase<DeferAppendsPass> {
+  void runOnOperation() override {
+    for (auto stage : getOperation().getOps<plan::StageOp>())
+      if (FailureOr<codegen::Site> site = codegen::getSite(stage);
+          failed(site) || failed(deferIn(stage, *site)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace ds4

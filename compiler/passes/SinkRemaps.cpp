@@ -1,0 +1,74 @@
+#include "compiler/passes/Passes.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_SINKREMAPS
+#include "compiler/passes/Passes.h.inc"
+
+namespace {
+
+/// The ops behind one remap, rebuilt at its width.
+class Sinker {
+public:
+  explicit Sinker(graph::RemapOp remap) : remap(remap), builder(remap) {}
+
+  /// Whether `value` is a few element-wise ops on remaps and splats.
+  bool isCheap(Value value) {
+    constexpr size_t kMostOps = 128;
+    Operation *op = value.getDefiningOp();
+    if (!op || rebuilt.size() > kMostOps)
+      return false;
+    if (!rebuilt.try_emplace(op).second || isa<graph::RemapOp, graph::SplatOp>(op))
+      return true;
+    return graph::isLight(op) && op->hasTrait<OpTrait::Elementwise>() &&
+           llvm::all_of(op->getOperands(), [&](Value operand) { return isCheap(operand); });
+  }
+
+  Value rebuild(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (Value known = rebuilt.lookup(op))
+      return known;
+    SmallVector<Value> operands(op->getOperands());
+    if (op->hasTrait<OpTrait::Elementwise>())
+      for (Value &operand : operands)
+        operand = rebuild(operand);
+    Operation *copy = builder.clone(*op);
+    copy->setOperands(operands);
+    copy->getResult(0).setType(remap.getType());
+    if (auto inner = dyn_cast<graph::RemapOp>(copy))
+      inner.setMap(AffineMap::get(
+          1, 0, inner.getMap().getResult(0).replaceDims(remap.getMap().getResult(0))));
+    return rebuilt[op] = copy->getResult(0);
+  }
+
+private:
+  graph::RemapOp remap;
+  OpBuilder builder;
+  DenseMap<Operation *, Value> rebuilt;
+};
+
+struct SinkRemapsPass : impl::SinkRemapsBase<SinkRemapsPass> {
+  void runOnOperation() override {
+    bool changed = false;
+    for (auto remap : llvm::make_early_inc_range(getOperation().getOps<graph::RemapOp>())) {
+      Sinker sinker(remap);
+      if (remap.getIndices() || !sinker.isCheap(remap.getInput()))
+        continue;
+      remap.replaceAllUsesWith(sinker.rebuild(remap.getInput()));
+      remap.erase();
+      changed = true;
+    }
+    if (!changed)
+      return;
+    for (Block &block : getOperation())
+      for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+        if (isOpTriviallyDead(&op))
+          op.erase();
+  }
+};
+
+} // namespace
+} // namespace ds4
