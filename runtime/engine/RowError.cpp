@@ -34,6 +34,24 @@ double fromHalf(uint16_t bits) {
   return bits >> 15 ? -magnitude : magnitude;
 }
 
+struct MiniFloat {
+  double value;
+  /// To the next value away from zero.
+  double step;
+};
+
+/// E4M3 or E2M1, scaled.
+MiniFloat codeAt(const ScaledRow &layout, const uint8_t *row, uint64_t index) {
+  auto [fractionBits, bias] = layout.codeBits == 8 ? std::pair(3, 7) : std::pair(1, 1);
+  uint64_t bit = index * layout.codeBits;
+  int code = row[bit / 8] >> bit % 8, sign = 1 << (layout.codeBits - 1), one = 1 << fractionBits;
+  int exponent = code % sign / one, scale = row[layout.exponentsOffset + index / layout.span];
+  double step = scale == 255
+                    ? NAN
+                    : std::ldexp(1.0, std::max(exponent, 1) - bias - fractionBits + scale - 127);
+  return {(code % one + (exponent ? one : 0)) * (code & sign ? -step : step), step};
+}
+
 /// Padding counts, since products read it.
 uint64_t valueCount(const fb::ArgumentT &argument) {
   bool isPadded =
@@ -63,12 +81,32 @@ void decode(const fb::ArgumentT &argument, const uint8_t *row, std::vector<doubl
       // No kernel writes a negative scale, even over values that would make up for it.
       return scale < 0 ? NAN : fromHalf(load<uint16_t>(row, i)) * scale;
     });
+  case fb::Encoding::Fp8Row:
+  case fb::Encoding::Fp4Row:
+    return each([&, layout = ScaledRow(argument)](uint64_t i) {
+      return i < layout.codes
+                 ? codeAt(layout, row, i).value
+                 : fromHalf(load<uint16_t>(row + layout.halvesOffset, i - layout.codes));
+    });
   case fb::Encoding::ByteRow:
     for (uint64_t i = 0; i < count / sizeof ByteGroup::codes; ++i) {
       auto group = load<ByteGroup>(row, i);
       for (int8_t code : group.codes)
         values.push_back(double{group.scale} * code);
       values.insert(values.end(), std::begin(group.sums), std::end(group.sums));
+    }
+  }
+}
+
+/// The last bit of an f32 can tip a value to the next code, which is up to half as large again. A
+/// limit with room for that would also pass a kernel that rounds every value wrongly.
+void forgiveOneRounding(const ScaledRow &layout, const uint8_t *actual, const uint8_t *expected,
+                        std::span<double> values) {
+  for (uint64_t i = 0; i < layout.codes; ++i) {
+    MiniFloat got = codeAt(layout, actual, i), wanted = codeAt(layout, expected, i);
+    if (std::abs(got.value - wanted.value) == std::min(got.step, wanted.step)) {
+      values[i] = wanted.value;
+      return;
     }
   }
 }
@@ -89,6 +127,13 @@ double relativeError(std::span<const double> actual, std::span<const double> exp
 
 } // namespace
 
+ScaledRow::ScaledRow(const fb::ArgumentT &argument)
+    : codeBits(argument.encoding == fb::Encoding::Fp8Row ? 8 : 4), span(codeBits == 8 ? 64 : 32),
+      codes(argument.width - argument.halves),
+      halvesOffset(divideUp<uint64_t>(codes * codeBits, 8)),
+      exponentsOffset(halvesOffset + argument.halves * sizeof(uint16_t)),
+      bytes(exponentsOffset + divideUp(codes, span)) {}
+
 uint64_t encodedBytes(const fb::ArgumentT &argument) {
   uint64_t count = valueCount(argument);
   switch (argument.encoding) {
@@ -104,6 +149,9 @@ uint64_t encodedBytes(const fb::ArgumentT &argument) {
     return count * sizeof(uint16_t) + sizeof(float);
   case fb::Encoding::ByteRow:
     return count / sizeof ByteGroup::codes * sizeof(ByteGroup);
+  case fb::Encoding::Fp8Row:
+  case fb::Encoding::Fp4Row:
+    return ScaledRow(argument).bytes;
   }
   return 0;
 }
@@ -111,22 +159,22 @@ uint64_t encodedBytes(const fb::ArgumentT &argument) {
 RowError compareRows(const fb::ArgumentT &argument, std::span<const uint8_t> actual,
                      std::span<const uint8_t> expected) {
   bool isInteger = argument.encoding == fb::Encoding::I32;
-  bool hasNan = false;
-  RowError result = {.isTelling = isInteger};
+  RowError result = {.isBlank = !isInteger};
   std::vector<double> got, wanted;
-  uint64_t stride = rowStride(argument);
+  uint64_t stride = argument.row_bytes;
   for (uint64_t row = 0; row < expected.size() / stride; ++row) {
     decode(argument, &actual[row * stride], got);
     decode(argument, &expected[row * stride], wanted);
-    hasNan |= std::ranges::any_of(wanted, [](double value) { return std::isnan(value); });
-    result.isTelling |= std::ranges::any_of(wanted, [](double value) { return value != 0; });
+    if (isScaled(argument))
+      forgiveOneRounding(ScaledRow(argument), &actual[row * stride], &expected[row * stride], got);
+    result.hasNan |= std::ranges::any_of(wanted, [](double value) { return std::isnan(value); });
+    result.isBlank &= std::ranges::all_of(wanted, [](double value) { return value == 0; });
     double error = isInteger && got != wanted ? INFINITY : relativeError(got, wanted);
     if (error > result.worst) {
       result.worst = error;
       result.row = row;
     }
   }
-  result.isTelling &= !hasNan;
   return result;
 }
 

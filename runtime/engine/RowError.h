@@ -7,23 +7,32 @@
 
 namespace ds4 {
 
-/// The bytes that hold one row's values: of a tensor, or of one position of a cache's head.
+/// The bytes that hold one row's values: of a tensor, or of one slot of a state's head.
 uint64_t encodedBytes(const fb::ArgumentT &argument);
 
-/// From one row to the next.
-inline uint64_t rowStride(const fb::ArgumentT &argument) {
-  return argument.heads > 0 ? encodedBytes(argument) : argument.row_bytes;
+inline bool isScaled(const fb::ArgumentT &argument) {
+  return argument.encoding == fb::Encoding::Fp8Row || argument.encoding == fb::Encoding::Fp4Row;
 }
+
+/// A row of codegen/kernels/ScaledRows.h: codes, then halves, then an exponent for each span.
+struct ScaledRow {
+  explicit ScaledRow(const fb::ArgumentT &argument);
+
+  uint64_t codeBits, span, codes;
+  uint64_t halvesOffset, exponentsOffset, bytes;
+};
 
 struct RowError {
   /// The largest relative L2 error of a row. Infinite if integers differ, or for a NaN.
   double worst = 0;
   uint64_t row = 0;
-  /// Whether `expected` could show an error: it has no NaN, and is not floats that are all zero.
-  bool isTelling = false;
+  /// Either of these keeps `expected` from showing an error. Integers are never blank.
+  bool hasNan = false;
+  bool isBlank = false;
 };
 
-/// Both hold the same number of whole rows, whose stride is at least their `encodedBytes`.
+/// Both hold the same number of whole rows, whose `row_bytes` are at least their `encodedBytes`.
+/// One value of a scaled row may have been rounded the other way, and then counts as equal.
 RowError compareRows(const fb::ArgumentT &argument, std::span<const uint8_t> actual,
                      std::span<const uint8_t> expected);
 

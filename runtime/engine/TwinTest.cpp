@@ -20,13 +20,13 @@ static constexpr uint64_t kStagingBytes = 1 << 20;
 static constexpr uint64_t kAlignment = 256;
 static constexpr uint32_t kMaxHeads = 1 << 12;
 
-static bool isCache(const fb::ArgumentT &argument) { return argument.heads > 0; }
-
 static bool isComparable(const fb::ArgumentT &argument) {
-  if (!argument.written && !isCache(argument))
+  if (isScores(argument))
+    return argument.encoding == fb::Encoding::F32;
+  if (!argument.written && !isState(argument))
     return true;
-  return argument.heads <= kMaxHeads && encodedBytes(argument) > 0 &&
-         encodedBytes(argument) <= rowStride(argument);
+  return argument.heads <= kMaxHeads && argument.halves <= argument.width &&
+         encodedBytes(argument) > 0 && encodedBytes(argument) <= argument.row_bytes;
 }
 
 template <class T, class Same>
@@ -36,11 +36,13 @@ static bool pairwise(const std::vector<std::unique_ptr<T>> &a,
 }
 
 static bool sameKernel(const fb::KernelT &a, const fb::KernelT &b) {
+  auto fields = [](const fb::ArgumentT &x) {
+    return std::tie(x.encoding, x.width, x.row_bytes, x.heads, x.written, x.parts, x.slots,
+                    x.stride, x.halves);
+  };
   return a.arguments.size() == a.buffer_count &&
-         pairwise(a.arguments, b.arguments, [](const auto &x, const auto &y) {
-           return isComparable(x) &&
-                  std::tie(x.encoding, x.width, x.row_bytes, x.heads, x.written) ==
-                      std::tie(y.encoding, y.width, y.row_bytes, y.heads, y.written);
+         pairwise(a.arguments, b.arguments, [&](const auto &x, const auto &y) {
+           return isComparable(x) && fields(x) == fields(y);
          });
 }
 
@@ -58,7 +60,8 @@ static bool areTwins(const TwinTest::Side &a, const TwinTest::Side &b) {
     return std::tie(x.size, x.fingerprint) == std::tie(y.size, y.fingerprint);
   };
   auto sameBuffer = [](const auto &x, const auto &y) {
-    return std::tie(x.kind, x.size, x.tensor) == std::tie(y.kind, y.size, y.tensor);
+    return std::tie(x.kind, x.size, x.tensor, x.matrices, x.index_limit) ==
+           std::tie(y.kind, y.size, y.tensor, y.matrices, y.index_limit);
   };
   return pairwise(a.program.files, b.program.files, sameFile) &&
          pairwise(a.plan.buffers, b.plan.buffers, sameBuffer) &&
@@ -121,11 +124,11 @@ Result<TwinTest> TwinTest::prepare(Side tested, Side twin, std::span<const OpenS
 void TwinTest::pairLaunches() {
   for (size_t e = 0; e < tested.plan.entries.size(); ++e) {
     const fb::EntryT &entry = *tested.plan.entries[e];
+    SeededStep step(tested.program, tested.plan, entry.rows);
     for (size_t s = 0; s < entry.stages.size(); ++s)
       for (size_t l = 0; l < entry.stages[s]->launches.size(); ++l)
         trials.push_back({entry.stages[s]->launches[l].get(),
-                          twin.plan.entries[e]->stages[s]->launches[l].get(),
-                          SeededStep(tested.program, entry.rows)});
+                          twin.plan.entries[e]->stages[s]->launches[l].get(), step});
   }
 }
 
@@ -143,8 +146,11 @@ std::vector<TwinTest::Extent> TwinTest::layOut(const Trial &trial) const {
       continue;
     }
     const fb::ArgumentT &argument = *tested.plan.kernels[trial.tested->kernel]->arguments[i];
-    uint64_t size =
-        isCache(argument) ? trial.step.cacheBytes(argument) : tested.plan.buffers[buffers[i]]->size;
+    uint64_t size = tested.plan.buffers[buffers[i]]->size;
+    if (isState(argument))
+      size = trial.step.stateBytes(argument);
+    else if (isScores(argument))
+      size = trial.step.rows() * trial.step.sized(argument).row_bytes;
     extents.push_back({end, size});
     end += roundUp(size, kAlignment);
   }
@@ -156,8 +162,8 @@ TwinTest::Bytes TwinTest::inputOf(const Trial &trial, size_t index) const {
   const fb::ArgumentT &argument = *tested.plan.kernels[trial.tested->kernel]->arguments[index];
   uint32_t bufferIndex = trial.tested->buffers[index];
   const fb::BufferT &buffer = *tested.plan.buffers[bufferIndex];
-  if (isCache(argument))
-    return trial.step.cache(argument, bufferIndex);
+  if (isState(argument))
+    return trial.step.state(argument, bufferIndex);
   if (argument.written)
     return {};
   if (auto written = contents.find(bufferIndex); written != contents.end())
@@ -190,36 +196,38 @@ Result<TwinTest::Outputs> TwinTest::runOn(Bench &bench, const fb::LaunchT &launc
   if (!weights.empty())
     DS4_TRY(streamWeights(bench.program, sources, weights, bench.device, Notices::None));
 
-  // The one scalar that kernels take is the length of the caches.
+  // The one scalar that kernels take is the length of the context.
   call.arguments.insert(call.arguments.end(), launch.scalars.size(), trial.step.positions());
   DS4_ASSIGN(size_t list, bench.device.record({call}));
   DS4_TRY(bench.device.submit(list));
 
   Outputs outputs(extents.size());
   for (size_t i = 0; i < extents.size(); ++i) {
-    const fb::ArgumentT &argument = *bench.plan.kernels[launch.kernel]->arguments[i];
+    fb::ArgumentT argument = trial.step.sized(*bench.plan.kernels[launch.kernel]->arguments[i]);
     if (!argument.written)
       continue;
-    uint64_t rows = extents[i].size / rowStride(argument);
-    if (!isCache(argument))
-      rows = std::min<uint64_t>(rows, trial.step.rows());
-    DS4_ASSIGN(outputs[i], bench.read(call.arguments[i], rows * rowStride(argument)));
+    // Sorted tasks have fewer rows than the step: their buffer is one.
+    uint64_t rows = extents[i].size / argument.row_bytes;
+    if (!isState(argument))
+      rows = std::min(rows, uint64_t{trial.step.rows()} * argument.parts);
+    DS4_ASSIGN(outputs[i], bench.read(call.arguments[i], rows * argument.row_bytes));
   }
   return outputs;
 }
 
-Result<KernelVerdict> TwinTest::judge(const fb::KernelT &kernel, const Outputs &actual,
-                                      const Outputs &expected) const {
+Result<KernelVerdict> TwinTest::judge(const fb::KernelT &kernel, const SeededStep &step,
+                                      const Outputs &actual, const Outputs &expected) const {
   KernelVerdict verdict;
   for (uint32_t i = 0; i < kernel.arguments.size(); ++i) {
-    const fb::ArgumentT &argument = *kernel.arguments[i];
+    fb::ArgumentT argument = step.sized(*kernel.arguments[i]);
     if (!argument.written)
       continue;
     RowError error = compareRows(argument, actual[i], expected[i]);
-    if (!error.isTelling)
+    if (error.hasNan || (error.isBlank && step.completesBlocks()))
       return fail("its twin wrote NaN or nothing but zeros, so there is nothing to compare; the "
                   "weights may be damaged, or their download unfinished");
-    bool isRounded = tested.program.precision != "exact" || argument.encoding == fb::Encoding::F16;
+    bool isRounded = tested.program.precision != "exact" ||
+                     argument.encoding == fb::Encoding::F16 || isScaled(argument);
     double limit = isRounded ? kRoundedLimit : kExactLimit;
     if (verdict.limit == 0 || error.worst / limit > verdict.error / verdict.limit)
       verdict = {error.worst, limit, i, error.row};
@@ -238,14 +246,15 @@ TwinTest::run(const std::function<Status(const fb::KernelT &)> &announce,
       Result<KernelVerdict> verdict = [&]() -> Result<KernelVerdict> {
         DS4_ASSIGN(twinOutputs[index], runOn(twin, *trial.twin, trial));
         DS4_ASSIGN(Outputs actual, runOn(tested, *trial.tested, trial));
-        return judge(kernel, actual, twinOutputs[index]);
+        return judge(kernel, trial.step, actual, twinOutputs[index]);
       }();
       if (!verdict)
         return fail("the self-test stopped at kernel '{}': {}", kernel.name,
                     verdict.error().message);
       DS4_TRY(report(kernel, *verdict));
     }
-    // A later launch of a kernel is not run: the outputs of its first stand in for its own.
+    // A later launch of a kernel is not run: the outputs of its first stand in for its own. Any
+    // indexes among them are in range, since their bounds follow from the kernel and the step.
     for (size_t i = 0; i < kernel.arguments.size(); ++i)
       if (kernel.arguments[i]->written)
         contents[trial.tested->buffers[i]] = &twinOutputs[index][i];

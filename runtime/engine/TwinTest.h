@@ -75,8 +75,8 @@ private:
   std::vector<Extent> layOut(const Trial &trial) const;
   Bytes inputOf(const Trial &trial, size_t argument) const;
   Result<Outputs> runOn(Bench &bench, const fb::LaunchT &launch, const Trial &trial);
-  Result<KernelVerdict> judge(const fb::KernelT &kernel, const Outputs &actual,
-                              const Outputs &expected) const;
+  Result<KernelVerdict> judge(const fb::KernelT &kernel, const SeededStep &step,
+                              const Outputs &actual, const Outputs &expected) const;
 
   Bench tested, twin;
   std::span<const OpenSource> sources;
