@@ -1,6 +1,8 @@
 #include "runtime/engine/Engine.h"
 #include "runtime/device/CpuDevice.h"
 #include "runtime/engine/ChoosePlan.h"
+#include "runtime/engine/WeightLoader.h"
+#include "runtime/format/WeightType.h"
 #include "test/unit/format/ToyModel.h"
 
 #include <numeric>
@@ -74,13 +76,16 @@ private:
 
 class EngineTest : public FolderTest {
 protected:
-  Engine load() {
+  Result<Engine> tryToLoad() {
     std::vector<std::unique_ptr<Device>> devices;
     devices.push_back(std::make_unique<LateDevice>(calls));
-    Engine engine = Engine::load(Executor::reserve(model.program, model.plan(), std::move(devices),
-                                                   openSourceFiles(model.program, {}).value())
-                                     .value())
-                        .value();
+    return Engine::load(Executor::reserve(model.program, model.plan(), std::move(devices),
+                                          openSourceFiles(model.program, {}).value())
+                            .value());
+  }
+
+  Engine load() {
+    Engine engine = tryToLoad().value();
     calls.clear();
     return engine;
   }
@@ -159,6 +164,48 @@ TEST_F(EngineTest, ReusingAPositionRewinds) {
   next(engine, 0, 0, {1, 2, 3, 4});
   EXPECT_EQ(next(engine, 0, 2, {8}), 11);
   EXPECT_EQ(engine.length(0), 3);
+}
+
+TEST_F(EngineTest, ARecurrentModelOnlyContinuesOrRestarts) {
+  model.program.rewind_limit = 0;
+  Engine engine = load();
+  next(engine, 0, 0, {1, 2, 3, 4});
+  EXPECT_TRUE(engine.canResume(0, 4));
+  EXPECT_FALSE(engine.canResume(0, 3));
+  EXPECT_TRUE(engine.canResume(0, 0));
+  // Later rows of a step are no rewind.
+  EXPECT_EQ(next(engine, 0, 0, {5, 6}), 11);
+}
+
+TEST_F(EngineTest, ARewindPastTheLimitNeverReachesTheDevice) {
+  model.program.rewind_limit = 8;
+  Engine engine = load();
+  next(engine, 1, 0, std::vector(20, 1));
+  calls.clear();
+  EXPECT_THAT(errorOf(engine.feed(1, 11, std::array{0})),
+              HasSubstr("sequence 1 has reached 20 tokens, and this model can go back at most 8, "
+                        "not to position 11"));
+  EXPECT_EQ(calls, "");
+  EXPECT_EQ(next(engine, 1, 12, {0}), 12);
+}
+
+TEST_F(EngineTest, RewindsCountFromTheFurthestPosition) {
+  model.program.rewind_limit = 8;
+  Engine engine = load();
+  next(engine, 0, 0, std::vector(20, 1));
+  next(engine, 0, 14, {1});
+  EXPECT_TRUE(engine.canResume(0, 12));
+  EXPECT_FALSE(engine.canResume(0, 11));
+}
+
+TEST_F(EngineTest, ARestartForgetsOnlyItsOwnFurthestPosition) {
+  model.program.rewind_limit = 8;
+  Engine engine = load();
+  for (int sequence : {0, 1})
+    next(engine, sequence, 0, std::vector(20, 1));
+  next(engine, 0, 0, {1, 2, 3});
+  EXPECT_TRUE(engine.canResume(0, 1));
+  EXPECT_FALSE(engine.canResume(1, 1));
 }
 
 TEST_F(EngineTest, ADecodeStepMixesSequences) {
@@ -243,6 +290,42 @@ TEST_F(EngineTest, ZeroMatricesDrawOneWarning) {
   auto [warning, zerosHash] = logOfLoading();
   EXPECT_THAT(warning, AllOf(HasSubstr("1 of 1 weight matrices"), HasSubstr("'scores'")));
   EXPECT_NE(hash, zerosHash);
+}
+
+TEST_F(EngineTest, AnIndexOutOfRangeIsRefusedWhileLoading) {
+  fb::TensorT &tensor = *model.program.tensors[0];
+  tensor.type = kIndexType.id;
+  tensor.rows = 2;
+  tensor.columns = 3;
+  model.buffer("scores").layout = fb::WeightLayout::Indices;
+  model.buffer("scores").index_limit = 5;
+  auto errorWithLast = [&](int32_t last) {
+    int32_t indices[] = {0, 1, 2, 3, 4, last};
+    std::string bytes(reinterpret_cast<const char *>(indices), sizeof indices);
+    EXPECT_TRUE(writeFile(model.program.model, "a header" + bytes + ".."));
+    return errorOf(tryToLoad());
+  };
+  EXPECT_EQ(errorWithLast(4), "");
+  EXPECT_THAT(errorWithLast(5), HasSubstr("'scores' holds the index 5, outside 0 to 4"));
+  EXPECT_THAT(errorWithLast(-1), HasSubstr("the index -1"));
+}
+
+TEST_F(EngineTest, EachMatrixOfAStackIsLoadedAtItsOwnStrip) {
+  // Two matrices of one row each: 0 to -5, and -6 to -11. Each pads to 32 rows of 32 halves.
+  fb::TensorT &tensor = *model.program.tensors[0];
+  tensor.rows = 2;
+  tensor.columns = 6;
+  fb::BufferT &stack = model.buffer("scores");
+  stack.layout = fb::WeightLayout::Panels16;
+  stack.matrices = 2;
+  std::vector<uint16_t> halves(2048, 0xeeee), expected(2048);
+  std::ranges::copy(std::array{0, 0xbc00, 0xc000, 0xc200, 0xc400, 0xc500}, &expected[0]);
+  std::ranges::copy(std::array{0xc600, 0xc700, 0xc800, 0xc880, 0xc900, 0xc980}, &expected[1024]);
+  // The CPU's addresses are the host's.
+  WeightDestination destination = {&stack, reinterpret_cast<DeviceAddress>(halves.data())};
+  ASSERT_TRUE(streamWeights(model.program, openSourceFiles(model.program, {}).value(),
+                            std::span(&destination, 1), **openCpu(2, "avx2"), Notices::None));
+  EXPECT_EQ(halves, expected);
 }
 
 TEST_F(EngineTest, AProfileCountsLaunches) {

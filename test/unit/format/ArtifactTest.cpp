@@ -128,6 +128,23 @@ TEST_F(ArtifactTest, CheckerNamesEachInconsistency) {
       {[](M m) { m.buffer("scores").tensor = 1; }, "no tensor 1"},
       {[](M m) { m.buffer("scores").size = 51; }, "needs 52"},
       {[](M m) { m.buffer("scores").layout = fb::WeightLayout::Panels4; }, "needs 2048"},
+      {[](M m) { m.buffer("scores").layout = fb::WeightLayout{4}; }, "no layout 4"},
+      {[](M m) { m.buffer("scores").layout = fb::WeightLayout::Indices; },
+       "F16 weights cannot be loaded as Indices"},
+      {[](M m) {
+         m.program.tensors[0]->type = 26;
+         m.program.tensors[0]->columns = 6;
+       },
+       "I32 weights cannot be loaded as Floats"},
+      {[](M m) { m.buffer("scores").matrices = 0; }, "matrices is 0"},
+      {[](M m) { m.buffer("scores").matrices = 65537; }, "matrices is 65537"},
+      {[](M m) { m.buffer("scores").matrices = 2; }, "1 rows are not 2 whole matrices"},
+      {[](M m) {
+         m.program.tensors[0]->rows = m.buffer("scores").matrices = 3;
+         m.program.tensors[0]->columns = 4;
+         m.buffer("scores").layout = fb::WeightLayout::Panels4;
+       },
+       "needs 6144"},
       {[](M m) { m.plan().kernels[0]->code = {1}; }, "no code object 1"},
       {[](M m) { m.plan().kernels[0]->threads = 1025; }, "threads is 1025"},
       {[](M m) { m.plan().entries.pop_back(); }, "no entry 'sample' for 8"},

@@ -37,8 +37,8 @@ Bytes panelsAsDescribed(const WeightType &type, size_t rows, size_t columns, siz
 
 Bytes repackInPieces(const Repacker &repacker, const Bytes &source, uint64_t step) {
   Bytes packed(repacker.packedBytes(), 0xee);
-  for (uint64_t first = 0; first < repacker.groups(); first += step) {
-    uint64_t end = std::min(first + step, repacker.groups());
+  for (uint64_t first = 0, end = 0; first < repacker.groups(); first = end) {
+    end = first + std::min(step, repacker.matrixGroups() - first % repacker.matrixGroups());
     repacker.repack(
         {source.data() + repacker.sourceOffset(first), source.data() + repacker.sourceOffset(end)},
         std::span(packed).subspan(first * repacker.packedGroupBytes(),
@@ -62,6 +62,34 @@ TEST(Repack, PanelsFollowTheirDescription) {
               << type.name << ", " << rows << " rows, granule " << granule << ", step " << step;
     }
   }
+}
+
+TEST(Repack, EachMatrixOfAStackIsPaddedByItself) {
+  for (const char *name : {"F16", "Q8_0", "Q6_K"}) {
+    const WeightType &type = *findWeightType(name);
+    for (size_t rows : {1, 20, 32, 33}) {
+      size_t columns = type.isQuantized() ? 2 * type.blockWeights : 75;
+      Bytes source, expected;
+      for (int matrix = 0; matrix < 3; ++matrix) {
+        Bytes one(rows * type.rowBytes(columns));
+        for (uint8_t &byte : one)
+          source.push_back(byte = 1 + source.size() % 251);
+        Bytes panels = panelsAsDescribed(type, rows, columns, 16, one);
+        expected.insert(expected.end(), panels.begin(), panels.end());
+      }
+      Repacker repacker(type, 3 * rows, columns, fb::WeightLayout::Panels16, 3);
+      for (uint64_t step : {1, 3})
+        EXPECT_TRUE(repackInPieces(repacker, source, step) == expected)
+            << name << ", " << rows << " rows, step " << step;
+    }
+  }
+}
+
+TEST(Repack, IndicesKeepTheirBytes) {
+  // As floats, these would be a subnormal, a signalling NaN, zero and a normal number.
+  Bytes source = {7, 0, 0, 0, 1, 0, 0x80, 0x7f, 0, 0, 0, 0, 4, 3, 2, 1};
+  EXPECT_EQ(repackInPieces(Repacker(kIndexType, 2, 2, fb::WeightLayout::Indices), source, 1),
+            source);
 }
 
 template <class T>
