@@ -22,3 +22,10 @@ func.func @repeat_stays(%x: !row) -> !row {
   %y = ds4.remap %x by affine_map<(c) -> (c mod 32)> : !row -> !row
   return %y : !row
 }
+
+// CHECK-LABEL: @remap_through_indexes_stays
+// CHECK-NEXT: ds4.remap
+func.func @remap_through_indexes_stays(%x: !row, %i: tensor<?x64xi32>) -> !row {
+  %y = ds4.remap %x through %i by affine_map<(c) -> (c)> : !row, tensor<?x64xi32> -> !row
+  return %y : !row
+}

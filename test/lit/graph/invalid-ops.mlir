@@ -166,20 +166,20 @@ func.func @transposed_lookup(%w: tensor<4x8xf32, #ds4.encoding<"F32">>, %rows: !
 
 // -----
 
-func.func @merge_of_half_a_head(%x: tensor<?x144xf32>, %rows: !ds4.rows) {
+func.func @merge_of_half_a_head(%x: tensor<?x144xf32>) {
   // expected-error @below {{cannot cut rows of 48 into runs of 32}}
-  %y = ds4.merge_splits %x, %rows {headSize = 32, splits = #ds4.splits<most = 4, granule = 64>}
-      : (tensor<?x144xf32>, !ds4.rows) -> tensor<?x48xf32>
+  %y = ds4.merge_splits %x {headSize = 32, splits = #ds4.splits<most = 4, granule = 64>}
+      : (tensor<?x144xf32>) -> tensor<?x48xf32>
   return
 }
 
 // -----
 
 // 2 heads x 4 splits x (32 values + 4) = 288.
-func.func @merge_of_short_partials(%x: tensor<?x256xf32>, %rows: !ds4.rows) {
+func.func @merge_of_short_partials(%x: tensor<?x256xf32>) {
   // expected-error @below {{has partials of width 256, not 288}}
-  %y = ds4.merge_splits %x, %rows {headSize = 32, splits = #ds4.splits<most = 4, granule = 64>}
-      : (tensor<?x256xf32>, !ds4.rows) -> tensor<?x64xf32>
+  %y = ds4.merge_splits %x {headSize = 32, splits = #ds4.splits<most = 4, granule = 64>}
+      : (tensor<?x256xf32>) -> tensor<?x64xf32>
   return
 }
 
@@ -405,5 +405,109 @@ func.func @draw_with_few_peaks(%x: tensor<?x33xf32>, %peaks: tensor<?x1xf32>, %s
   // expected-error @below {{has peaks of width 1, not 2}}
   %y = ds4.draw %x, %peaks, %s, %rows
       : (tensor<?x33xf32>, tensor<?x1xf32>, !ds4.sampling, !ds4.rows) -> tensor<?x1xi32>
+  return
+}
+
+// -----
+
+func.func @ragged_normalize(%x: tensor<?x8xf32>) {
+  // expected-error @below {{cannot cut rows of 8 into runs of 3}}
+  %y = ds4.normalize %x span 3 eps 1.0 : tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @run_without_a_head(%x: tensor<?x48xf32>, %a: tensor<?x16xf32>) {
+  // expected-error @below {{needs halves, a head size and an even run together}}
+  %y = ds4.rope halves %x, %a, %a {run = 16} : tensor<?x48xf32>, tensor<?x16xf32>
+  return
+}
+
+// -----
+
+func.func @head_without_a_run(%x: tensor<?x48xf32>, %a: tensor<?x16xf32>) {
+  // expected-error @below {{needs halves, a head size and an even run together}}
+  %y = ds4.rope halves %x, %a, %a {headSize = 24} : tensor<?x48xf32>, tensor<?x16xf32>
+  return
+}
+
+// -----
+
+func.func @odd_run(%x: tensor<?x48xf32>, %a: tensor<?x16xf32>) {
+  // expected-error @below {{needs halves, a head size and an even run together}}
+  %y = ds4.rope halves %x, %a, %a {headSize = 24, run = 15} : tensor<?x48xf32>, tensor<?x16xf32>
+  return
+}
+
+// -----
+
+func.func @run_of_adjacent_pairs(%x: tensor<?x48xf32>, %a: tensor<?x16xf32>) {
+  // expected-error @below {{needs halves, a head size and an even run together}}
+  %y = ds4.rope adjacent %x, %a, %a {headSize = 24, run = 16} : tensor<?x48xf32>, tensor<?x16xf32>
+  return
+}
+
+// -----
+
+func.func @rope_of_part_of_a_head(%x: tensor<?x32xf32>, %a: tensor<?x16xf32>) {
+  // expected-error @below {{cannot cut rows of 32 into runs of 24}}
+  %y = ds4.rope halves %x, %a, %a {headSize = 24, run = 16} : tensor<?x32xf32>, tensor<?x16xf32>
+  return
+}
+
+// -----
+
+func.func @short_run_has_all_its_angles(%x: tensor<?x48xf32>, %a: tensor<?x12xf32>) {
+  // expected-error @below {{has angles of width 12, not 16}}
+  %y = ds4.rope halves %x, %a, %a {headSize = 24, run = 16} : tensor<?x48xf32>, tensor<?x12xf32>
+  return
+}
+
+// -----
+
+func.func @ragged_period(%x: tensor<?x32xf32>) {
+  // expected-error @below {{cannot cut rows of 32 into runs of 24}}
+  %y = ds4.quarter_turn %x distance 8 period 24 : tensor<?x32xf32>
+  return
+}
+
+// -----
+
+func.func @hadamard_of_twelve(%x: tensor<?x24xf32>) {
+  // expected-error @below {{needs a span that is a power of two}}
+  %y = ds4.hadamard %x span 12 : tensor<?x24xf32>
+  return
+}
+
+// -----
+
+func.func @ragged_hadamard(%x: tensor<?x24xf32>) {
+  // expected-error @below {{cannot cut rows of 24 into runs of 16}}
+  %y = ds4.hadamard %x span 16 : tensor<?x24xf32>
+  return
+}
+
+// -----
+
+func.func @ragged_rounding(%x: tensor<?x48xf32>) {
+  // expected-error @below {{cannot cut rows of 48 into runs of 32}}
+  %y = ds4.round_fp4 %x : tensor<?x48xf32>
+  return
+}
+
+// -----
+
+func.func @oblong_sinkhorn(%x: tensor<?x12xf32>) {
+  // expected-error @below {{needs a square matrix of at most 8 rows}}
+  %y = ds4.sinkhorn %x {iterations = 2, eps = 0.5 : f32} : (tensor<?x12xf32>) -> tensor<?x12xf32>
+  return
+}
+
+// -----
+
+func.func @large_sinkhorn(%x: tensor<?x81xf32>) {
+  // expected-error @below {{needs a square matrix of at most 8 rows}}
+  %y = ds4.sinkhorn %x {iterations = 2, eps = 0.5 : f32} : (tensor<?x81xf32>) -> tensor<?x81xf32>
   return
 }

@@ -70,7 +70,7 @@ func.func private @f() attributes {ds4.misspelt = 1}
 
 // -----
 
-// expected-error @below {{a cache holds f16, f32 or i32, not 'f64'}}
+// expected-error @below {{a cache holds f16, f32, i32, f8E4M3FN or f4E2M1FN, not 'f64'}}
 !cache = !ds4.cache<1, 32, f64>
 
 // -----
@@ -121,5 +121,123 @@ func.func @halves(%x: tensor<?x8xf16>) {
 func.func @pack_to_plain_rows(%x: tensor<?x32xf32>) {
   // expected-error @below {{must be packed tensor}}
   %y = ds4.pack %x : tensor<?x32xf32> -> tensor<?x32xf32>
+  return
+}
+
+// -----
+
+// expected-error @below {{a row has at least one part}}
+#packed = #ds4.packed<i8 parts 0>
+
+// -----
+
+// expected-error @below {{a cache has a positive window, a positive stride, or neither}}
+!cache = !ds4.cache<1, 32, f16 window -1>
+
+// -----
+
+// expected-error @below {{a cache has a positive window, a positive stride, or neither}}
+!cache = !ds4.cache<1, 32, f16 stride 0>
+
+// -----
+
+// expected-error @below {{a cache has a positive window, a positive stride, or neither}}
+!cache = !ds4.cache<1, 32, f16 window 8 stride 4>
+
+// -----
+
+// expected-error @below {{heads of 'f8E4M3FN' are a multiple of 64 values}}
+!cache = !ds4.cache<1, 96, f8E4M3FN>
+
+// -----
+
+// expected-error @below {{heads of 'f4E2M1FN' are a multiple of 64 values}}
+!cache = !ds4.cache<1, 96, f4E2M1FN>
+
+// -----
+
+// expected-error @below {{halves are a multiple of 16 values at the end of a head of f8E4M3FN}}
+!cache = !ds4.cache<1, 64, f4E2M1FN halves 16>
+
+// -----
+
+// expected-error @below {{halves are a multiple of 16 values at the end of a head of f8E4M3FN}}
+!cache = !ds4.cache<1, 64, f8E4M3FN halves -16>
+
+// -----
+
+// expected-error @below {{halves are a multiple of 16 values at the end of a head of f8E4M3FN}}
+!cache = !ds4.cache<1, 64, f8E4M3FN halves 8>
+
+// -----
+
+// expected-error @below {{halves are a multiple of 16 values at the end of a head of f8E4M3FN}}
+!cache = !ds4.cache<1, 64, f8E4M3FN halves 64>
+
+// -----
+
+// expected-error @below {{the width and the window must be positive}}
+!recent = !ds4.recent<0 window 4>
+
+// -----
+
+// expected-error @below {{the width and the window must be positive}}
+!recent = !ds4.recent<8 window 0>
+
+// -----
+
+// expected-error @below {{a recurrent state has heads of a multiple of 16 values up to 512}}
+!state = !ds4.recurrent<0, 16>
+
+// -----
+
+// expected-error @below {{a recurrent state has heads of a multiple of 16 values up to 512}}
+!state = !ds4.recurrent<1, 0>
+
+// -----
+
+// expected-error @below {{a recurrent state has heads of a multiple of 16 values up to 512}}
+!state = !ds4.recurrent<1, 24>
+
+// -----
+
+// expected-error @below {{the stride must be positive}}
+!scores = !ds4.scores<0>
+
+// -----
+
+// expected-error @below {{slots, experts and size must be positive, with at most 4096 experts}}
+!tasks = !ds4.tasks<0 of 8 by 32>
+
+// -----
+
+// expected-error @below {{slots, experts and size must be positive, with at most 4096 experts}}
+!tasks = !ds4.tasks<2 of 0 by 32>
+
+// -----
+
+// expected-error @below {{slots, experts and size must be positive, with at most 4096 experts}}
+!tasks = !ds4.tasks<2 of 4097 by 32>
+
+// -----
+
+// expected-error @below {{slots, experts and size must be positive, with at most 4096 experts}}
+!tasks = !ds4.tasks<2 of 8 by 0>
+
+// -----
+
+// expected-error @below {{weight matrix of indexes}}
+ds4.weight @no_limit : tensor<4x2xi32>
+
+// -----
+
+// expected-error @below {{weight matrix of indexes}}
+ds4.weight @floats : tensor<4x2xf32, #ds4.indices<8>>
+
+// -----
+
+func.func @unequal_parts(%x: tensor<?x32xf32>) {
+  // expected-error @below {{must be packed tensor}}
+  %y = ds4.pack %x : tensor<?x32xf32> -> tensor<?x32xf32, #ds4.packed<f32 parts 3>>
   return
 }

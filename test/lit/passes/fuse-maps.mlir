@@ -4,6 +4,13 @@
 !packed = tensor<?x160xf32, #ds4.packed<i8>>
 !matrix = tensor<160x160xf32, #ds4.encoding<"Q8_0">>
 !cache = !ds4.cache<5, 32, f16>
+!route = tensor<?x2xi32>
+!parts = tensor<?x160xf32, #ds4.packed<i8 parts 5>>
+!recent = !ds4.recent<160 window 4>
+!taps = tensor<640xf32, #ds4.encoding<"F32">>
+!recurrent = !ds4.recurrent<1, 32>
+!head = tensor<?x64xf32>
+!scaled = !ds4.cache<1, 64, f8E4M3FN>
 
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
 
@@ -323,6 +330,178 @@ func.func @dead_ops_go(%x: !row) -> !row {
   %dead = math.exp %x : !row
   %y = math.sin %x : !row
   return %y : !row
+}
+
+// CHECK-LABEL: func.func @streaming_anchor_takes_producers(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.splat
+// CHECK-NEXT:   arith.addf
+// CHECK-NEXT:   ds4.top_k
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @streaming_anchor_takes_producers(%x: !row) -> !route {
+  %one = ds4.splat 1.0 : !row
+  %a = arith.addf %x, %one : !row
+  %y = ds4.top_k %a : (!row) -> !route
+  return %y : !route
+}
+
+// CHECK-LABEL: func.func @streaming_anchor_takes_no_sum(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   ds4.top_k
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @streaming_anchor_takes_no_sum(%x: !row) -> !route {
+  %s = ds4.sum %x span 160 : !row
+  %e = math.exp %s : !row
+  %y = ds4.top_k %e : (!row) -> !route
+  return %y : !route
+}
+
+// CHECK-LABEL: func.func @streaming_anchor_takes_no_consumer(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sinkhorn
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @streaming_anchor_takes_no_consumer(%x: !head) -> !head {
+  %s = ds4.sinkhorn %x {iterations = 2, eps = 0.5 : f32} : (!head) -> !head
+  %y = math.exp %s : !head
+  return %y : !head
+}
+
+// CHECK-LABEL: func.func @delta_rule_streams_each_operand(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   math.cos
+// CHECK-NEXT:   ds4.delta_rule
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @delta_rule_streams_each_operand(%x: !row, %g: tensor<?x1xf32>, %old: !recurrent, %rows: !ds4.rows)
+    -> (tensor<?x32xf32>, !recurrent) {
+  %e = math.exp %x : !row
+  %decay = math.sin %g : tensor<?x1xf32>
+  %strength = math.cos %g : tensor<?x1xf32>
+  %y, %new = ds4.delta_rule %e, %decay, %strength, %old, %rows
+      : (!row, tensor<?x1xf32>, tensor<?x1xf32>, !recurrent, !ds4.rows) -> (tensor<?x32xf32>, !recurrent)
+  return %y, %new : tensor<?x32xf32>, !recurrent
+}
+
+// CHECK-LABEL: func.func @sum_of_a_part(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sum_of_a_part(%x: !row) -> !parts {
+  %s = ds4.sum %x span 32 : !row
+  %y = ds4.pack %s : !row -> !parts
+  return %y : !parts
+}
+
+// CHECK-LABEL: func.func @sum_across_parts(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sum_across_parts(%x: !row) -> !parts {
+  %s = ds4.sum %x span 160 : !row
+  %y = ds4.pack %s : !row -> !parts
+  return %y : !parts
+}
+
+// CHECK-LABEL: func.func @sum_of_whole_scales(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   ds4.append
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sum_of_whole_scales(%x: !head, %old: !scaled, %rows: !ds4.rows) -> !scaled {
+  %s = ds4.sum %x span 64 : !head
+  %y = ds4.append %s, %rows to %old : !head, !scaled
+  return %y : !scaled
+}
+
+// CHECK-LABEL: func.func @sum_of_half_a_scale(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.append
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sum_of_half_a_scale(%x: !head, %old: !scaled, %rows: !ds4.rows) -> !scaled {
+  %s = ds4.sum %x span 32 : !head
+  %y = ds4.append %s, %rows to %old : !head, !scaled
+  return %y : !scaled
+}
+
+// CHECK-LABEL: func.func @sum_of_whole_periods(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   ds4.quarter_turn
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sum_of_whole_periods(%x: !row) -> !row {
+  %s = ds4.sum %x span 40 : !row
+  %y = ds4.quarter_turn %s distance 16 period 40 : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @sum_of_part_of_a_period(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.quarter_turn
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @sum_of_part_of_a_period(%x: !row) -> !row {
+  %s = ds4.sum %x span 32 : !row
+  %y = ds4.quarter_turn %s distance 16 period 40 : !row
+  return %y : !row
+}
+
+// In one launch, some blocks would overwrite what others have yet to read.
+// CHECK-LABEL: func.func @reader_ends_before_a_deferred_append(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: %[[READ:.+]] = plan.dispatch
+// CHECK-NEXT:   ds4.convolve
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.append {{.+}} after %[[READ]]
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @reader_ends_before_a_deferred_append(%x: !row, %old: !recent, %taps: !taps, %rows: !ds4.rows) -> !recent {
+  %c = ds4.convolve %old, %taps, %rows, %x : (!recent, !taps, !ds4.rows, !row) -> !row
+  %y = ds4.append %x, %rows to %old after %c : !row, !recent, !row
+  return %y : !recent
 }
 
 }

@@ -4,6 +4,13 @@
 !packed = tensor<?x160xf32, #ds4.packed<i8>>
 !matrix = tensor<160x160xf32, #ds4.encoding<"Q8_0">>
 !cache = !ds4.cache<5, 32, f16>
+!stack = tensor<8x80x160xf32, #ds4.encoding<"Q8_0">>
+!groups = tensor<2x80x160xf32, #ds4.encoding<"Q8_0">>
+!route = tensor<?x2xi32>
+!recent = !ds4.recent<160 window 4>
+!head = tensor<?x64xf32>
+!to_head = tensor<64x160xf32, #ds4.encoding<"Q8_0">>
+!scaled = !ds4.cache<1, 64, f8E4M3FN>
 
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
 
@@ -364,6 +371,147 @@ func.func @dead_sibling(%x: !row, %v: !matrix, %w: !matrix) -> !row {
   %a = ds4.matmul %x, %v : !row, !matrix -> !row
   %b = ds4.matmul %x, %w : !row, !matrix -> !row
   return %b : !row
+}
+
+// CHECK-LABEL: func.func @siblings_of_one_route(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   arith.mulf
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @siblings_of_one_route(%x: !row, %w: !stack, %r: !route) -> !row {
+  %a = ds4.matmul %x, %w by %r {step = 2} : !row, !stack, !route -> !row
+  %b = ds4.matmul %x, %w by %r {first = 1, step = 2} : !row, !stack, !route -> !row
+  %y = arith.mulf %a, %b : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @other_routes_do_not_share(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul %arg0, %arg1 by %arg2
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul %arg0, %arg1 by %arg3
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @other_routes_do_not_share(%x: !row, %w: !stack, %r: !route, %s: !route) -> (!row, !row) {
+  %a = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
+  %b = ds4.matmul %x, %w by %s : !row, !stack, !route -> !row
+  return %a, %b : !row, !row
+}
+
+// CHECK-LABEL: func.func @other_slots_do_not_share(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul %arg0, %arg1
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul %arg0, %arg2
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @other_slots_do_not_share(%x: !row, %w: !matrix, %v: !groups) -> (!row, !row) {
+  %a = ds4.matmul %x, %w : !row, !matrix -> !row
+  %b = ds4.matmul %x, %v : !row, !groups -> !row
+  return %a, %b : !row, !row
+}
+
+// A slot's 80 columns are five runs of 16.
+// CHECK-LABEL: func.func @pairs_within_a_slot(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   ds4.quarter_turn
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @pairs_within_a_slot(%x: !row, %w: !stack, %r: !route) -> !row {
+  %a = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
+  %y = ds4.quarter_turn %a distance 8 : !row
+  return %y : !row
+}
+
+// Columns 64 to 79 pair with those of the next slot.
+// CHECK-LABEL: func.func @pairs_across_slots(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: ds4.quarter_turn
+func.func @pairs_across_slots(%x: !row, %w: !stack, %r: !route) -> !row {
+  %a = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
+  %y = ds4.quarter_turn %a distance 16 : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @pairs_with_a_period(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: ds4.quarter_turn
+func.func @pairs_with_a_period(%x: !row, %w: !matrix) -> !row {
+  %a = ds4.matmul %x, %w : !row, !matrix -> !row
+  %y = ds4.quarter_turn %a distance 16 period 40 : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func.func @append_to_recent_rows(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   ds4.append
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @append_to_recent_rows(%x: !row, %w: !matrix, %old: !recent, %rows: !ds4.rows) -> !recent {
+  %a = ds4.matmul %x, %w : !row, !matrix -> !row
+  %y = ds4.append %a, %rows to %old : !row, !recent
+  return %y : !recent
+}
+
+// CHECK-LABEL: func.func @append_that_waits_for_the_product(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: ds4.append
+func.func @append_that_waits_for_the_product(%x: !row, %w: !matrix, %old: !recent, %rows: !ds4.rows) -> !recent {
+  %a = ds4.matmul %x, %w : !row, !matrix -> !row
+  %y = ds4.append %a, %rows to %old after %a : !row, !recent, !row
+  return %y : !recent
+}
+
+// A scale needs 64 values at once.
+// CHECK-LABEL: func.func @append_to_a_scaled_cache(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: ds4.append
+func.func @append_to_a_scaled_cache(%x: !row, %w: !to_head, %old: !scaled, %rows: !ds4.rows) -> !scaled {
+  %a = ds4.matmul %x, %w : !row, !to_head -> !head
+  %y = ds4.append %a, %rows to %old : !head, !scaled
+  return %y : !scaled
+}
+
+// CHECK-LABEL: func.func @streaming_anchor_is_no_epilogue(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: ds4.top_k
+func.func @streaming_anchor_is_no_epilogue(%x: !row, %w: !matrix) -> !route {
+  %a = ds4.matmul %x, %w : !row, !matrix -> !row
+  %y = ds4.top_k %a : (!row) -> !route
+  return %y : !route
 }
 
 }

@@ -3,6 +3,8 @@
 !row = tensor<?x160xf32>
 !packed = tensor<?x160xf32, #ds4.packed<i8>>
 !matrix = tensor<160x160xf32, #ds4.encoding<"Q8_0">>
+!stack = tensor<8x80x160xf32, #ds4.encoding<"Q8_0">>
+!route = tensor<?x2xi32>
 !row15808 = tensor<?x15808xf32>
 !packed15808 = tensor<?x15808xf32, #ds4.packed<f32>>
 !matrix15808 = tensor<160x15808xf32, #ds4.encoding<"F16">>
@@ -244,6 +246,29 @@ func.func @map_that_does_not_pack(%x: !row, %w: !matrix) attributes {ds4.rows = 
     }
     %y = plan.dispatch -> !row {
       %out = ds4.matmul %e, %w : !row, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+// A block of a routed product takes one row, however many the step has.
+// CHECK-LABEL: func.func @eight_routed_rows(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @eight_routed_rows(%x: !row, %w: !stack, %r: !route) attributes {ds4.rows = 8} {
+  %stage = plan.stage on @gpu -> !row {
+    %packed = plan.dispatch -> !packed {
+      %out = ds4.pack %x : !row -> !packed
+      plan.yield %out : !packed
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w by %r : !packed, !stack, !route -> !row
       plan.yield %out : !row
     }
     plan.yield %y : !row

@@ -6,11 +6,15 @@
 // RUN: ds4-opt %t/no-device --verify-diagnostics --ds4-place
 // RUN: ds4-opt %t/unknown-target --verify-diagnostics --ds4-place
 // RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-split-attention
+// RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-defer-appends
+// RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-sort-choices
 // RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-pack-operands
 // RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-fuse-prologues
 // RUN: ds4-opt %t/no-rows --verify-diagnostics --ds4-place --ds4-fuse-maps --ds4-outline-kernels
 // RUN: ds4-opt %t/not-fused --verify-diagnostics --ds4-place --ds4-bufferize
 // RUN: ds4-opt %t/no-port --verify-diagnostics --ds4-place --ds4-fuse-maps --ds4-planning
+// RUN: ds4-opt %t/no-append --verify-diagnostics --ds4-place --ds4-defer-appends
+// RUN: ds4-opt %t/two-readers --verify-diagnostics --ds4-place --ds4-defer-appends
 
 //--- no-options
 // expected-error @below {{the module needs a 'ds4.options' attribute}}
@@ -67,6 +71,35 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
       attributes {ds4.rows = 1} {
     // expected-error @below {{reads a value that is not a global, a port or of its own stage}}
     %y = math.exp %x : !row
+    return %y : !row
+  }
+}
+
+//--- no-append
+!row = tensor<?x8xf32>
+!recent = !ds4.recent<8 window 4>
+!taps = tensor<32xf32, #ds4.encoding<"F32">>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+  plan.device @cpu "cpu"
+  func.func @f(%x: !row, %old: !recent, %taps: !taps, %rows: !ds4.rows) -> !row attributes {ds4.rows = 32} {
+    // expected-error @below {{must be the only reader of states that its stage appends to}}
+    %y = ds4.convolve %old, %taps, %rows : (!recent, !taps, !ds4.rows) -> !row
+    return %y : !row
+  }
+}
+
+//--- two-readers
+!row = tensor<?x8xf32>
+!recent = !ds4.recent<8 window 4>
+!taps = tensor<32xf32, #ds4.encoding<"F32">>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+  plan.device @cpu "cpu"
+  func.func @f(%x: !row, %old: !recent, %taps: !taps, %rows: !ds4.rows) -> !row attributes {ds4.rows = 32} {
+    %new = ds4.append %x, %rows to %old : !row, !recent
+    // expected-error @below {{must be the only reader of states that its stage appends to}}
+    %a = ds4.convolve %new, %taps, %rows : (!recent, !taps, !ds4.rows) -> !row
+    %b = ds4.convolve %new, %taps, %rows : (!recent, !taps, !ds4.rows) -> !row
+    %y = arith.addf %a, %b : !row
     return %y : !row
   }
 }

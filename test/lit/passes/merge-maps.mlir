@@ -90,7 +90,67 @@ func.func @dependent_on_a_merged_map(%x: !row) attributes {ds4.rows = 1} {
   return
 }
 
-// CHECK-LABEL: func.func @product_between_maps(
+// CHECK-LABEL: func.func @first_map_moves_past_a_product(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @first_map_moves_past_a_product(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+  %stage:3 = plan.stage on @cpu -> !row, !row, !row {
+    %a = plan.dispatch -> !row {
+      %out = math.exp %x : !row
+      plan.yield %out : !row
+    }
+    %b = plan.dispatch -> !row {
+      %out = ds4.matmul %x, %w : !row, !matrix -> !row
+      plan.yield %out : !row
+    }
+    %c = plan.dispatch -> !row {
+      %out = math.sin %b : !row
+      plan.yield %out : !row
+    }
+    plan.yield %a, %b, %c : !row, !row, !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @second_map_moves_before_a_product(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @second_map_moves_before_a_product(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+  %stage:3 = plan.stage on @cpu -> !row, !row, !row {
+    %a = plan.dispatch -> !row {
+      %out = math.exp %x : !row
+      plan.yield %out : !row
+    }
+    %b = plan.dispatch -> !row {
+      %out = ds4.matmul %a, %w : !row, !matrix -> !row
+      plan.yield %out : !row
+    }
+    %c = plan.dispatch -> !row {
+      %out = math.sin %x : !row
+      plan.yield %out : !row
+    }
+    plan.yield %a, %b, %c : !row, !row, !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @product_links_the_maps(
 // CHECK-NEXT: plan.stage
 // CHECK-NEXT: plan.dispatch
 // CHECK-NEXT:   math.exp
@@ -104,7 +164,40 @@ func.func @dependent_on_a_merged_map(%x: !row) attributes {ds4.rows = 1} {
 // CHECK-NEXT:   math.sin
 // CHECK-NEXT:   plan.yield
 // CHECK-NEXT: }
-func.func @product_between_maps(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+func.func @product_links_the_maps(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
+  %stage:3 = plan.stage on @cpu -> !row, !row, !row {
+    %a = plan.dispatch -> !row {
+      %out = math.exp %x : !row
+      plan.yield %out : !row
+    }
+    %b = plan.dispatch -> !row {
+      %out = ds4.matmul %a, %w : !row, !matrix -> !row
+      plan.yield %out : !row
+    }
+    %c = plan.dispatch -> !row {
+      %out = math.sin %b : !row
+      plan.yield %out : !row
+    }
+    plan.yield %a, %b, %c : !row, !row, !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @dependent_across_a_product(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.matmul
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.sin
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+func.func @dependent_across_a_product(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
   %stage:3 = plan.stage on @cpu -> !row, !row, !row {
     %a = plan.dispatch -> !row {
       %out = math.exp %x : !row
@@ -115,7 +208,7 @@ func.func @product_between_maps(%x: !row, %w: !matrix) attributes {ds4.rows = 1}
       plan.yield %out : !row
     }
     %c = plan.dispatch -> !row {
-      %out = math.sin %x : !row
+      %out = math.sin %a : !row
       plan.yield %out : !row
     }
     plan.yield %a, %b, %c : !row, !row, !row

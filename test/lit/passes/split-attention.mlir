@@ -6,6 +6,8 @@
 !many_heads = !ds4.cache<8, 16, f16>
 !wide = tensor<?x512xf32>
 !wide_head = !ds4.cache<1, 512, f16>
+!ring = !ds4.cache<2, 32, f16 window 130>
+!blocks = !ds4.cache<2, 32, f16 stride 4>
 
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
 
@@ -18,7 +20,7 @@ plan.device @small "gfx1036"
 // CHECK-LABEL: func.func @one_row(
 // CHECK-NEXT: plan.stage
 // CHECK-NEXT: %[[PARTIALS:.+]] = ds4.split_attention %arg0, %arg1, %arg2, %arg3 {scale = 5.000000e-01 : f32, splits = #ds4.splits<most = 40, granule = 64>} {{.+}} -> tensor<?x5760xf32>
-// CHECK-NEXT: %[[Y:.+]] = ds4.merge_splits %[[PARTIALS]], %arg3 {headSize = 32 : i64, splits = #ds4.splits<most = 40, granule = 64>}
+// CHECK-NEXT: %[[Y:.+]] = ds4.merge_splits %[[PARTIALS]] {headSize = 32 : i64, splits = #ds4.splits<most = 40, granule = 64>}
 // CHECK-NEXT: plan.yield %[[Y]]
 func.func @one_row(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.rows = 1} {
   %stage = plan.stage on @gpu -> !row {
@@ -84,13 +86,34 @@ func.func @prefill_stays_whole(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.row
   return
 }
 
-// The least tile, 32 queries by 16 keys, takes 48 * 1040 + 544 * 48 = 76032 bytes of 65536.
-// CHECK-LABEL: func.func @prefill_with_no_tile(
-// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 1, granule = 1>{{.+}} -> tensor<?x516xf32>
-func.func @prefill_with_no_tile(%q: !wide, %k: !wide_head, %v: !wide_head, %rows: !ds4.rows) attributes {ds4.rows = 32} {
+// CHECK-LABEL: func.func @so_does_the_widest_head(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: ds4.attention
+func.func @so_does_the_widest_head(%q: !wide, %k: !wide_head, %v: !wide_head, %rows: !ds4.rows) attributes {ds4.rows = 32} {
   %stage = plan.stage on @gpu -> !wide {
     %y = ds4.attention %q, %k, %v, %rows {scale = 0.5 : f32} : (!wide, !wide_head, !wide_head, !ds4.rows) -> !wide
     plan.yield %y : !wide
+  }
+  return
+}
+
+// 130 keys are 3 granules.
+// CHECK-LABEL: func.func @no_more_splits_than_a_window_fills(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 3, granule = 64>
+func.func @no_more_splits_than_a_window_fills(%q: !row, %k: !ring, %rows: !ds4.rows) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @gpu -> !row {
+    %y = ds4.attention %q, %k, %k, %rows {scale = 0.5 : f32} : (!row, !ring, !ring, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @summaries_lift_that_limit(
+// CHECK: ds4.split_attention %arg0, %arg1, %arg1, %arg2, %arg3 {{.+}} #ds4.splits<most = 40, granule = 64>
+func.func @summaries_lift_that_limit(%q: !row, %k: !ring, %rows: !ds4.rows, %b: !blocks) attributes {ds4.rows = 1} {
+  %stage = plan.stage on @gpu -> !row {
+    %y = ds4.attention %q, %k, %k, %rows, %b {scale = 0.5 : f32} : (!row, !ring, !ring, !ds4.rows, !blocks) -> !row
+    plan.yield %y : !row
   }
   return
 }

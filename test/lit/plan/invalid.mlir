@@ -257,3 +257,21 @@ func.func @launch_without_output() {
   }
   return
 }
+
+// -----
+
+!row = tensor<?x32xf32>
+!stack = tensor<4x16x32xf32, #ds4.encoding<"F32">>
+!route = tensor<?x2xi32>
+plan.device @cpu "cpu"
+func.func @products_of_two_routes(%x: !row, %w: !stack, %r: !route, %s: !route) {
+  plan.stage on @cpu {
+    // expected-error @below {{has several anchors that are not products of one input}}
+    %0:2 = plan.dispatch -> !row, !row {
+      %a = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
+      %b = ds4.matmul %x, %w by %s : !row, !stack, !route -> !row
+      plan.yield %a, %b : !row, !row
+    }
+  }
+  return
+}

@@ -12,11 +12,13 @@ plan.device @gpu "gfx1151" budget 137438953472 live_scratch 256
 
 // CHECK: plan.buffer @gain on @gpu vector "norm.weight" size 128{{$}}
 // CHECK: plan.buffer @w on @gpu matrix "w" size 8589934592 offset 4294967296
+// CHECK: plan.buffer @i on @gpu indices "i" size 64
 // CHECK: plan.buffer @t on @gpu table "t" size 8 offset 0 = dense<5.000000e-01> : tensor<1xf64>
 // CHECK: plan.buffer @keys on @gpu state "keys" size 4096
 // CHECK: plan.buffer @rows on @gpu port "rows" size 144
 plan.buffer @gain on @gpu vector "norm.weight" size 128
 plan.buffer @w on @gpu matrix "w" size 8589934592 offset 4294967296
+plan.buffer @i on @gpu indices "i" size 64
 plan.buffer @t on @gpu table "t" size 8 offset 0 = dense<0.5> : tensor<1xf64>
 plan.buffer @keys on @gpu state "keys" size 4096
 plan.buffer @rows on @gpu port "rows" size 144
