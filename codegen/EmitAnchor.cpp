@@ -38,7 +38,7 @@ static void launchWith(KernelWriter &writer, Operation *op, int64_t blocks,
 }
 
 static LogicalResult launch(KernelWriter &writer, Operation *op, int threads, int64_t blocks,
-                            const std::string &callee) {
+                            const std::string &callee, bool needsRegisters = false) {
   std::vector<std::string> operands;
   for (OpOperand &operand : op->getOpOperands()) {
     if (isa<graph::RowsType>(operand.get().getType()))
@@ -48,7 +48,7 @@ static LogicalResult launch(KernelWriter &writer, Operation *op, int threads, in
       return failure();
     operands.push_back(std::move(*expression));
   }
-  writer.setThreads(threads);
+  writer.setThreads(threads, needsRegisters);
   launchWith(writer, op, blocks, callee, std::move(operands));
   return success();
 }
@@ -160,7 +160,8 @@ static LogicalResult emit(KernelWriter &writer, graph::DeltaRuleOp op) {
   int lanes = size % 32 == 0 ? 8 : 4, columns = 4 * lanes;
   return launch(writer, op, columns * lanes, heads * size / columns,
                 fmt::format("{}<{}, {}>", site.isPrefill() ? "chunkedDeltaRule" : "deltaRule",
-                            lanes, keyHeads));
+                            lanes, keyHeads),
+                /*needsRegisters=*/site.isPrefill());
 }
 
 static LogicalResult emit(KernelWriter &writer, graph::SinkhornOp op) {

@@ -68,7 +68,7 @@ std::string assembleSource(std::string_view waveHeader, std::span<const KernelSo
       flattener.includeKernelHeader(header);
   for (const KernelSource &kernel : kernels)
     flattener.source += "\n" + kernel.text;
-  return std::move(flattener.source);
+  return flattener.source + "\nDS4_END_OF_SOURCE\n";
 }
 
 } // namespace ds4::codegen

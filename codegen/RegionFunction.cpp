@@ -140,7 +140,7 @@ Value RegionFunction::callGather(Operation *op, Value column, std::string header
 Value RegionFunction::lowerRemap(graph::RemapOp remap, Value column) {
   Value source = evaluate(remap.getMap().getResult(0), column);
   if (remap.getIndices())
-    source = read(remap.getIndices(), row(), source);
+    source = call("u32", read(remap.getIndices(), row(), source), indexType);
   Value value = read(remap.getInput(), row(), source);
   return value.getType() == floatType ? value : emitc::CastOp::create(builder, floatType, value);
 }

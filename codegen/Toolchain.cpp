@@ -32,12 +32,10 @@ struct Job {
 } // namespace
 
 static void addCommonFlags(Command &command, const Target &target) {
-  command.insert(command.end(), {"-std=c++20", "-O3", "-ffp-contract=off", "-fno-math-errno",
-                                 "-fno-strict-aliasing"});
+  command.insert(command.end(), {"-std=c++20", target.isCpu() ? "-O2" : "-O3", "-ffp-contract=off",
+                                 "-fno-math-errno", "-fno-strict-aliasing"});
   if (target.isCpu())
     return;
-  // A lambda that is not inlined puts all that it captures in scratch memory.
-  command.insert(command.end(), {"-mllvm", "-inline-threshold=1000000"});
   // A unit id comes from the source's temporary path, so no two builds would be the same.
   command.emplace_back("-fuse-cuid=none");
 }

@@ -28,7 +28,7 @@ DS4_INLINE void mapSpan(Branch &branch, u32 row, u32 begin) {
         [&](u32 column, const auto *values, bool inside) {
           if (!inside || column >= Branch::kWidth)
             return;
-#pragma unroll
+          DS4_ALONG_RUN
           for (u32 i = 0; i < Branch::kRun; ++i)
             if (Branch::kWidth % Branch::kRun == 0 || column + i < Branch::kWidth)
               branch.store(row, column + i, values[i]);

@@ -22,7 +22,7 @@ DS4_INLINE void packScaled(Program &program, u32 row, u32 begin, T *out, float f
       [&](u32 column, const float *values, bool inside) {
         if (!inside || column >= roundUp(Program::kWidth, kPackedPadding))
           return;
-#pragma unroll
+        DS4_ALONG_RUN
         for (u32 i = 0; i < Program::kRun; ++i)
           aligned16(out)[column + i] = T(values[i] * factor);
       });
@@ -97,7 +97,7 @@ private:
   DS4_INLINE void packRun(u32 column, const float *values, bool wanted) {
     // Magnitudes order as their bits do, and a NaN is then the largest: it reaches the scale.
     u32 peakBits = 0;
-#pragma unroll
+    DS4_ALONG_RUN
     for (u32 i = 0; i < Run; ++i)
       peakBits = larger(peakBits, bitCast<u32>(values[i]) & 0x7fffffff);
     float peak = bitCast<float>(
@@ -109,7 +109,7 @@ private:
     u32 first = column % kGroupWeights;
     Vec<u8, Run> codes;
     i32 sums = 0; // Of the first 16 codes in the low half, and of the others in the high half.
-#pragma unroll
+    DS4_ALONG_RUN
     for (u32 i = 0; i < Run; ++i) {
       i32 code = bitCast<i32>(multiplyAdd(values[i], factor, kRounder)) - bitCast<i32>(kRounder);
       codes[i] = u8(code);

@@ -30,7 +30,7 @@ DS4_INLINE void forEachRun(u32 begin, Compute compute, Use use) {
     bool exists = inside && (!kPastWidth || column < kWidth);
     u32 first = exists ? column : begin;
     decltype(compute(0u)) values[kRun];
-#pragma unroll
+    DS4_ALONG_RUN
     for (u32 i = 0; i < kRun; ++i) {
       bool whole = kWidth % kRun == 0 || first + i < kWidth;
       auto value = compute(whole ? first + i : first);
@@ -45,11 +45,11 @@ template <class Program, class Compute, class Combine>
 DS4_INLINE float reduceSpan(u32 begin, Compute compute, Combine combine) {
   float partial[Program::kRun] = {};
   forEachRun<Program, Program::kSpan>(begin, compute, [&](u32, const float *values, bool) {
-#pragma unroll
+    DS4_ALONG_RUN
     for (u32 i = 0; i < Program::kRun; ++i)
       partial[i] = combine(partial[i], values[i]);
   });
-#pragma unroll
+#pragma clang loop unroll_count(8)
   for (u32 i = 1; i < Program::kRun; ++i)
     partial[0] = combine(partial[0], partial[i]);
   return Program::Lanes::reduce(partial[0], combine);

@@ -92,8 +92,8 @@ struct Gemma4 {
       x = b.add(x, b.rmsNorm(attended, "post_attention_norm"));
       x = b.add(x, b.rmsNorm(feedForwardBlock(x), "post_ffw_norm"));
       if (inputs) {
-        Value gate = b.gelu(b.linear(x, "inp_gate", inputWidth));
-        Value gated = b.mul(gate, b.slice(inputs, layer * inputWidth, inputWidth));
+        Value input = b.layerSlice(inputs, layer * inputWidth, inputWidth);
+        Value gated = b.mul(b.gelu(b.linear(x, "inp_gate", inputWidth)), input);
         x = b.add(x, b.rmsNorm(b.linear(gated, "proj", width), "post_norm"));
       }
       if (b.has("layer_output_scale"))

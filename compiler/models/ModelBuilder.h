@@ -93,6 +93,8 @@ public:
   Value rmsNorm(Value x, std::string_view name, std::optional<int64_t> span = {});
 
   Value slice(Value x, int64_t first, int64_t width);
+  /// A slice whose start differs from layer to layer, and so is data rather than code.
+  Value layerSlice(Value x, int64_t first, int64_t width);
   /// Of each run of `period` columns, `width` from `first` on.
   Value sliceEach(Value x, int64_t period, int64_t first, int64_t width);
   /// Each column `times` in a row.

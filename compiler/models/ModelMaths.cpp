@@ -5,6 +5,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace ds4 {
@@ -48,6 +50,12 @@ Value ModelBuilder::remap(Value x, int64_t width, AffineExpr source, Value indic
 
 Value ModelBuilder::slice(Value x, int64_t first, int64_t width) {
   return remap(x, width, width == 1 ? builder.getAffineConstantExpr(first) : column() + first);
+}
+
+Value ModelBuilder::layerSlice(Value x, int64_t first, int64_t width) {
+  std::vector<double> columns(width);
+  std::iota(columns.begin(), columns.end(), first);
+  return remap(x, width, column(), table(inLayer("columns"), columns));
 }
 
 Value ModelBuilder::sliceEach(Value x, int64_t period, int64_t first, int64_t width) {

@@ -142,10 +142,11 @@ def Graph_RemapOp : Graph_PureOp<"remap", [Graph_Light, Graph_Gather]> {
   let summary = "Repeat, slice or reorder columns";
   let description = [{
     Column `c` of the result is column `map(c)` of the input, or with `indices` the column that the
-    row's index `map(c)` names. A weight vector or a table serves every row.
+    row's index `map(c)` names. A weight vector or a table serves every row. Layers that differ only in
+    a table of indices share their kernels.
   }];
   let arguments = (ins Graph_AnyTensorOf<[Graph_Floats, Graph_Vector, 1DTensorOf<[F64]>]>:$input,
-                       Optional<Graph_Indices>:$indices, AffineMapAttr:$map);
+                       Optional<Graph_AnyTensorOf<[Graph_Indices, 1DTensorOf<[F64]>]>>:$indices, AffineMapAttr:$map);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = [{
     $input (`through` $indices^)? `by` $map attr-dict `:` type($input) (`,` type($indices)^)? `->`

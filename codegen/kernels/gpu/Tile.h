@@ -30,12 +30,12 @@ struct alignas(16) SharedMatrix {
 };
 
 /// Adds to `sums` the products of 16 rows of `left` with the rows of `right` from `rightRow` on.
-template <u32 Depth, class Sums, u32 Tiles, class Left, class Right>
+template <u32 Depth, u32 Unroll = 8, class Sums, u32 Tiles, class Left, class Right>
 DS4_INLINE void multiplyTiles(Sums (&sums)[Tiles], const Left &left, u32 leftRow,
                               const Right &right, u32 rightRow) {
   using Tile = typename Left::Tile;
   // Tiles without a matrix unit are many instructions, and unrolling them runs out of registers.
-  constexpr u32 kUnroll = Tile::kDepth == 16 ? 8 : 1;
+  constexpr u32 kUnroll = Tile::kDepth == 16 ? Unroll : 1;
 #pragma clang loop unroll_count(kUnroll)
   for (u32 k = 0; k < Depth; k += Tile::kDepth) {
     typename Tile::A a = left.loadA(leftRow, k);

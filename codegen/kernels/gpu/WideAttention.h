@@ -25,6 +25,8 @@ struct WideAttention {
   static constexpr u32 kSlabTiles = kSlab / 16 / kColumnWaves;
   /// The lanes that share a query's softmax, and the keys of each.
   static constexpr u32 kSharers = kThreads / kQueries, kShare = kStepKeys / kSharers;
+  /// The sums of the widest heads leave few registers for operands.
+  static constexpr u32 kUnroll = kHeadSize > 256 ? 1 : 2;
   using Piece = Vec<Element, kPieceElements>;
 
   struct Scoring {
@@ -152,8 +154,8 @@ struct WideAttention {
         queries.fetch(slab + 1);
         keys.fetch(slab + 1);
       }
-      multiplyTiles<kSlab>(scores, scoring.queries, waveQuery(), scoring.keys,
-                           waveColumn() * kScoreTiles * 16);
+      multiplyTiles<kSlab, kUnroll>(scores, scoring.queries, waveQuery(), scoring.keys,
+                                    waveColumn() * kScoreTiles * 16);
       blockBarrier();
     }
 #pragma unroll
@@ -208,8 +210,8 @@ struct WideAttention {
         for (Sums &tile : weighted[slab])
           tile[e] *= kept;
       }
-      multiplyTiles<kStepKeys>(weighted[slab], weighting.weights, waveQuery(), weighting.values,
-                               waveColumn() * kSlabTiles * 16);
+      multiplyTiles<kStepKeys, kUnroll>(weighted[slab], weighting.weights, waveQuery(),
+                                        weighting.values, waveColumn() * kSlabTiles * 16);
       blockBarrier();
     }
   }

@@ -3,6 +3,7 @@
 
 #define DS4_INLINE __attribute__((device, always_inline)) inline
 #define DS4_SHARED __attribute__((shared))
+#define DS4_TABLE __attribute__((device)) const
 #define DS4_KERNEL(threads, blocks)                                                                \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void
 

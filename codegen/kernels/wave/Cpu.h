@@ -4,6 +4,9 @@
 #define DS4_INLINE __attribute__((always_inline)) inline
 #define DS4_SHARED
 #define DS4_TABLE const
+#define DS4_END_OF_SOURCE
+// Unrolled, these loops would vectorize no better, and take several times as long to compile.
+#define DS4_ALONG_RUN _Pragma("clang loop vectorize(enable) interleave(disable) unroll(disable)")
 
 #include "codegen/kernels/Base.h"
 

@@ -1,8 +1,11 @@
 // What is the same on every GPU.
 #pragma once
 
-// In global memory: constant memory serves a wave one address at a time.
-#define DS4_TABLE __attribute__((device)) const
+// Lambdas too are always inlined: one that is not puts all that it captures in scratch memory.
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
+#define DS4_END_OF_SOURCE _Pragma("clang attribute pop")
+// Marks a loop over the adjacent values that one lane takes.
+#define DS4_ALONG_RUN _Pragma("unroll")
 
 #include "codegen/kernels/Base.h"
 

@@ -3,6 +3,8 @@
 
 #define DS4_INLINE __attribute__((device, always_inline)) inline
 #define DS4_SHARED __attribute__((shared))
+// If it were const, it would go to constant memory, which serves a wave one address at a time.
+#define DS4_TABLE __attribute__((device))
 // A compute unit is to hold `blocks` at once, which limits their registers.
 #define DS4_KERNEL(threads, blocks)                                                                \
   extern "C" __attribute__((global, launch_bounds(threads, blocks))) void
