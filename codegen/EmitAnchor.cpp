@@ -38,7 +38,7 @@ static void launchWith(KernelWriter &writer, Operation *op, int64_t blocks,
 }
 
 static LogicalResult launch(KernelWriter &writer, Operation *op, int threads, int64_t blocks,
-                            const std::string &callee, bool needsRegisters = false) {
+                            const std::string &callee) {
   std::vector<std::string> operands;
   for (OpOperand &operand : op->getOpOperands()) {
     if (isa<graph::RowsType>(operand.get().getType()))
@@ -48,7 +48,7 @@ static LogicalResult launch(KernelWriter &writer, Operation *op, int threads, in
       return failure();
     operands.push_back(std::move(*expression));
   }
-  writer.setThreads(threads, needsRegisters);
+  writer.setThreads(threads);
   launchWith(writer, op, blocks, callee, std::move(operands));
   return success();
 }
@@ -98,7 +98,7 @@ static LogicalResult emit(KernelWriter &writer, graph::SplitAttentionOp op) {
   graph::CacheType keys = op.getKeys().getType();
   int threads = writer.site.isCpu() ? 1 : 256;
   int64_t heads = graph::widthOf(op.getQuery()) / keys.getHeadSize();
-  int64_t blockHeads = splitBlockHeads(writer.site, heads / keys.getHeads(), keys.getHeadSize());
+  int64_t blockHeads = splitBlockHeads(writer.site, heads, keys);
   writer.setThreads(threads);
   launchWith(writer, op, writer.site.rows * heads / blockHeads * op.getSplits().getMost(),
              fmt::format("splitAttention<{}, {}, {}>", threads, blockHeads,
@@ -160,8 +160,7 @@ static LogicalResult emit(KernelWriter &writer, graph::DeltaRuleOp op) {
   int lanes = size % 32 == 0 ? 8 : 4, columns = 4 * lanes;
   return launch(writer, op, columns * lanes, heads * size / columns,
                 fmt::format("{}<{}, {}>", site.isPrefill() ? "chunkedDeltaRule" : "deltaRule",
-                            lanes, keyHeads),
-                /*needsRegisters=*/site.isPrefill());
+                            lanes, keyHeads));
 }
 
 static LogicalResult emit(KernelWriter &writer, graph::SinkhornOp op) {

@@ -57,7 +57,8 @@ Chain::Chain(const Site &site, Value result)
   }
 
   // A costly op is a long wait for memory, so it is spread over as many lanes as there are columns.
-  run = site.isCpu() ? 32 : costly ? 1 : 8;
+  // But the order of a sum must not depend on what it is fused with, which varies with the rows.
+  run = site.isCpu() ? 32 : costly && sums.empty() ? 1 : 8;
   if (int64_t scaleSpan = scaleSpanOf(result))
     run = site.isCpu() ? scaleSpan : 8;
   lanes = site.family().waveSize;
@@ -73,7 +74,7 @@ Chain::Chain(const Site &site, Value result)
   if (span != width)
     run = std::gcd(run, span);
   constexpr int64_t kLongestForWave = 1024;
-  if ((packs && (parts == 1 || !sums.empty())) || span > kLongestForWave)
+  if ((span == width && (parts == 1 || !sums.empty())) || span > kLongestForWave)
     lanes = site.family().decodeThreads;
 }
 

@@ -124,13 +124,24 @@ AttentionTile attentionTile(const Site &site, graph::AttentionOp attention) {
   return {.queries = 64, .keys = 64, .wide = true};
 }
 
-int64_t splitBlockHeads(const Site &site, int64_t group, int64_t headSize) {
-  // On a GPU, 32 values of the result for each of 256 lanes.
-  int64_t most = (site.isCpu() ? 4096 : 8192) / static_cast<int64_t>(llvm::PowerOf2Ceil(headSize));
-  int64_t heads = std::min(group, most);
-  while (group % heads != 0)
-    --heads;
-  return heads;
+/// Joining more would cost a row more than they save.
+static constexpr int64_t kMostSplits = 64;
+
+/// Enough blocks of split attention for one row to fill a GPU.
+static int64_t splitBlocks(const Site &site) {
+  return int64_t{site.target->computeUnits} * std::max(2, site.family().decodeBlocksPerUnit);
+}
+
+int64_t splitBlockHeads(const Site &site, int64_t heads, graph::CacheType keys) {
+  // On a GPU, 256 lanes hold 32 values of the result each, and a wave holds at least 1024.
+  auto padded = static_cast<int64_t>(llvm::PowerOf2Ceil(keys.getHeadSize()));
+  int64_t most = (site.isCpu() ? 4096 : 8192) / padded;
+  if (!site.isCpu())
+    most = std::min(most, std::max(1024 / padded, heads * kMostSplits / splitBlocks(site)));
+  int64_t group = heads / keys.getHeads(), blockHeads = std::min(group, most);
+  while (group % blockHeads != 0)
+    --blockHeads;
+  return blockHeads;
 }
 
 graph::SplitsAttr attentionSplits(const Site &site, graph::AttentionOp attention) {
@@ -138,14 +149,13 @@ graph::SplitsAttr attentionSplits(const Site &site, graph::AttentionOp attention
   if (site.isCpu())
     return graph::SplitsAttr::get(keys.getContext(), 8, 256);
   int64_t heads = graph::widthOf(attention) / keys.getHeadSize();
-  int64_t blockHeads = splitBlockHeads(site, heads / keys.getHeads(), keys.getHeadSize());
+  int64_t blockHeads = splitBlockHeads(site, heads, keys);
   // A granule is a few passes of a block over its keys, and a block with more to do for each takes
   // fewer at a pass.
-  int64_t granule = blockHeads * keys.getHeadSize() > 1024 ? 16 : 64;
-  // Enough for one row to fill the device.
-  int64_t blocks =
-      int64_t{site.target->computeUnits} * std::max(2, site.family().decodeBlocksPerUnit);
-  int64_t most = std::clamp<int64_t>(blocks * blockHeads / heads, 1, 64);
+  int64_t granule = blockHeads * keys.getHeadSize() > 2048 ? 16
+                    : keys.getHeadSize() > 128             ? 32
+                                                           : 64;
+  int64_t most = std::clamp<int64_t>(splitBlocks(site) * blockHeads / heads, 1, kMostSplits);
   if (keys.getWindow() > 0 && !graph::AttentionExtras(attention.getExtras()).summaries)
     most = std::min(most, divideUp(keys.getWindow(), granule));
   return graph::SplitsAttr::get(keys.getContext(), most, granule);

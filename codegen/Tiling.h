@@ -63,8 +63,9 @@ struct AttentionTile {
 
 AttentionTile attentionTile(const Site &site, graph::AttentionOp attention);
 
-/// How many of the `group` query heads of a cache head one block of split attention serves.
-int64_t splitBlockHeads(const Site &site, int64_t group, int64_t headSize);
+/// How many of the query `heads` one block of split attention serves: all that share a cache head,
+/// unless its registers cannot hold them or the blocks would be too few to fill the device.
+int64_t splitBlockHeads(const Site &site, int64_t heads, graph::CacheType keys);
 
 graph::SplitsAttr attentionSplits(const Site &site, graph::AttentionOp attention);
 

@@ -201,17 +201,29 @@ private:
 
   /// Lowers `positions` to what fits, or refuses if the user chose them or nothing fits.
   Status fitContext(ModuleOp fused) {
+    // Kernels do not depend on the context, so this is done once for all that are tried.
+    DS4_TRY(run(fused, [](OpPassManager &passes) { passes.addPass(createOutlineKernels()); }));
     DS4_ASSIGN(Module wanted, plan(fused, positions));
     Footprint footprint(*wanted);
     if (footprint.fits())
       return {};
 
     constexpr int64_t kStep = 256;
-    int64_t fitting = 0;
-    for (int64_t tooMany = divideUp(positions, kStep); fitting + 1 < tooMany;) {
-      int64_t middle = (fitting + tooMany) / 2;
-      DS4_ASSIGN(Module module, plan(fused, middle * kStep));
-      (Footprint(*module).fits() ? fitting : tooMany) = middle;
+    // In steps. The bytes grow almost evenly with them, so a few interpolations find the last that
+    // fits.
+    int64_t budget = footprint.device.getBudget().value_or(0);
+    int64_t fitting = 0, tooMany = divideUp(positions, kStep), fittingBytes = 0,
+            tooManyBytes = footprint.total;
+    while (fitting + 1 < tooMany) {
+      double share = static_cast<double>(budget - fittingBytes) /
+                     static_cast<double>(tooManyBytes - fittingBytes);
+      int64_t guess =
+          fitting + static_cast<int64_t>(share * static_cast<double>(tooMany - fitting));
+      guess = fitting == 0 ? 1 : std::clamp(guess, fitting + 1, tooMany - 1);
+      DS4_ASSIGN(Module module, plan(fused, guess * kStep));
+      int64_t bytes = Footprint(*module).total;
+      (bytes <= budget ? std::tie(fitting, fittingBytes) : std::tie(tooMany, tooManyBytes)) =
+          std::tuple(guess, bytes);
     }
     if (fitting > 0 && !options.context) {
       positions = fitting * kStep;
@@ -220,7 +232,7 @@ private:
 
     int64_t length = options.context ? positions : std::min(positions, kStep);
     DS4_ASSIGN(Module refused, plan(fused, length));
-    int64_t needed = Footprint(*refused).total, budget = footprint.device.getBudget().value_or(0);
+    int64_t needed = Footprint(*refused).total;
     return fail("with a context of {}, the model needs {} on {}, which is {} more than its {}; {}",
                 length, formatSize(needed), footprint.device.getTarget().str(),
                 formatSize(needed - budget), formatSize(budget),

@@ -61,7 +61,9 @@ struct Summarized {
 
     DS4_INLINE const auto &key(u32 i) const {
       u32 summary = selection.at(row, larger(i, cached.count) - cached.count);
-      return i < cached.count ? cached.key(i) : summaries[summary];
+      // Selected, not branched on, so that the loads of several keys can be under way at once.
+      const auto *near = &cached.key(i), *far = summaries + summary;
+      return *(i < cached.count ? near : far);
     }
     DS4_INLINE const auto &value(u32 i) const { return key(i); }
     DS4_INLINE bool sees(u32, u32 i) const { return i < count; }

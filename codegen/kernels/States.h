@@ -14,8 +14,9 @@ struct PlainRow {
 
   template <u32 N>
   DS4_INLINE Vec<T, N> load(u32 column) const {
-    typedef Vec<T, N> Stored __attribute__((aligned(smaller(16, sizeof(T) * N))));
-    return *reinterpret_cast<const Stored *>(values + column);
+    // As halves, LLVM cuts the load into one for each.
+    typedef Vec<u32, sizeof(T) * N / 4> Words __attribute__((aligned(smaller(16, sizeof(T) * N))));
+    return bitCast<Vec<T, N>>(*reinterpret_cast<const Words *>(values + column));
   }
 };
 

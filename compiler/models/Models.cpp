@@ -31,6 +31,8 @@ int64_t mainLayers(ModelFile &file) {
   file.enterLayer(blocks - drafts);
   bool present = file.has("nextn.eh_proj"), counted = present || !file.has("attn_norm");
   file.enterLayer(std::nullopt);
+  file.require(!present || file.has("blk.0.attn_norm"),
+               "is a draft (MTP) model, not a whole one; give the model that it goes with");
   if (!present)
     warn("the model declares a draft (MTP) layer that is not in its file; it runs without one");
   if (!counted)

@@ -17,6 +17,7 @@ struct Lifetime {
   int64_t first;
   int64_t last;
   int64_t offset = 0;
+  int64_t priority = size;
 };
 } // namespace
 
@@ -38,13 +39,13 @@ static std::vector<Lifetime> findLifetimes(func::FuncOp entry, plan::DeviceOp de
   return lifetimes;
 }
 
-/// Greedy by size (Pisarchyk and Lee, 2020): largest first, because small buffers fit the holes
-/// that large ones leave. Ties keep program order, so that one model always compiles to the same
-/// bytes.
-static void assignOffsets(std::vector<Lifetime> &lifetimes) {
+/// Gives each buffer in turn the lowest offset that is free while it lives, and returns the bytes
+/// used. Ties keep program order, so that one model always compiles to the same bytes.
+static int64_t assignOffsets(std::vector<Lifetime> &lifetimes) {
   llvm::sort(lifetimes, [](const Lifetime &a, const Lifetime &b) {
-    return std::tie(b.size, a.number) < std::tie(a.size, b.number);
+    return std::tie(b.priority, a.number) < std::tie(a.priority, b.number);
   });
+  int64_t end = 0;
   // By launch, the buffers placed so far that are live in it.
   DenseMap<int64_t, SmallVector<const Lifetime *>> live;
   for (Lifetime &life : lifetimes) {
@@ -52,12 +53,15 @@ static void assignOffsets(std::vector<Lifetime> &lifetimes) {
     for (int64_t time = life.first; time <= life.last; ++time)
       llvm::append_range(rivals, live[time]);
     llvm::sort(rivals, [](const Lifetime *a, const Lifetime *b) { return a->offset < b->offset; });
+    life.offset = 0;
     for (const Lifetime *rival : rivals)
       if (rival->offset < life.offset + life.size)
         life.offset = std::max(life.offset, rival->offset + rival->size);
     for (int64_t time = life.first; time <= life.last; ++time)
       live[time].push_back(&life);
+    end = std::max(end, life.offset + life.size);
   }
+  return end;
 }
 
 static int64_t mostLive(ArrayRef<Lifetime> lifetimes) {
@@ -67,6 +71,25 @@ static int64_t mostLive(ArrayRef<Lifetime> lifetimes) {
     for (int64_t time = life.first; time <= life.last; ++time)
       most = std::max(most, live[time] += life.size);
   return most;
+}
+
+/// Largest first (Pisarchyk and Lee, 2020), because small buffers fit the holes that large ones
+/// leave. Those that then end above the bound go earlier in the next round. Returns that bound: the
+/// most bytes that are live at once.
+static int64_t planLifetimes(std::vector<Lifetime> &lifetimes) {
+  constexpr int kMostRounds = 16;
+  int64_t bound = mostLive(lifetimes), least = std::numeric_limits<int64_t>::max();
+  std::vector<Lifetime> trial = lifetimes;
+  for (int round = 0; round < kMostRounds && least > bound; ++round) {
+    if (int64_t used = assignOffsets(trial); used < least) {
+      least = used;
+      lifetimes = trial;
+    }
+    for (Lifetime &life : trial)
+      if (life.offset + life.size > bound)
+        life.priority = std::min(bound, 2 * life.priority + bound / kMostRounds);
+  }
+  return bound;
 }
 
 /// Lasting buffers come first. Entries never run at the same time, so they share what follows.
@@ -81,10 +104,9 @@ static void planDevice(ModuleOp module, plan::DeviceOp device) {
   int64_t liveScratch = 0;
   for (auto entry : module.getOps<func::FuncOp>()) {
     std::vector<Lifetime> lifetimes = findLifetimes(entry, device);
-    assignOffsets(lifetimes);
+    liveScratch = std::max(liveScratch, planLifetimes(lifetimes));
     for (Lifetime &life : lifetimes)
       life.alloc.setOffset(end + life.offset);
-    liveScratch = std::max(liveScratch, mostLive(lifetimes));
   }
   device.setLiveScratch(liveScratch);
 }

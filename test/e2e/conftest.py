@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Workspace  # noqa: E402
+from harness import BUILD, Workspace  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -15,6 +15,15 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
         items[:] = [i for i in items if not i.get_closest_marker("full")]
+
+
+@pytest.fixture
+def simulate(monkeypatch):
+    def simulate(*devices):
+        monkeypatch.setenv("DS4_HIP_LIBRARY", str(BUILD / "lib/libds4-hipsim.so"))
+        monkeypatch.setenv("DS4_SIM_DEVICES", ",".join(devices))
+
+    return simulate
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from families import FAMILY_MODELS
 from model_files import write_gguf, write_hugging_face
 from tiny_models import MODELS
 
@@ -23,11 +24,21 @@ DEVICE = os.environ.get("DS4_TEST_DEVICE", "cpu")
 # Small enough that the tiny models' tokens make several chunks and a remainder.
 SMALL_CHUNKS = ("-ub", 32)
 
-FIXTURES = {
+LLAMA_FIXTURES = {
     "conformance-llama": ("llama/model.gguf", "logits.npy"),
     "conformance-llama-quant": ("llama/model-quant.gguf", "logits-quant.npy"),
     "conformance-qwen3": ("qwen3/model.gguf", "logits.npy"),
 }
+FAMILY_FIXTURES = {
+    "conformance-deepseek4": ("deepseek4/model.gguf", "logits.npy"),
+    "conformance-deepseek4-quant": ("deepseek4/model-quant.gguf", "logits-quant.npy"),
+    "conformance-gemma4-e": ("gemma4-e/model.gguf", "logits.npy"),
+    "conformance-gemma4-moe": ("gemma4-moe/model.gguf", "logits.npy"),
+    "conformance-qwen35": ("qwen35/model.gguf", "logits.npy"),
+    "conformance-qwen35moe": ("qwen35moe/model-00002-of-00003.gguf", "logits.npy"),
+}
+FIXTURES = LLAMA_FIXTURES | FAMILY_FIXTURES
+SHAPES = sorted(path.stem for path in (ROOT / "test/data/shapes").glob("*.json"))
 
 
 def run(tool, *arguments, status=0, stdin="", cache=BUILD / "cache"):
@@ -39,7 +50,7 @@ def run(tool, *arguments, status=0, stdin="", cache=BUILD / "cache"):
         errors="backslashreplace",
         env=os.environ | {"XDG_CACHE_HOME": str(cache)},
     )
-    assert result.returncode == status, f"{shlex.join(command)}\n{result.stderr}"
+    assert status in (None, result.returncode), f"{shlex.join(command)}\n{result.stderr}"
     return result
 
 
@@ -80,19 +91,33 @@ class Workspace:
         return path
 
     def case(self, name):
-        """`name` is one of FIXTURES, or one of MODELS with ".gguf" or ".hf" after it."""
+        """`name` is one of FIXTURES, or a tiny model with ".gguf" or ".hf" after it."""
         if name in FIXTURES:
             if not os.environ.get("DS4_CONFORMANCE_DIR"):
                 pytest.skip("DS4_CONFORMANCE_DIR is not set")
             file, logits = FIXTURES[name]
             path = Path(os.environ["DS4_CONFORMANCE_DIR"], file)
-            tokens = [int(word) for word in path.with_name("tokens.txt").read_text().split()]
+            ids = path.with_name("tokens-quant.txt" if "4-quant" in name else "tokens.txt")
+            tokens = [int(word) for word in ids.read_text().split()]
             return Case(path, tokens, np.load(path.with_name(logits)), "quant" in name)
         stem, form = name.split(".")
-        model, write = MODELS[stem], {"gguf": write_gguf, "hf": write_hugging_face}[form]
+        model = (MODELS | FAMILY_MODELS)[stem]
+        write = {"gguf": write_gguf, "hf": write_hugging_face}[form]
         path = self.once(name, lambda path: write(model, path))
         quantized = form == "gguf" and model.has_quantized_product
         return Case(path, model.tokens, model.reference_logits, quantized)
+
+    def case_from_the_cpu(self, model, positions, **overrides):
+        """A tiny model that has no reference, with the logits of the CPU in `exact`."""
+        path = self.once(f"{model.name}.gguf", lambda path: write_gguf(model, path, **overrides))
+        tokens = model.random("tokens").integers(0, model.vocabulary, positions).tolist()
+
+        def compute(logits):
+            artifact = self.compile(path, *SMALL_CHUNKS, precision="exact", device="cpu")
+            np.save(logits, self.logits(artifact, tokens))
+
+        logits = np.load(self.once(f"{model.name}.npy", compute))
+        return Case(path, tokens, logits, model.has_quantized_product)
 
     def real_size(self, shape):
         """A model of test/data/shapes, with a hole for its weights."""
@@ -101,10 +126,12 @@ class Workspace:
         return self.once(f"{shape}.gguf", lambda path: subprocess.run([*command, path], check=True))
 
     def artifact(self, name, *flags, precision="fast", device=DEVICE):
-        model = self.case(name).path
+        return self.compile(self.case(name).path, *flags, precision=precision, device=device)
+
+    def compile(self, model, *flags, precision="fast", device=DEVICE):
         flags = ("--device", device, "--precision", precision, *flags)
         return self.once(
-            f"{name}-{zlib.crc32(repr(flags).encode()):08x}.ds4bin",
+            f"{model.name}-{zlib.crc32(repr((model, flags)).encode()):08x}.ds4bin",
             lambda path: run("ds4-compile", model, "-o", path, *flags),
         )
 

@@ -1,12 +1,15 @@
 """Logits against those of transformers, on DS4_TEST_DEVICE."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
-from harness import FIXTURES, SMALL_CHUNKS, relative_errors, run
+from families import FAMILY_MODELS
+from harness import BUILD, FIXTURES, SMALL_CHUNKS, relative_errors, run
 from tiny_models import MODELS
 
-CASES = [*(f"{name}.gguf" for name in MODELS), "llama.hf", *FIXTURES]
+CASES = [*(f"{name}.gguf" for name in MODELS | FAMILY_MODELS), "llama.hf", *FIXTURES]
 PRECISIONS = ["exact", "fast"]
 
 
@@ -36,7 +39,9 @@ def test_logits(workspace, name, precision, feed):
         pytest.param(name, precision, marks=[] if covering else pytest.mark.full)
         for name in CASES
         for precision in PRECISIONS
-        for covering in [precision == "fast" and name in ("qwen2.gguf", "mixed.gguf")]
+        for covering in [
+            precision == "fast" and name in ("qwen2.gguf", "mixed.gguf", "qwen35.gguf")
+        ]
     ],
 )
 def test_logits_in_one_chunk_of_the_default_size(workspace, name, precision):
@@ -59,6 +64,12 @@ def test_a_row_gives_the_same_bits_alone_and_among_eight(workspace, name, precis
     artifact = workspace.artifact(name, *SMALL_CHUNKS, precision=precision)
     alone, together = (workspace.logits(artifact, tokens, "--step", step) for step in (1, 8))
     np.testing.assert_array_equal(alone.view(np.uint32), together.view(np.uint32))
+
+
+@pytest.mark.parametrize("name", ["qwen3.gguf", "deepseek4.gguf", "gemma4.gguf", "qwen35.gguf"])
+def test_state_is_kept_apart_and_taken_back(workspace, name):
+    artifact = workspace.artifact(name, *SMALL_CHUNKS, "-np", 3)
+    subprocess.run([BUILD / "test/bin/state-check", artifact], check=True)
 
 
 def generate(workspace, artifact, prompt, count, *flags):

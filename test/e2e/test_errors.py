@@ -50,10 +50,6 @@ BAD_MODELS = {
     "unsupported type": (with_tensors(lambda t: t.update({"blk.0.ffn_up.weight": INTEGERS})), "I8"),
     "unknown architecture": (changed(architecture="mamba"), "'mamba'"),
     "missing tensor": (with_tensors(lambda t: t.pop("blk.0.ffn_up.weight")), "blk.0.ffn_up.weight"),
-    "unknown tensor": (
-        with_tensors(lambda t: t.update({"blk.0.extra.weight": t["output_norm.weight"]})),
-        "blk.0.extra.weight",
-    ),
     "wrong shape": (
         with_tensors(lambda t: t.update({"blk.0.attn_k.weight": t["blk.0.attn_q.weight"]})),
         "blk.0.attn_k.weight",

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import pytest
 
-from harness import ROOT, run
+from harness import SHAPES, run
 
 TARGETS = ["gfx906", "gfx1031", "gfx1151", "gfx1201", "gfx942"]
-SHAPES = sorted(path.stem for path in (ROOT / "test/data/shapes").glob("*.json"))
 PREFILL_INSTRUCTIONS = {
     "gfx906": "v_dot",
     "gfx1031": "v_dot",
@@ -22,11 +21,14 @@ PREFILL_INSTRUCTIONS = {
 }
 CHUNK = 512
 
-# Every target with the largest quantized shape, and every shape and toolchain at least once.
+# Every target with the largest Llama, and every family and toolchain at least once.
 COVERING = {
     *((target, "clang", "llama-3.1-8b-q4_k_m") for target in TARGETS),
     ("gfx1151", "hiprtc", "llama-3.2-1b-q4_k_m"),
     ("gfx906", "hiprtc", "llama-3.2-1b-bf16"),
+    ("gfx1151", "clang", "deepseek-v4-flash-q2"),
+    ("gfx1031", "clang", "gemma-4-31b-q4_k"),
+    ("gfx1201", "clang", "qwen3.6-35b-a3b-q4_k_m"),
 }
 CASES = [
     pytest.param(case, id="-".join(case), marks=[] if case in COVERING else pytest.mark.full)
@@ -89,7 +91,7 @@ def load_bytes(opcode):
     return 2 if "short" in opcode else 1
 
 
-def follow(opcode, operands, origins):
+def follow(opcode, operands, origins, codebooks):
     """Updates the sizes of the loads that each register's bits came from, and returns those that
     an integer dot multiplies."""
 
@@ -98,7 +100,9 @@ def follow(opcode, operands, origins):
 
     factors = origin(operands[1:3]) if opcode.startswith(("v_dot4", "v_dot8")) else frozenset()
     if re.match(r"(global|flat|buffer)_load", opcode):
-        result = frozenset([load_bytes(opcode)])
+        # An entry of a codebook stands for the codes that its address came from.
+        result = origin(operands[1:2]) if codebooks else frozenset()
+        result = result or frozenset([load_bytes(opcode)])
     elif re.match(r"ds_(read|load)|scratch_load|v_dot|v_(?!cmp).*_f\d\d", opcode):
         result = frozenset()  # codes pass through no floating-point arithmetic
     elif re.match(r"v_(?!cmp)", opcode):
@@ -115,7 +119,7 @@ def join(known, new):
     return frozenset([16]) if {16} in (known, new) else known | new
 
 
-def loads_feeding_dots(instructions):
+def loads_feeding_dots(instructions, codebooks=False):
     """The sizes of the loads from memory whose bits reach an integer dot."""
     indexes = {i.address: index for index, i in reversed(list(enumerate(instructions)))}
     targets = {
@@ -141,7 +145,7 @@ def loads_feeding_dots(instructions):
         origins = dict(entries[first])
         for index in itertools.count(first):
             _, opcode, operands = instructions[index]
-            sizes[index] = follow(opcode, operands, origins)
+            sizes[index] = follow(opcode, operands, origins, codebooks)
             if index in targets:
                 flow_into(targets[index], origins)
             if opcode in ("s_branch", "s_endpgm"):
@@ -194,13 +198,18 @@ def test_quantized_matrix_vector_kernels_feed_dots_from_16_byte_loads(compiled):
     _, shape, kernels = compiled
     products = [k for k in kernels if re.fullmatch(r"matmul_(\w+_)?i?q\d\w*_r[18](_\d+)?", k.name)]
     assert bool(products) == bool(re.search(r"-i?q\d", shape))
-    found = {kernel.name: loads_feeding_dots(kernel.instructions) for kernel in products}
-    assert {name: sizes for name, sizes in found.items() if sizes != {16}} == {}
+    found = {k.name: loads_feeding_dots(k.instructions, "_iq" in k.name) for k in products}
+    # A block of IQ3_S has 110 bytes, and 8 bytes of its signs lie past the last whole 16.
+    assert {n: s for n, s in found.items() if s - ({2} if "iq3_s" in n else set()) != {16}} == {}
 
 
 def test_prefill_products_use_the_matrix_unit_or_else_dots(compiled):
     target, _, kernels = compiled
-    products = [k for k in kernels if re.fullmatch(rf"(matmul|attention)\w*_r{CHUNK}\w*", k.name)]
+    products = [
+        k
+        for k in kernels
+        if re.fullmatch(rf"(matmul|attention|score_blocks)\w*_r{CHUNK}\w*", k.name)
+    ]
     assert len(products) >= 4
     assert [k.name for k in products if not k.uses(PREFILL_INSTRUCTIONS[target])] == []
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import refusal, run
+from harness import SHAPES, refusal, run
 
 GIB = 2**30
 # Llama 3.1 8B: 32 layers, keys and values, 8 heads of 128, f16. Then the sampler's token history.
@@ -67,6 +67,19 @@ def test_a_context_beyond_the_kernels_reach_is_refused(model):
 def test_the_fastest_device_that_holds_the_weights_is_used(model, devices, chosen):
     flags = [word for device in devices for word in ("--device", device)]
     assert plan(model, *flags)["target"] == chosen
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_real_shape_plans_with_scratch_near_its_bound(workspace, shape):
+    device = plan(workspace.real_size(shape), "--device", "gfx906")
+    assert 1 <= device["scratch_bytes"] / device["scratch_lower_bound_bytes"] <= 1.05
+
+
+def test_sliding_layers_keep_a_ring(workspace):
+    """Gemma 4 31B: 50 sliding layers of 16 heads of 256, and 10 global ones of 4 heads of 512."""
+    device = plan(workspace.real_size("gemma-4-31b-q4_k"), "--device", "gfx906", "--ctx", 65536)
+    ring = 1024 - 1 + 512
+    assert device["state_bytes"] == 4 * (50 * 16 * 256 * ring + 10 * 4 * 512 * 65536) + 4 * 65536
 
 
 @pytest.mark.parametrize("target", ["cpu", "gfx1151"])

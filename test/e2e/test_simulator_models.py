@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 import test_sampler
-from harness import BUILD, FIXTURES, ROOT, SMALL_CHUNKS, Case, relative_errors, run
+from harness import BUILD, LLAMA_FIXTURES, ROOT, SMALL_CHUNKS, Case, relative_errors, run
 from test_accuracy import PRECISIONS, assert_within_limit, generate
-from test_simulator import CLANG, FAMILIES, SIMULATOR
+from test_simulator import CLANG, FAMILIES
 from tiny_models import MODELS
 
-CASES = [*(f"{name}.gguf" for name in MODELS), *FIXTURES]
+CASES = [*(f"{name}.gguf" for name in MODELS), *LLAMA_FIXTURES]
 ROUTES = list(itertools.product(FAMILIES, ["clang", "hiprtc"]))
 OTHER_TARGETS = [
     *("gfx908", "gfx90a", "gfx950", "gfx1030", "gfx1032", "gfx1033", "gfx1034", "gfx1035"),
@@ -31,15 +31,6 @@ def choose(everything, covering):
     return [pytest.param(*c, marks=[] if c in covering else pytest.mark.full) for c in everything]
 
 
-@pytest.fixture
-def simulate(monkeypatch):
-    def simulate(*devices):
-        monkeypatch.setenv("DS4_HIP_LIBRARY", str(SIMULATOR))
-        monkeypatch.setenv("DS4_SIM_DEVICES", ",".join(devices))
-
-    return simulate
-
-
 def build(workspace, name, target, toolchain="clang", precision="fast"):
     if toolchain == "hiprtc" and not os.environ.get("DS4_HIPRTC_LIBRARY"):
         pytest.skip("DS4_HIPRTC_LIBRARY is not set")
@@ -47,11 +38,11 @@ def build(workspace, name, target, toolchain="clang", precision="fast"):
     return workspace.artifact(name, *flags, precision=precision, device=target)
 
 
-def check_all_entries(workspace, artifact, case, precision):
-    """Prefill and decode meet the limit, and a row has the same bits alone and among eight."""
+def check_all_entries(workspace, artifact, case, precision, rows=8):
+    """Prefill and decode meet the limit, and a row has the same bits alone and among others."""
     chunks, together, alone = (
         workspace.logits(artifact, case.tokens, *feed)
-        for feed in [(), ("--step", 8), ("--step", 1)]
+        for feed in [(), ("--step", rows), ("--step", 1)]
     )
     assert_within_limit(chunks, case, precision)
     assert_within_limit(alone, case, precision)

@@ -30,6 +30,10 @@ COVERING = {
 }
 ROUTES = [*itertools.product(AMD_MACHINES, ["clang", "hiprtc"]), ("sm_90", "clang")]
 EVERYTHING = [(*r, p, m) for r, p, m in itertools.product(ROUTES, ["fast", "exact"], MODELS)]
+# The simulator runs these families on AMD.
+FAMILY_CASES = [("sm_90", "clang", "fast", model) for model in ("deepseek4", "qwen35moe")]
+COVERING |= set(FAMILY_CASES)
+EVERYTHING += FAMILY_CASES
 
 
 @pytest.mark.parametrize(

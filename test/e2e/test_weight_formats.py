@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from families import FAMILY_MODELS
 from harness import DEVICE, ROOT, SMALL_CHUNKS, Case, run
 from model_files import write_gguf
 from random_blocks import LAYOUTS, random_blocks
@@ -129,6 +130,41 @@ def every_format(workspace):
     mixed.tensors = tensors
     model = workspace.once("formats.gguf", lambda path: write_gguf(mixed, path))
     return Case(model, plain.tokens, np.load(workspace.once("formats.npy", reference)), True)
+
+
+@pytest.fixture(scope="module")
+def every_format_in_experts(workspace):
+    """As `every_format`, with each type in a stack of experts."""
+    sizes = {"layers": 9, "width": 256, "experts": 3, "experts_used": 3, "expert_width": 256}
+    plain = dataclasses.replace(FAMILY_MODELS["qwen3moe"], name="experts", kind="F32", **sizes)
+    tensors = {}
+    for name, kind in zip(
+        (n for n in plain.tensors if "_exps" in n), [*LAYOUTS, "F16", "BF16"], strict=True
+    ):
+        values = plain.tensors[name].values
+        tensors[name] = Tensor(kind, values)
+        if kind in LAYOUTS:
+            size, count = values.std() / 2, values.size // LAYOUTS[kind][0]
+            blocks, decoded = random_blocks(kind, count, plain.random(name), size / 2, size * 1.5)
+            plain.tensors[name] = Tensor("F32", decoded.reshape(values.shape))
+            tensors[name] = Tensor(kind, decoded, blocks.reshape(*values.shape[:2], -1))
+    case = workspace.case_from_the_cpu(plain, 41)
+    path = workspace.once("mixed-experts.gguf", lambda p: write_gguf(plain, p, tensors=tensors))
+    return dataclasses.replace(case, path=path, quantized=True)
+
+
+@pytest.mark.parametrize(
+    ("target", "precision"),
+    choose(
+        [(DEVICE, "exact"), (DEVICE, "fast"), ("gfx1201", "fast")],
+        [(DEVICE, "exact")],
+    ),
+)
+def test_experts(workspace, every_format_in_experts, simulate, tmp_path, target, precision):
+    artifact = compile_for(every_format_in_experts, tmp_path, target, "clang", precision)
+    if target != DEVICE:
+        simulate(target)
+    check_all_entries(workspace, artifact, every_format_in_experts, precision)
 
 
 def compile_for(case, folder, target, toolchain, precision):

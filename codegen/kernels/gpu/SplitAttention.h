@@ -1,6 +1,6 @@
-// Attention for decode. A block takes one split of one cache head for one row, and serves all the
-// query heads of that group, or as many as its registers hold, so each key and value comes from
-// memory once.
+// Attention for decode. A block takes one split of one cache head for one row, and serves
+// `BlockHeads` query heads of that group. The blocks of a group are neighbours, so each key and
+// value comes from memory once.
 //
 // A team of lanes holds a key, 16 bytes of f16 to a lane, and keeps its own running softmax. The
 // teams' results meet in LDS.

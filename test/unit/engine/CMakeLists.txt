@@ -11,9 +11,11 @@ ds4_add_unit_test(engine SOURCES EngineTest.cpp ExactSamplerTest.cpp RowErrorTes
 target_compile_definitions(engine-tests PRIVATE DS4_TOY_KERNELS="$<TARGET_FILE:toy-kernels>")
 add_dependencies(engine-tests toy-kernels)
 
-# It needs a compiled model, so test/e2e/test_sampler.py runs it.
+# These need a compiled model, so test/e2e runs them.
 add_executable(sampler-check SamplerCheck.cpp)
-target_link_libraries(sampler-check PRIVATE ds4-exact-sampler)
-target_compile_options(sampler-check PRIVATE -O0)
-set_target_properties(sampler-check PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+add_executable(state-check StateCheck.cpp)
+foreach(check sampler-check state-check)
+  target_link_libraries(${check} PRIVATE ds4-exact-sampler)
+  target_compile_options(${check} PRIVATE -O0)
+  set_target_properties(${check} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+endforeach()

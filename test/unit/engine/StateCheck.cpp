@@ -1,0 +1,109 @@
+// state-check ARTIFACT: holds a model's state to what the engine promises of it, bit for bit. The
+// artifact needs 3 sequences of 200 tokens.
+#include "runtime/engine/Engine.h"
+#include "runtime/support/Log.h"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+namespace ds4 {
+namespace {
+
+/// Past a block of 128, and several times around a tiny model's rings.
+constexpr int kLength = 140;
+
+using Logits = std::vector<float>;
+
+Engine *engine = nullptr;
+
+int tokenOf(int text, int position) {
+  return (position * position + 31 * text + 7) % static_cast<int>(engine->program().vocabulary);
+}
+
+std::vector<Logits> step(const std::vector<Row> &rows) {
+  size_t vocabulary = engine->program().vocabulary;
+  std::vector<int> picks(rows.size());
+  std::iota(picks.begin(), picks.end(), 0);
+  Logits all(rows.size() * vocabulary);
+  if (Status status = engine->computeLogits(rows, picks, all); !status)
+    throw std::runtime_error(status.error().message);
+  std::vector<Logits> logits;
+  for (auto row = all.begin(); row != all.end(); row += static_cast<ptrdiff_t>(vocabulary))
+    logits.emplace_back(row, row + static_cast<ptrdiff_t>(vocabulary));
+  return logits;
+}
+
+/// The logits after each of a text's positions from `begin` to `end`, fed `size` at a time.
+std::vector<Logits> feed(int text, int sequence, int begin, int end, int size = kMaxDecodeRows) {
+  std::vector<Logits> logits;
+  for (int first = begin; first < end; first += size) {
+    std::vector<Row> rows;
+    for (int position = first; position < std::min(first + size, end); ++position)
+      rows.push_back({tokenOf(text, position), position, sequence});
+    std::ranges::move(step(rows), std::back_inserter(logits));
+  }
+  return logits;
+}
+
+TEST(State, SequencesInOneStepDoNotMeet) {
+  std::vector<Logits> alone[3], together[3];
+  // Sequence 0 also shows that starting anew forgets what came before.
+  for (int text = 0; text < 3; ++text)
+    alone[text] = feed(text, 0, 0, kLength);
+  ASSERT_NE(alone[0].back(), alone[1].back());
+
+  // Rows of one sequence are neither neighbours nor first, and the sequences drift apart.
+  for (int lengths[3] = {}; lengths[1] < kLength;) {
+    std::vector<Row> rows;
+    for (int text : {2, 0, 1, 0, 2, 0, 1, 2})
+      if (int position = lengths[text]++; position < kLength)
+        rows.push_back({tokenOf(text, position), position, text});
+    for (size_t index = 0; Logits &logits : step(rows))
+      together[rows[index++].sequence].push_back(std::move(logits));
+  }
+  for (int text = 0; text < 3; ++text)
+    EXPECT_TRUE(together[text] == alone[text]) << "text " << text;
+}
+
+TEST(State, AChunkOfAnySequenceIsTheSame) {
+  int chunk = engine->maxRows();
+  std::vector<Logits> first = feed(0, 0, 0, kLength, chunk);
+  feed(1, 2, 0, kMaxDecodeRows);
+  EXPECT_TRUE(feed(0, 2, 0, kLength, chunk) == first);
+}
+
+TEST(State, GoingBackAsFarAsAllowedLeavesNoTrace) {
+  // The block of 128 ends among the positions that are taken back.
+  constexpr int kResume = 125;
+  auto limit = static_cast<int>(std::min(engine->program().rewind_limit, 40U));
+  std::vector<Logits> straight = feed(0, 0, 0, kLength);
+  feed(0, 1, 0, kResume);
+  feed(1, 1, kResume, kResume + limit);
+  EXPECT_EQ(engine->canResume(1, kResume - 1),
+            std::cmp_less(limit, engine->program().rewind_limit));
+  EXPECT_TRUE(feed(0, 1, kResume, kLength) ==
+              std::vector(straight.begin() + kResume, straight.end()));
+}
+
+Result<int> check(const Path &path) {
+  DS4_ASSIGN(ArtifactFile artifact, readArtifact(path));
+  DS4_ASSIGN(Engine loaded, Engine::load(artifact, {}));
+  engine = &loaded;
+  return RUN_ALL_TESTS();
+}
+
+} // namespace
+} // namespace ds4
+
+int main(int argc, char **argv) {
+  testing::InitGoogleTest(&argc, argv);
+  if (argc != 2) {
+    ds4::logLine("usage", "state-check ARTIFACT");
+    return 2;
+  }
+  ds4::Result<int> status = ds4::check(argv[1]);
+  if (!status)
+    ds4::logLine("error", status.error().message);
+  return status.value_or(1);
+}
