@@ -34,10 +34,18 @@ struct Gemma4 {
       return fmt::format("{}{}", name, sliding ? "_swa" : "");
     };
     int64_t headSize = b.headSize(key("attention.key_length"));
+    b.require(sliding || b.has("rope_freqs"), "has no tensor 'rope_freqs.weight', which says how "
+                                              "much of a global head turns; convert it again");
     Rope rope(b, headSize, key("rope.dimension_count"), graph::Pairing::Halves,
               b.positive(key("rope.freq_base"), sliding ? 1e4 : 1e6));
     return {headSize, sliding ? b.dimension("attention.sliding_window") : 0,
             b.angles(key("rope_frequencies"), rope, sliding ? "" : "rope_freqs")};
+  }
+
+  /// The pattern is a flag for each layer, or else the period of the global layers.
+  bool isSliding(int64_t layer) {
+    int64_t pattern = b.count("attention.sliding_window_pattern");
+    return pattern > 1 ? (layer + 1) % pattern != 0 : pattern == 1;
   }
 
   Value perLayerInputs(Value x) {
@@ -87,7 +95,7 @@ struct Gemma4 {
     LayerKind global = layerKind(false), sliding = layerKind(true);
     Value inputs = inputWidth > 0 ? perLayerInputs(x) : nullptr;
     b.layers(layers, [&](int64_t layer) {
-      LayerKind &kind = b.flag("attention.sliding_window_pattern") ? sliding : global;
+      LayerKind &kind = isSliding(layer) ? sliding : global;
       Value attended = attention(b.rmsNorm(x, "attn_norm"), kind, layer < owningLayers);
       x = b.add(x, b.rmsNorm(attended, "post_attention_norm"));
       x = b.add(x, b.rmsNorm(feedForwardBlock(x), "post_ffw_norm"));

@@ -24,12 +24,12 @@ std::span<const std::string_view> supportedArchitectures() {
 
 int64_t mainLayers(ModelFile &file) {
   int64_t blocks = file.dimension("block_count"), drafts = file.count("nextn_predict_layers", 0);
-  if (drafts == 0 ||
-      !file.require(drafts < blocks, "has {} draft layers of {} in all; the file is damaged",
-                    drafts, blocks))
+  if (drafts == 0)
     return blocks;
+  drafts = std::min(drafts, blocks);
   file.enterLayer(blocks - drafts);
-  bool present = file.has("nextn.eh_proj"), counted = present || !file.has("attn_norm");
+  bool present = file.has("nextn.eh_proj"),
+       counted = drafts < blocks && (present || !file.has("attn_norm"));
   file.enterLayer(std::nullopt);
   file.require(!present || file.has("blk.0.attn_norm"),
                "is a draft (MTP) model, not a whole one; give the model that it goes with");

@@ -62,6 +62,13 @@ def test_a_draft_layer_that_is_counted_and_absent_is_a_warning(write):
     assert result.stdout == whole.stdout
 
 
+def test_a_period_stands_for_gemmas_flags(write):
+    """The tiny model's layers are sliding, global, sliding."""
+    plain = run("ds4-compile", write("gemma4-moe"), *GRAPH).stdout
+    period = {"gemma4.attention.sliding_window_pattern": 2}
+    assert run("ds4-compile", write("gemma4-moe", metadata=period), *GRAPH).stdout == plain
+
+
 def test_an_unknown_tensor_is_named_and_skipped(write):
     plain = run("ds4-compile", write("small"), *GRAPH)
     result = run("ds4-compile", write("small", tensors={"blk.0.extra.weight": ONE}), *GRAPH)
@@ -91,6 +98,7 @@ REFUSED = {
         {"metadata": {"qwen3moe.expert_used_count": 68}},
         "expert_used_count as 68",
     ),
+    "no rope_freqs": ("gemma4", {"tensors": {"rope_freqs.weight": None}}, "rope_freqs.weight"),
     "a missing key": ("qwen35", {"metadata": {"qwen35.ssm.state_size": None}}, "ssm.state_size"),
     "millions of layers": (
         "deepseek4",

@@ -39,6 +39,21 @@ struct HeldBlock {
   }
 };
 
+/// A decoded group as rows of `Input` multiply it. Left to find that they all need the same floats,
+/// LLVM takes ten times as long.
+template <class Input, class Group>
+DS4_INLINE auto asOperand(const Group &group) {
+  if constexpr (kSame<Input, ByteRow<Input::kWidth>> || !requires { group.codes; }) {
+    return group;
+  } else {
+    Vec<float, kGroupWeights> weights;
+#pragma unroll
+    for (u32 i = 0; i < kGroupWeights; ++i)
+      weights[i] = group[i];
+    return weights;
+  }
+}
+
 /// How `Teams` teams walk along a panel: in *steps* of about 144 bytes or 256 weights a lane, dealt
 /// out in turn.
 template <class Matrix, u32 Teams>
@@ -77,7 +92,7 @@ struct Stream {
       Held held = {words + i * Held::kWords};
 #pragma unroll
       for (u32 group = 0; group < Format::kGroups; ++group) {
-        auto decoded = Format::decode(Format::fetch(held, group), group);
+        auto decoded = asOperand<Input>(Format::decode(Format::fetch(held, group), group));
 #pragma unroll
         for (u32 first = 0; first < Rows; first += kRowsAtOnce) {
 #pragma unroll
