@@ -62,11 +62,12 @@ def test_a_draft_layer_that_is_counted_and_absent_is_a_warning(write):
     assert result.stdout == whole.stdout
 
 
-def test_a_period_stands_for_gemmas_flags(write):
-    """The tiny model's layers are sliding, global, sliding."""
-    plain = run("ds4-compile", write("gemma4-moe"), *GRAPH).stdout
-    period = {"gemma4.attention.sliding_window_pattern": 2}
-    assert run("ds4-compile", write("gemma4-moe", metadata=period), *GRAPH).stdout == plain
+def test_a_period_stands_for_gemmas_flags(tmp_path):
+    model, graphs = replace(FAMILY_MODELS["gemma4-moe"], pattern="SGS"), []
+    for metadata in ({}, {"gemma4.attention.sliding_window_pattern": 2}):
+        write_gguf(model, tmp_path / "model.gguf", metadata=metadata)
+        graphs.append(run("ds4-compile", tmp_path / "model.gguf", *GRAPH).stdout)
+    assert graphs[0] == graphs[1]
 
 
 def test_an_unknown_tensor_is_named_and_skipped(write):
