@@ -24,7 +24,7 @@ std::string splitsType(graph::SplitsAttr splits, int64_t headSize) {
   return fmt::format("Splits<{}, {}, {}>", splits.getMost(), splits.getGranule(), headSize);
 }
 
-std::string floatLiteral(APFloat value) {
+std::string floatLiteral(const APFloat &value) {
   if (value.isNaN())
     return "(kInfinity - kInfinity)";
   if (value.isInfinity())

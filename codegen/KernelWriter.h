@@ -52,7 +52,7 @@ std::string packedRowType(mlir::Type packed);
 std::string splitsType(graph::SplitsAttr splits, int64_t headSize);
 
 /// A literal that reads back as the same float.
-std::string floatLiteral(llvm::APFloat value);
+std::string floatLiteral(const llvm::APFloat &value);
 
 // One emitter for each shape of kernel.
 mlir::LogicalResult emitMap(KernelWriter &writer);
