@@ -9,9 +9,9 @@
 namespace ds4 {
 
 Result<uint64_t> parseSize(std::string_view text) {
-  const char *end = text.data() + text.size();
+  const char *begin = text.data(), *end = begin + text.size();
   double number = 0;
-  auto [rest, error] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  auto [rest, error] = std::from_chars(begin, end, number, std::chars_format::fixed);
   std::string unit(rest, end);
   std::erase(unit, ' ');
   std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
