@@ -44,6 +44,19 @@ struct View {
 };
 } // namespace
 
+static std::string cacheRowType(graph::CacheType cache) {
+  Type element = cache.getElementType();
+  int64_t size = cache.getHeadSize();
+  if (graph::isQuantizedElement(element))
+    return fmt::format("QuantizedRow<{}, {}, {}>", element.getIntOrFloatBitWidth(), size,
+                       cache.getScaleSpan());
+  if (isa<Float8E4M3FNType>(element))
+    return fmt::format("Fp8Row<{}, {}>", size, cache.getHalves());
+  if (isa<Float4E2M1FNType>(element))
+    return fmt::format("Fp4Row<{}>", size);
+  return fmt::format("PlainRow<{}, {}>", scalarType(element), size);
+}
+
 static View viewOfState(Type type, const StateLayout &layout) {
   if (auto recent = dyn_cast<graph::RecentType>(type))
     return {"float",
@@ -51,12 +64,7 @@ static View viewOfState(Type type, const StateLayout &layout) {
   auto cache = dyn_cast<graph::CacheType>(type);
   if (!cache)
     return {"float", fmt::format("Recurrent<{}, {}>", layout.heads, layout.width)};
-  Type element = cache.getElementType();
-  std::string row = isa<Float8E4M3FNType>(element)
-                        ? fmt::format("Fp8Row<{}, {}>", layout.width, cache.getHalves())
-                    : isa<Float4E2M1FNType>(element)
-                        ? fmt::format("Fp4Row<{}>", layout.width)
-                        : fmt::format("PlainRow<{}, {}>", scalarType(element), layout.width);
+  std::string row = cacheRowType(cache);
   return {row,
           fmt::format("Cache<{}, {}, {}, {}, {}>", row, layout.heads, cache.getWindow(),
                       layout.slots, layout.stride),
@@ -73,7 +81,8 @@ static View viewOf(Value value, const Site &site, bool written) {
     return viewOfState(type, StateLayout(type, site.options));
   if (graph::isPanelled(type))
     return {"const u8",
-            fmt::format("Weights<{}, {}>", graph::weightTypeOf(value).name, graph::widthOf(value))};
+            fmt::format("Weights<{}, {}{}>", graph::weightTypeOf(value).name, graph::widthOf(value),
+                        graph::isStreamed(type) ? ", /*GranuleBytes=*/4" : "")};
   std::string constness = written ? "" : "const ";
   if (auto scores = dyn_cast<graph::ScoresType>(type))
     return {constness + "float",
@@ -125,7 +134,9 @@ void KernelWriter::addParameter(Value value, std::string name, bool written) {
   } else if (graph::isPackedRows(type)) {
     assertSize(packedRowType(type), partBytes(cast<RankedTensorType>(type)));
   } else if (auto cache = dyn_cast<graph::CacheType>(type)) {
-    include(cache.getScaleSpan() > 0 ? "ScaledRows.h" : "States.h");
+    include(graph::isQuantizedElement(cache.getElementType()) ? "QuantizedRows.h"
+            : cache.getScaleSpan() > 0                        ? "ScaledRows.h"
+                                                              : "States.h");
     assertSize(view.pointee, StateLayout(type, site.options).rowBytes);
   } else if (graph::isState(type) || isa<graph::ScoresType>(type)) {
     include("States.h");

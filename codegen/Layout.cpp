@@ -20,12 +20,15 @@ int64_t partBytes(RankedTensorType type) {
   return roundUp(width, 64) * elementBytes(storage) + (storage.isF16() ? 128 : 0);
 }
 
-/// The rows of kernels/States.h and kernels/ScaledRows.h; each kernel asserts that they agree.
+/// The rows of kernels/States.h, ScaledRows.h and QuantizedRows.h; each kernel asserts that they
+/// agree.
 static int64_t cacheRowBytes(graph::CacheType cache) {
   int64_t span = cache.getScaleSpan(), coded = cache.getHeadSize() - cache.getHalves();
   if (span == 0)
     return coded * elementBytes(cache.getElementType());
   int64_t bits = cache.getElementType().getIntOrFloatBitWidth();
+  if (graph::isQuantizedElement(cache.getElementType()))
+    return roundUp(coded * bits / 8 + 2 * coded / span, 4);
   return roundUp(coded * bits / 8 + 2 * cache.getHalves() + divideUp(coded, span),
                  bits == 8 ? 16 : 4);
 }

@@ -122,7 +122,9 @@ private:
       return Float32Type::get(&context);
     if (name == "fp8")
       return Float8E4M3FNType::get(&context);
-    return fail("there are no kernels for a {} cache; use f16 or f32", name);
+    if (name == "q8_0" || name == "q4_0")
+      return IntegerType::get(&context, name == "q8_0" ? 8 : 4);
+    return fail("there are no kernels for a {} cache; use f16, q8_0 or q4_0", name);
   }
 
   static const codegen::Target &targetOf(ModuleOp placed) {
@@ -136,7 +138,7 @@ private:
 
   graph::OptionsAttr optionsFor(int64_t length) {
     return graph::OptionsAttr::get(&context, length, options.sequences, options.chunk,
-                                   options.exact);
+                                   options.exact, 8);
   }
 
   void setOptions(ModuleOp module, int64_t length) {
@@ -149,9 +151,9 @@ private:
     auto builder = ImplicitLocOpBuilder::atBlockBegin(module->getLoc(), module->getBody());
     for (auto [index, device] : llvm::enumerate(devices))
       plan::DeviceOp::create(
-          builder, fmt::format("device{}", index), StringRef(device.target->name),
+          builder, fmt::format("device{}", index), StringRef(device.target->name), nullptr,
           device.bytes ? builder.getI64IntegerAttr(static_cast<int64_t>(*device.bytes)) : nullptr,
-          nullptr);
+          nullptr, nullptr);
     return module;
   }
 

@@ -26,6 +26,8 @@ fb::Encoding plainEncoding(Type element) {
          : element.isF16()                ? fb::Encoding::F16
          : isa<Float8E4M3FNType>(element) ? fb::Encoding::Fp8Row
          : isa<Float4E2M1FNType>(element) ? fb::Encoding::Fp4Row
+         : element.isInteger(8)           ? fb::Encoding::Q8Row
+         : element.isInteger(4)           ? fb::Encoding::Q4Row
                                           : fb::Encoding::I32;
 }
 

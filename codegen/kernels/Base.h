@@ -38,6 +38,11 @@ DS4_INLINE To bitCast(From value) {
   return __builtin_bit_cast(To, value);
 }
 
+template <class To, class From>
+DS4_INLINE To convert(From values) {
+  return __builtin_convertvector(values, To);
+}
+
 template <class T>
 DS4_INLINE T *aligned16(T *pointer) {
   return static_cast<T *>(__builtin_assume_aligned(pointer, 16));

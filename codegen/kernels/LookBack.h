@@ -44,20 +44,20 @@ DS4_INLINE float poolWith(u32 row, u32 column, Biases biases, Rows rows, Value v
   return sum / total;
 }
 
-template <u32 Block, class Recent, class Biases, class Rows, class... Fresh>
+template <u32 Block, class Recent, class Biases, class Rows>
+DS4_INLINE float pool(u32 row, u32 column, Recent values, Recent scores, Biases biases, Rows rows) {
+  return poolWith<Block, Recent>(
+      row, column, biases, rows, [&](u32 steps) { return values.back(rows, row, steps); },
+      [&](u32 steps) { return scores.back(rows, row, steps); });
+}
+
+template <u32 Block, class Recent, class Biases, class Rows, class Fresh>
 DS4_INLINE float pool(u32 row, u32 column, Recent values, Recent scores, Biases biases, Rows rows,
-                      Fresh... fresh) {
-  auto reader = [&](Recent recent, u32 index) {
-    return [=](u32 steps) {
-      if constexpr (sizeof...(Fresh) == 0)
-        return recent.back(rows, row, steps);
-      else
-        return [&](auto first, auto second) {
-          return recent.back(rows, row, steps, index == 0 ? first : second);
-        }(fresh...);
-    };
-  };
-  return poolWith<Block, Recent>(row, column, biases, rows, reader(values, 0), reader(scores, 1));
+                      Fresh freshValues, Fresh freshScores) {
+  return poolWith<Block, Recent>(
+      row, column, biases, rows,
+      [&](u32 steps) { return values.back(rows, row, steps, freshValues); },
+      [&](u32 steps) { return scores.back(rows, row, steps, freshScores); });
 }
 
 } // namespace ds4

@@ -5,7 +5,8 @@
 
 namespace ds4 {
 
-/// One head of one position. Every kind of row has `load<N>(column)`, for a multiple of `N`.
+/// One head of one position. Every kind of row has `load<N>(column)`, for a multiple of `N`, whose
+/// result can be indexed, and `convert`ed to a vector.
 template <class T, u32 Size>
 struct PlainRow {
   static constexpr u32 kSize = Size;

@@ -8,7 +8,7 @@ namespace ds4 {
 constexpr u32 kPanelRows = 16;
 
 /// One row's share of a panel's block, read where it lies.
-template <class Format>
+template <class Format, u32 GranuleBytes = kGranuleBytes>
 struct RowBlock {
   using Word = u32;
   static constexpr u32 kBodyBytes = Format::kBytes / 16 * 16;
@@ -17,13 +17,13 @@ struct RowBlock {
   u32 row;
 
   DS4_INLINE u32 word(u32 i) const {
-    constexpr u32 kWords = kGranuleBytes / 4;
+    constexpr u32 kWords = GranuleBytes / 4;
     return reinterpret_cast<const u32 *>(
         block)[(i / kWords * kPanelRows + row) * kWords + i % kWords];
   }
 
   DS4_INLINE Granule<u32> granule(u32 i) const {
-    if constexpr (kGranuleBytes == 16)
+    if constexpr (GranuleBytes == 16)
       return bitCast<Granule<u32>>(
           reinterpret_cast<const Vec<u32, 4> *>(block)[i * kPanelRows + row]);
     else
@@ -37,10 +37,12 @@ struct RowBlock {
   }
 };
 
-/// A matrix whose rows have `Width` weights.
-template <class F, u32 Width>
+/// A matrix whose rows have `Width` weights. One that streams from the host keeps the host's
+/// granule.
+template <class F, u32 Width, u32 GranuleBytes = kGranuleBytes>
 struct Weights {
   using Format = F;
+  using Share = RowBlock<Format, GranuleBytes>;
   static constexpr u32 kWidth = Width;
   static constexpr u32 kGroups = divideUp(Width, kGroupWeights);
   static constexpr u32 kBlocks = kGroups / Format::kGroups;
@@ -61,7 +63,7 @@ struct Weights {
   /// One weight, for embedding tables.
   DS4_INLINE float at(u32 row, u32 column) const {
     u32 group = column / kGroupWeights, i = column % kGroupWeights;
-    RowBlock<Format> share = {block(row / kPanelRows, group / Format::kGroups), row % kPanelRows};
+    Share share = {block(row / kPanelRows, group / Format::kGroups), row % kPanelRows};
     if constexpr (Format::kQuantized) {
       group %= Format::kGroups;
       return Format::decode(Format::fetch(share, group), group)[i];

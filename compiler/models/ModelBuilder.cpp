@@ -119,8 +119,9 @@ Value ModelBuilder::weight(std::string_view name, ArrayRef<int64_t> shape, int64
                "holds '{}' as {}, but it must be {}; quantize the model again", full, stored->name,
                isVector ? "F32, F16 or BF16" : "of a float or quantized type"))
     stored = findWeightType("F32");
-  auto type = RankedTensorType::get(shape, builder.getF32Type(),
-                                    builder.getAttr<graph::EncodingAttr>(StringRef(stored->name)));
+  auto type =
+      RankedTensorType::get(shape, builder.getF32Type(),
+                            builder.getAttr<graph::EncodingAttr>(StringRef(stored->name), false));
   return getGlobal<graph::WeightOp>(builder, symbols, full, type, type);
 }
 
@@ -149,8 +150,8 @@ Value ModelBuilder::vector(std::string_view name, int64_t size, int64_t width) {
 Value ModelBuilder::linear(Value x, std::string_view name, int64_t outputs) {
   Value y = graph::MatmulOp::create(builder, floats(outputs), x,
                                     weight(name, {outputs, graph::widthOf(x)}), nullptr);
-  // A router's scale is not its product's: Gemma 4 has one for each input.
-  if (std::string scale = fmt::format("{}.scale", name); has(scale) && name != "ffn_gate_inp")
+  // A scale that the builder has applied itself, as Gemma 4's does to its router's input, is spent.
+  if (std::string scale = fmt::format("{}.scale", name); has(scale) && !isUsed(scale))
     y = mul(y, vector(scale, 1, outputs));
   if (std::string bias = fmt::format("{}.bias", name); has(bias))
     y = add(y, vector(bias, outputs));

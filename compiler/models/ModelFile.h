@@ -69,6 +69,7 @@ protected:
 
   std::string inLayer(std::string_view name) const;
   std::string tensorName(std::string_view name) const;
+  bool isUsed(std::string_view name) const { return used.contains(tensorName(name)); }
   /// The tensor of this full name if it has this shape, and else null.
   const fb::TensorT *use(const std::string &name, int64_t rows, int64_t columns);
 

@@ -18,8 +18,7 @@ Value ModelBuilder::append(std::string_view name, Type type, Value x) {
 KeyValues ModelBuilder::remember(Value k, Value v, int64_t headSize, int64_t window) {
   auto cacheOf = [&](Type element) {
     require(!isa<Float8E4M3FNType>(element),
-            "is a {} model, and only deepseek4 has an fp8 cache; use f16 or f32",
-            source().architecture);
+            "is a {} model, and only deepseek4 has an fp8 cache; use q8_0", source().architecture);
     return graph::CacheType::get(builder.getContext(), widthOf(k) / headSize, headSize,
                                  failed() ? builder.getF32Type() : element, window, 1, 0);
   };
@@ -47,6 +46,9 @@ graph::CacheType ModelBuilder::scoringCache(int64_t size, int64_t stride) {
         "has indexer heads of {} values, but an fp8 cache needs a power of two from 64 up; use f16",
         size);
     element = fits ? Type(builder.getType<Float4E2M1FNType>()) : builder.getF32Type();
+  } else if (graph::isQuantizedElement(element)) {
+    // Four bits would choose other blocks, for a small part of the memory.
+    element = builder.getI8Type();
   }
   return graph::CacheType::get(builder.getContext(), 1, size, element, 0, stride, 0);
 }
@@ -67,7 +69,7 @@ Value ModelBuilder::attention(Value q, const KeyValues &cached, double scale,
 
 Value ModelBuilder::topBlocks(Value q, Value headWeights, Value k, graph::CacheType cache,
                               int64_t count) {
-  if (cache.getScaleSpan() > 0) {
+  if (isa<Float4E2M1FNType>(cache.getElementType())) {
     // A rotation changes no score, and spreads outliers before they are rounded to 4 bits.
     int64_t size = cache.getHeadSize();
     auto rotate = [&](Value x) {

@@ -47,10 +47,8 @@ static LogicalResult deferIn(plan::StageOp stage, const codegen::Site &site) {
 namespace {
 struct DeferAppendsPass : impl::DeferAppendsBase<DeferAppendsPass> {
   void runOnOperation() override {
-    for (auto stage : getOperation().getOps<plan::StageOp>())
-      if (FailureOr<codegen::Site> site = codegen::getSite(stage);
-          failed(site) || failed(deferIn(stage, *site)))
-        return signalPassFailure();
+    if (failed(forEachStage(getOperation(), deferIn)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -78,15 +78,4 @@ void eraseDeadOps(plan::StageOp stage) {
       op.erase();
 }
 
-LogicalResult forEachStage(func::FuncOp entry,
-                           function_ref<void(plan::StageOp, const codegen::Site &)> visit) {
-  for (auto stage : entry.getOps<plan::StageOp>()) {
-    FailureOr<codegen::Site> site = codegen::getSite(stage);
-    if (failed(site))
-      return failure();
-    visit(stage, *site);
-  }
-  return success();
-}
-
 } // namespace ds4

@@ -24,9 +24,19 @@ void eraseDeadOps(plan::StageOp stage);
 /// memory.
 bool takesValues(mlir::OpOperand &operand);
 
-/// Fails, with an error, if a stage's site cannot be told.
-mlir::LogicalResult
-forEachStage(mlir::func::FuncOp entry,
-             llvm::function_ref<void(plan::StageOp, const codegen::Site &)> visit);
+/// Calls `visit(stage, site)`. Fails if that does, or with an error if a site cannot be told.
+template <class Visit>
+mlir::LogicalResult forEachStage(mlir::func::FuncOp entry, Visit visit) {
+  for (auto stage : entry.getOps<plan::StageOp>()) {
+    mlir::FailureOr<codegen::Site> site = codegen::getSite(stage);
+    if (failed(site))
+      return mlir::failure();
+    if constexpr (std::is_void_v<decltype(visit(stage, *site))>)
+      visit(stage, *site);
+    else if (failed(visit(stage, *site)))
+      return mlir::failure();
+  }
+  return mlir::success();
+}
 
 } // namespace ds4

@@ -61,7 +61,7 @@ LogicalResult GraphDialect::verifyRegionResultAttribute(Operation *op, unsigned,
   return verifyPort(op, attribute);
 }
 
-LogicalResult EncodingAttr::verify(EmitError emitError, StringRef format) {
+LogicalResult EncodingAttr::verify(EmitError emitError, StringRef format, bool /*streamed*/) {
   if (!findWeightType(format))
     return emitError() << "unknown weight type '" << format << "'";
   return success();
@@ -78,9 +78,9 @@ LogicalResult PackedAttr::verify(EmitError emitError, Type storage, int64_t part
 }
 
 LogicalResult OptionsAttr::verify(EmitError emitError, int64_t positions, int64_t sequences,
-                                  int64_t chunk, bool /*exact*/) {
-  if (positions < 1 || sequences < 1 || chunk < 1)
-    return emitError() << "positions, sequences and chunk must be positive";
+                                  int64_t chunk, bool /*exact*/, int64_t maxInputs) {
+  if (positions < 1 || sequences < 1 || chunk < 1 || maxInputs < 1)
+    return emitError() << "positions, sequences, chunk and maxInputs must be positive";
   return success();
 }
 
@@ -95,12 +95,16 @@ LogicalResult CacheType::verify(EmitError emitError, int64_t heads, int64_t head
   if (heads < 1 || headSize < 1)
     return emitError() << "a cache needs at least one head of one value";
   bool scaled = isa<Float8E4M3FNType, Float4E2M1FNType>(elementType);
-  if (!elementType.isF16() && !elementType.isF32() && !elementType.isInteger(32) && !scaled)
-    return emitError() << "a cache holds f16, f32, i32, f8E4M3FN or f4E2M1FN, not " << elementType;
+  bool quantized = isQuantizedElement(elementType);
+  if (!elementType.isF16() && !elementType.isF32() && !elementType.isInteger(32) && !scaled &&
+      !quantized)
+    return emitError() << "a cache holds f16, f32, i32, i8, i4, f8E4M3FN or f4E2M1FN, not "
+                       << elementType;
   if (window < 0 || stride < 1 || (window > 0 && stride > 1))
     return emitError() << "a cache has a positive window, a positive stride, or neither";
-  if (scaled && headSize % 64 != 0)
-    return emitError() << "heads of " << elementType << " are a multiple of 64 values";
+  if (int64_t multiple = scaled ? 64 : quantized ? 16 : 1; headSize % multiple != 0)
+    return emitError() << "heads of " << elementType << " are a multiple of " << multiple
+                       << " values";
   if (halves != 0 &&
       (!isa<Float8E4M3FNType>(elementType) || halves < 0 || halves % 16 != 0 || halves >= headSize))
     return emitError() << "halves are a multiple of 16 values at the end of a head of f8E4M3FN";
@@ -110,6 +114,8 @@ LogicalResult CacheType::verify(EmitError emitError, int64_t heads, int64_t head
 int64_t CacheType::getScaleSpan() const {
   if (isa<Float8E4M3FNType>(getElementType()))
     return 64;
+  if (isQuantizedElement(getElementType()))
+    return getHeadSize() % 32 == 0 ? 32 : 16;
   return isa<Float4E2M1FNType>(getElementType()) ? 32 : 0;
 }
 
@@ -202,6 +208,15 @@ const WeightType &weightTypeOf(Value weight) {
   return cast<EncodingAttr>(cast<RankedTensorType>(weight.getType()).getEncoding()).getWeightType();
 }
 
+RankedTensorType asStreamed(RankedTensorType weight) {
+  StringRef format = cast<EncodingAttr>(weight.getEncoding()).getFormat();
+  return weight.cloneWithEncoding(EncodingAttr::get(weight.getContext(), format, true));
+}
+
+bool isStreamed(Type weight) {
+  return cast<EncodingAttr>(cast<RankedTensorType>(weight).getEncoding()).getStreamed();
+}
+
 Type storageOf(Type packed) {
   return cast<PackedAttr>(cast<RankedTensorType>(packed).getEncoding()).getStorage();
 }
@@ -219,6 +234,11 @@ bool isLight(Operation *op) {
   return op->hasTrait<Light>() || (op->hasTrait<OpTrait::Elementwise>() &&
                                    llvm::all_of(op->getOperandTypes(), isFloatRows) &&
                                    llvm::all_of(op->getResultTypes(), isFloatRows));
+}
+
+bool dependsOnState(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(),
+                      [](Type type) { return isState(type) || isa<ScoresType>(type); });
 }
 
 bool isFree(Operation *op) { return op->hasTrait<Gather>() && !op->hasTrait<Costly>(); }

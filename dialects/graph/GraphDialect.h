@@ -61,6 +61,11 @@ inline bool isState(mlir::Type type) {
   return mlir::isa<CacheType, RecentType, RecurrentType>(type);
 }
 
+/// Whether a cache of these holds codes of Q8_0 or Q4_0.
+inline bool isQuantizedElement(mlir::Type element) {
+  return element.isInteger(8) || element.isInteger(4);
+}
+
 /// The state that the op which defines `state` updated in place, or null if no op did.
 mlir::Value previousVersion(mlir::Value state);
 
@@ -72,6 +77,10 @@ int64_t widthOf(mlir::Value tensor);
 
 const WeightType &weightTypeOf(mlir::Value weight);
 
+/// The type of a weight matrix once `plan.fetch` has copied it.
+mlir::RankedTensorType asStreamed(mlir::RankedTensorType weight);
+bool isStreamed(mlir::Type weight);
+
 /// How a packed tensor's values are stored.
 mlir::Type storageOf(mlir::Type packed);
 
@@ -81,6 +90,9 @@ int64_t partWidthOf(mlir::Type rows);
 
 /// Includes the element-wise ops of `arith` and `math` on rows of floats.
 bool isLight(mlir::Operation *op);
+
+/// Whether `op` reads or writes state, or scores, whose size also follows the context.
+bool dependsOnState(mlir::Operation *op);
 
 /// A light op that is cheaper to repeat wherever it is used than to store.
 bool isFree(mlir::Operation *op);

@@ -35,8 +35,10 @@ class Graph_Attr<string name, string keyword> : AttrDef<Graph_Dialect, name> {
 
 def Graph_EncodingAttr : Graph_Attr<"Encoding", "encoding"> {
   let summary = "How a weight is stored: the encoding of its tensor type";
-  let parameters = (ins StringRefParameter<"the name of a ggml type">:$format);
-  let assemblyFormat = "`<` $format `>`";
+  let description = [{ A `streamed` matrix is on a GPU, but in the CPU's layout: see `plan.fetch`. }];
+  let parameters = (ins StringRefParameter<"the name of a ggml type">:$format,
+                        DefaultValuedParameter<"bool", "false">:$streamed);
+  let assemblyFormat = "`<` $format (`streamed` `=` $streamed^)? `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{ const ::ds4::WeightType &getWeightType() const; }];
 }
@@ -61,9 +63,13 @@ def Graph_PackedAttr : Graph_Attr<"Packed", "packed"> {
 
 def Graph_OptionsAttr : Graph_Attr<"Options", "options"> {
   let summary = "What a module is compiled for, as its `ds4.options` attribute";
-  let description = [{ `positions` is the context of each sequence; `chunk` bounds a prefill step. }];
+  let description = [{
+    `positions` is the context of each sequence, `chunk` bounds a prefill step, and `maxInputs` bounds
+    the copies that a stage takes from other devices.
+  }];
   let parameters = (ins "int64_t":$positions, "int64_t":$sequences, "int64_t":$chunk,
-                        DefaultValuedParameter<"bool", "false">:$exact);
+                        DefaultValuedParameter<"bool", "false">:$exact,
+                        DefaultValuedParameter<"int64_t", "8">:$maxInputs);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }
@@ -107,7 +113,8 @@ def Graph_Cache : Graph_Type<"Cache", "cache"> {
     a `stride` it has one row for each whole block of that many positions.
 
     Rows of `f8E4M3FN` have a power of two as the scale of each 64 values, but keep their last `halves`
-    values in f16. Rows of `f4E2M1FN` have one for each 32.
+    values in f16. Rows of `f4E2M1FN` have one for each 32. Rows of `i8` and `i4` hold the values of
+    ggml's Q8_0 and Q4_0, with an f16 scale for each 32, or for each 16 if 32 do not divide a head.
   }];
   let parameters = (ins "int64_t":$heads, "int64_t":$headSize, "::mlir::Type":$elementType,
                         DefaultValuedParameter<"int64_t", "0">:$window,

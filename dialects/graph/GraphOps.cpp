@@ -206,7 +206,7 @@ int64_t AppendOp::getScaleSpan() {
 LogicalResult AppendOp::verify() {
   auto cache = dyn_cast<CacheType>(getType());
   Type element = cache ? cache.getElementType() : Float32Type::get(getContext());
-  if (isFloatRows(getInput().getType()) != isa<FloatType>(element))
+  if (isFloatRows(getInput().getType()) == element.isInteger(32))
     return emitOpError() << "cannot store " << getInput().getType().getElementType() << " as "
                          << element;
   // Fusion may have put the reader into a dispatch of its own, which then gives `after`.
@@ -274,7 +274,7 @@ AttentionExtras::AttentionExtras(ValueRange extras) {
 }
 
 static LogicalResult verifyHeads(Operation *op, Value query, CacheType keys) {
-  if (!isa<FloatType>(keys.getElementType()))
+  if (keys.getElementType().isInteger(32))
     return op->emitOpError() << "needs caches of floats";
   if (!isSupportedHeadSize(keys.getHeadSize()))
     return op->emitOpError() << "has heads of " << keys.getHeadSize()

@@ -78,6 +78,11 @@ def Graph_PutOp : Graph_Op<"put", [DeclareOpInterfaceMethods<SymbolUserOpInterfa
   let assemblyFormat = "$global `,` $value attr-dict `:` qualified(type($value))";
 }
 
+def Graph_LayerOp : Graph_Op<"layer"> {
+  let summary = "The start of a layer, where the work may pass to another device";
+  let assemblyFormat = "attr-dict";
+}
+
 //===----------------------------------------------------------------------===//
 // Composites: what builders write, and --ds4-decompose turns into light ops
 //===----------------------------------------------------------------------===//

@@ -26,6 +26,24 @@ void PlanDialect::initialize() {
       >();
 }
 
+Value lookThroughStage(Value value) {
+  auto stage = value.getDefiningOp<StageOp>();
+  if (!stage)
+    return value;
+  return stage.getBody()->getTerminator()->getOperand(cast<OpResult>(value).getResultNumber());
+}
+
+StageOp stageOf(Value value) {
+  Operation *op = lookThroughStage(value).getDefiningOp();
+  return op ? op->getParentOfType<StageOp>() : nullptr;
+}
+
+Operation *rootOf(Value buffer) {
+  Operation *op = lookThroughStage(buffer).getDefiningOp();
+  auto view = dyn_cast_if_present<ViewOp>(op);
+  return view ? rootOf(view.getWhole()) : op;
+}
+
 template <class Op>
 static FailureOr<Op> lookUp(Operation *user, SymbolTableCollection &symbols,
                             FlatSymbolRefAttr name) {
@@ -81,6 +99,28 @@ DeviceOp StageOp::getDeviceOp() {
   return SymbolTable::lookupNearestSymbolFrom<DeviceOp>(*this, getDeviceAttr());
 }
 
+LogicalResult ReceiveOp::verify() {
+  if (getSources().empty() || !llvm::equal(getOperandTypes(), getResultTypes()) ||
+      !llvm::all_of(getOperandTypes(), graph::isRowTensor))
+    return emitOpError() << "gives the tensors that it takes, with a row for each token";
+  for (Value source : getSources())
+    if (StageOp sender = stageOf(source);
+        !sender || sender.getDevice() == getParentOp().getDevice())
+      return emitOpError() << "takes a value that no other device computes";
+  return success();
+}
+
+LogicalResult FetchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<DeviceOp> device = lookUp<DeviceOp>(*this, symbols, getDeviceAttr());
+  if (failed(device))
+    return failure();
+  if (device->getTarget() != "cpu" || !getWeight().getDefiningOp<graph::GetOp>() ||
+      !graph::isPanelled(getWeight().getType()) ||
+      getType() != graph::asStreamed(getWeight().getType()))
+    return emitOpError() << "turns a weight matrix of the CPU into the same one, streamed";
+  return success();
+}
+
 LogicalResult DispatchOp::verifyRegions() {
   if (failed(verifyYield(*this, getBody())))
     return failure();
@@ -128,6 +168,40 @@ LogicalResult AddressOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return failure();
   if (buffer->getDeviceAttr() != getParentOp().getDeviceAttr())
     return emitOpError() << getBufferAttr() << " lies on another device";
+  return success();
+}
+
+LogicalResult ViewOp::verify() {
+  auto whole = getWhole().getDefiningOp<AllocOp>();
+  if (!whole || getOffset() % kBufferAlignment != 0 || getSize() > whole.getSize() - getOffset())
+    return emitOpError() << "is not an aligned part of a plan.alloc";
+  return success();
+}
+
+LogicalResult CopyOp::verify() {
+  if (getSources().empty() || getSources().size() != getDestinations().size() ||
+      getSources().size() != getRowBytes().size())
+    return emitOpError() << "needs a destination and the bytes of a row for each source";
+  if (getSources().size() == 1)
+    return success();
+  int64_t end = 0;
+  for (Value destination : getDestinations()) {
+    auto view = destination.getDefiningOp<ViewOp>();
+    if (!view || view.getOffset() != end || rootOf(view) != rootOf(getDestinations().front()))
+      return emitOpError() << "has destinations that do not follow each other in one buffer";
+    end += llvm::alignTo(view.getSize(), kBufferAlignment);
+  }
+  return success();
+}
+
+LogicalResult CopyWeightOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<BufferOp> buffer = lookUp<BufferOp>(*this, symbols, getBufferAttr());
+  if (failed(buffer))
+    return failure();
+  auto destination = getDestination().getDefiningOp<AllocOp>();
+  if (buffer->getKind() != BufferKind::Matrix || !destination ||
+      destination.getSize() != buffer->getSize())
+    return emitOpError() << "copies a matrix into a plan.alloc of its size";
   return success();
 }
 

@@ -12,7 +12,7 @@ def Plan_Dialect : Dialect {
   let cppNamespace = "::ds4::plan";
   let summary = "Where work runs, what runs together, and where values lie";
   let description = [{
-    Placement puts an entry's work into stages. Fusion groups a stage's ops into dispatches, which
+    Placement puts an entry's work into stages, which receive what they need from other devices. Fusion groups a stage's ops into dispatches, which
     become calls of kernels. Bufferization turns calls on tensors into launches on buffers, and
     planning gives each buffer an offset in its device's memory.
   }];
@@ -50,12 +50,15 @@ defvar Plan_SymbolUser = DeclareOpInterfaceMethods<SymbolUserOpInterface>;
 def Plan_DeviceOp : Plan_Op<"device", [Symbol, Plan_InModule]> {
   let summary = "A GPU or the CPU, and the bytes that the plan may use on it";
   let description = [{
-    Planning adds `live_scratch`, the most scratch that is live at one time: no plan can need less.
+    The devices of one `host` that have a `shared` budget use the same memory, and that bounds their
+    sum. Planning adds `live_scratch`, the most scratch that is live at one time: no plan can need less.
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$target, OptionalAttr<Plan_Count>:$budget,
+  let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$target, OptionalAttr<StrAttr>:$host,
+                       OptionalAttr<Plan_Count>:$budget, OptionalAttr<Plan_Count>:$shared,
                        OptionalAttr<Plan_Count>:$liveScratch);
   let assemblyFormat = [{
-    $sym_name $target (`budget` $budget^)? (`live_scratch` $liveScratch^)? attr-dict
+    $sym_name $target (`host` $host^)? (`budget` $budget^)? (`shared` $shared^)?
+    (`live_scratch` $liveScratch^)? attr-dict
   }];
 }
 
@@ -76,6 +79,22 @@ def Plan_YieldOp : Plan_Op<"yield", [Pure, Terminator,
   let arguments = (ins Variadic<AnyType>:$values);
   let builders = [OpBuilder<(ins), [{ build($_builder, $_state, ::mlir::ValueRange()); }]>];
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Plan_ReceiveOp : Plan_Op<"receive", [Pure, Plan_InStage]> {
+  let summary = "Tensors of other devices, which reach this one in a single copy";
+  let description = [{ Each such op is one of its stage's *inputs*, and runs before its other work. }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$sources);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let assemblyFormat = "$sources attr-dict `:` functional-type($sources, $results)";
+  let hasVerifier = 1;
+}
+
+def Plan_FetchOp : Plan_Op<"fetch", [Pure, Plan_SymbolUser]> {
+  let summary = "A matrix that lives on the CPU, copied to this device for as long as it is used";
+  let arguments = (ins AnyRankedTensor:$weight, FlatSymbolRefAttr:$device);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$weight `from` $device attr-dict `:` type($weight) `->` type($result)";
 }
 
 //===----------------------------------------------------------------------===//
@@ -147,6 +166,32 @@ def Plan_AllocOp : Plan_Op<"alloc", [Plan_InStage]> {
   let arguments = (ins Plan_Count:$size, OptionalAttr<Plan_Count>:$offset);
   let results = (outs Res<Plan_Buffer, "", [MemAlloc]>:$result);
   let assemblyFormat = "`size` $size (`offset` $offset^)? attr-dict";
+}
+
+def Plan_ViewOp : Plan_Op<"view", [Pure, Plan_InStage]> {
+  let summary = "A part of a scratch buffer, which keeps all of it live";
+  let arguments = (ins Plan_Buffer:$whole, Plan_Count:$offset, Plan_Count:$size);
+  let results = (outs Plan_Buffer:$result);
+  let assemblyFormat = "$whole `offset` $offset `size` $size attr-dict";
+  let hasVerifier = 1;
+}
+
+def Plan_CopyOp : Plan_Op<"copy", [SameVariadicOperandSize, Plan_InStage]> {
+  let summary = "`plan.receive` on buffers";
+  let description = [{
+    Several destinations are the views that make up one buffer. `rowBytes` is what each takes for a row
+    of the step.
+  }];
+  let arguments = (ins Variadic<Plan_Buffer>:$sources, Variadic<Plan_Buffer>:$destinations,
+                       DenseI64ArrayAttr:$rowBytes);
+  let assemblyFormat = "`(` $sources `)` `into` $destinations `row_bytes` $rowBytes attr-dict";
+  let hasVerifier = 1;
+}
+
+def Plan_CopyWeightOp : Plan_Op<"copy_weight", [Plan_InStage, Plan_SymbolUser]> {
+  let summary = "`plan.fetch` on buffers";
+  let arguments = (ins FlatSymbolRefAttr:$buffer, Plan_Buffer:$destination);
+  let assemblyFormat = "$buffer `into` $destination attr-dict";
 }
 
 def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments, Plan_InStage, Plan_SymbolUser]> {

@@ -34,18 +34,22 @@ double fromHalf(uint16_t bits) {
   return bits >> 15 ? -magnitude : magnitude;
 }
 
-struct MiniFloat {
+struct Coded {
   double value;
   /// To the next value away from zero.
   double step;
 };
 
-/// E4M3 or E2M1, scaled.
-MiniFloat codeAt(const ScaledRow &layout, const uint8_t *row, uint64_t index) {
+/// An integer, E4M3 or E2M1, scaled.
+Coded codeAt(const ScaledRow &layout, const uint8_t *row, uint64_t index) {
   auto [fractionBits, bias] = layout.codeBits == 8 ? std::pair(3, 7) : std::pair(1, 1);
   uint64_t bit = index * layout.codeBits;
   int code = row[bit / 8] >> bit % 8, sign = 1 << (layout.codeBits - 1), one = 1 << fractionBits;
-  int exponent = code % sign / one, scale = row[layout.exponentsOffset + index / layout.span];
+  if (layout.hasIntegers) {
+    double scale = fromHalf(load<uint16_t>(row + layout.scalesOffset, index / layout.span));
+    return {(code % (2 * sign) - sign) * scale, std::abs(scale)};
+  }
+  int exponent = code % sign / one, scale = row[layout.scalesOffset + index / layout.span];
   double step = scale == 255
                     ? NAN
                     : std::ldexp(1.0, std::max(exponent, 1) - bias - fractionBits + scale - 127);
@@ -83,6 +87,8 @@ void decode(const fb::ArgumentT &argument, const uint8_t *row, std::vector<doubl
     });
   case fb::Encoding::Fp8Row:
   case fb::Encoding::Fp4Row:
+  case fb::Encoding::Q8Row:
+  case fb::Encoding::Q4Row:
     return each([&, layout = ScaledRow(argument)](uint64_t i) {
       return i < layout.codes
                  ? codeAt(layout, row, i).value
@@ -103,7 +109,7 @@ void decode(const fb::ArgumentT &argument, const uint8_t *row, std::vector<doubl
 void forgiveOneRounding(const ScaledRow &layout, const uint8_t *actual, const uint8_t *expected,
                         std::span<double> values) {
   for (uint64_t i = 0; i < layout.codes; ++i) {
-    MiniFloat got = codeAt(layout, actual, i), wanted = codeAt(layout, expected, i);
+    Coded got = codeAt(layout, actual, i), wanted = codeAt(layout, expected, i);
     if (std::abs(got.value - wanted.value) == std::min(got.step, wanted.step)) {
       values[i] = wanted.value;
       return;
@@ -128,11 +134,15 @@ double relativeError(std::span<const double> actual, std::span<const double> exp
 } // namespace
 
 ScaledRow::ScaledRow(const fb::ArgumentT &argument)
-    : codeBits(argument.encoding == fb::Encoding::Fp8Row ? 8 : 4), span(codeBits == 8 ? 64 : 32),
+    : hasIntegers(isQuantized(argument)),
+      codeBits(argument.encoding == fb::Encoding::Fp8Row || argument.encoding == fb::Encoding::Q8Row
+                   ? 8
+                   : 4),
+      span(hasIntegers ? (argument.width % 32 == 0 ? 32 : 16) : 8 * codeBits),
       codes(argument.width - argument.halves),
       halvesOffset(divideUp<uint64_t>(codes * codeBits, 8)),
-      exponentsOffset(halvesOffset + argument.halves * sizeof(uint16_t)),
-      bytes(exponentsOffset + divideUp(codes, span)) {}
+      scalesOffset(halvesOffset + argument.halves * sizeof(uint16_t)),
+      bytes(scalesOffset + divideUp(codes, span) * (hasIntegers ? sizeof(uint16_t) : 1)) {}
 
 uint64_t encodedBytes(const fb::ArgumentT &argument) {
   uint64_t count = valueCount(argument);
@@ -151,6 +161,8 @@ uint64_t encodedBytes(const fb::ArgumentT &argument) {
     return count / sizeof ByteGroup::codes * sizeof(ByteGroup);
   case fb::Encoding::Fp8Row:
   case fb::Encoding::Fp4Row:
+  case fb::Encoding::Q8Row:
+  case fb::Encoding::Q4Row:
     return ScaledRow(argument).bytes;
   }
   return 0;

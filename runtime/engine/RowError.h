@@ -10,16 +10,23 @@ namespace ds4 {
 /// The bytes that hold one row's values: of a tensor, or of one slot of a state's head.
 uint64_t encodedBytes(const fb::ArgumentT &argument);
 
-inline bool isScaled(const fb::ArgumentT &argument) {
-  return argument.encoding == fb::Encoding::Fp8Row || argument.encoding == fb::Encoding::Fp4Row;
+inline bool isQuantized(const fb::ArgumentT &argument) {
+  return argument.encoding == fb::Encoding::Q8Row || argument.encoding == fb::Encoding::Q4Row;
 }
 
-/// A row of codegen/kernels/ScaledRows.h: codes, then halves, then an exponent for each span.
+inline bool isScaled(const fb::ArgumentT &argument) {
+  return argument.encoding == fb::Encoding::Fp8Row || argument.encoding == fb::Encoding::Fp4Row ||
+         isQuantized(argument);
+}
+
+/// A row of codegen/kernels/ScaledRows.h or QuantizedRows.h: codes, then halves, then a scale for
+/// each span. That is an f16 if the codes are integers, and else an exponent.
 struct ScaledRow {
   explicit ScaledRow(const fb::ArgumentT &argument);
 
+  bool hasIntegers;
   uint64_t codeBits, span, codes;
-  uint64_t halvesOffset, exponentsOffset, bytes;
+  uint64_t halvesOffset, scalesOffset, bytes;
 };
 
 struct RowError {

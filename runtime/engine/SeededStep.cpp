@@ -131,11 +131,15 @@ static void appendScaledRow(std::vector<uint8_t> &bytes, const fb::ArgumentT &ca
     // No kernel writes E4M3's NaN.
     bytes.push_back(layout.codeBits == 8 && (codes & 0x7f) == 0x7f ? codes - 1 : codes);
   }
-  while (bytes.size() < start + layout.exponentsOffset)
+  while (bytes.size() < start + layout.scalesOffset)
     append(bytes, seededHalf(random()));
-  // These bring the largest code, 448 or 6, to just under 2 or 1.
-  while (bytes.size() < start + layout.bytes)
-    bytes.push_back(127 - (layout.codeBits == 8 ? 8 : 2) - random() % 2);
+  // The scales bring the largest code to about 1.
+  while (bytes.size() < start + layout.bytes) {
+    if (layout.hasIntegers)
+      append(bytes, static_cast<uint16_t>(((15 - layout.codeBits) << 10) + random() % 2048));
+    else
+      bytes.push_back(127 - (layout.codeBits == 8 ? 8 : 2) - random() % 2);
+  }
   bytes.resize(start + cache.row_bytes);
 }
 

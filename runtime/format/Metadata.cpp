@@ -75,15 +75,4 @@ Result<std::vector<std::string>> Metadata::texts(std::string_view key) const {
   return get<std::vector<std::string>>(key);
 }
 
-Result<int64_t> Metadata::layerInteger(std::string_view key, int layer) const {
-  const auto *perLayer = find<std::vector<int64_t>>(key);
-  if (!perLayer)
-    return integer(key);
-  if (layer < 0 || std::cmp_greater_equal(layer, perLayer->size()))
-    return fail("the model's key '{}' has {} values, and so none for layer {}; convert or download "
-                "the model again",
-                key, perLayer->size(), layer);
-  return (*perLayer)[layer];
-}
-
 } // namespace ds4

@@ -35,9 +35,6 @@ public:
   Result<std::vector<double>> reals(std::string_view key) const;
   Result<std::vector<std::string>> texts(std::string_view key) const;
 
-  /// Reads a key that holds either one integer for all layers or an array with one for each.
-  Result<int64_t> layerInteger(std::string_view key, int layer) const;
-
   void set(std::string key, Value value) {
     values.insert_or_assign(std::move(key), std::move(value));
   }

@@ -1,5 +1,6 @@
 #include "runtime/format/Plans.h"
 
+#include <map>
 #include <numeric>
 
 namespace ds4 {
@@ -21,6 +22,32 @@ const fb::BufferT *findPort(const fb::PlanT &plan, std::string_view name) {
 
 uint64_t arenaBytes(const fb::DeviceT &device) {
   return std::accumulate(device.arenas.begin(), device.arenas.end(), uint64_t{0});
+}
+
+uint64_t inputBytesPerToken(const fb::StageT &stage) {
+  uint64_t bytes = 0;
+  for (const auto &input : stage.inputs)
+    for (const auto &part : input->parts)
+      bytes += part->row_bytes;
+  return bytes;
+}
+
+std::string_view hostOf(const fb::DeviceT &device) {
+  size_t slash = device.name.rfind('/');
+  return std::string_view(device.name).substr(0, slash == std::string::npos ? 0 : slash);
+}
+
+std::vector<std::string> deviceLabels(const fb::PlanT &plan) {
+  std::map<std::string, int> counts, seen;
+  for (const auto &device : plan.devices)
+    ++counts[device->name];
+  std::vector<std::string> labels;
+  labels.reserve(plan.devices.size());
+  for (const auto &device : plan.devices) {
+    const std::string &name = device->name;
+    labels.push_back(counts[name] > 1 ? name + " #" + std::to_string(++seen[name]) : name);
+  }
+  return labels;
 }
 
 DecodeCost decodeCost(const fb::PlanT &plan) {

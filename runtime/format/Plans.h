@@ -12,10 +12,19 @@ constexpr std::string_view kCpuTarget = "cpu";
 /// Of the entries called `name`, the smallest that holds `rows` rows, or null.
 const fb::EntryT *findEntry(const fb::PlanT &plan, std::string_view name, uint64_t rows);
 
+/// The first of that name.
 const fb::BufferT *findPort(const fb::PlanT &plan, std::string_view name);
 
 /// All that is allocated on the device.
 uint64_t arenaBytes(const fb::DeviceT &device);
+
+uint64_t inputBytesPerToken(const fb::StageT &stage);
+
+/// The `HOST` of a device that is named `HOST/TARGET`, and else nothing: the tool's own machine.
+std::string_view hostOf(const fb::DeviceT &device);
+
+/// Each of `Plan.devices` by its name, and with a number if several have that name.
+std::vector<std::string> deviceLabels(const fb::PlanT &plan);
 
 /// Of one token of one sequence.
 struct DecodeCost {

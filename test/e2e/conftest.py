@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import BUILD, Workspace  # noqa: E402
+from harness import SIMULATOR, Workspace  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -19,9 +19,13 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def simulate(monkeypatch):
-    def simulate(*devices):
-        monkeypatch.setenv("DS4_HIP_LIBRARY", str(BUILD / "lib/libds4-hipsim.so"))
-        monkeypatch.setenv("DS4_SIM_DEVICES", ",".join(devices))
+    def simulate(*devices, **settings):
+        """Each setting is a variable of the simulator, named without its DS4_SIM_."""
+        monkeypatch.setenv("DS4_HIP_LIBRARY", str(SIMULATOR))
+        if devices:
+            settings["devices"] = ",".join(devices)
+        for name, value in settings.items():
+            monkeypatch.setenv(f"DS4_SIM_{name.upper()}", str(value))
 
     return simulate
 

@@ -19,6 +19,7 @@ from tiny_models import MODELS
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("DS4_BUILD_DIR", ROOT / "build")).resolve()
+SIMULATOR = BUILD / "lib/libds4-hipsim.so"
 DEVICE = os.environ.get("DS4_TEST_DEVICE", "cpu")
 
 # Small enough that the tiny models' tokens make several chunks and a remainder.

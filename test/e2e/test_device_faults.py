@@ -24,13 +24,8 @@ def artifact(workspace):
 
 
 @pytest.fixture
-def simulate(monkeypatch):
-    def simulate(**variables):
-        for name, value in variables.items():
-            monkeypatch.setenv(f"DS4_SIM_{name.upper()}", str(value))
-
-    monkeypatch.setenv("DS4_HIP_LIBRARY", str(BUILD / "lib/libds4-hipsim.so"))
-    simulate(devices=TARGET)
+def simulate(simulate):
+    simulate(TARGET)
     return simulate
 
 
@@ -52,7 +47,7 @@ def only_error(result):
 @pytest.mark.parametrize("devices", ["gfx1201,gfx1103", "gfx1103,gfx1201"])
 def test_the_device_is_picked_by_target(generate, simulate, devices):
     alone = generate().stdout
-    simulate(devices=devices)
+    simulate(devices)
     assert generate().stdout == alone
     other = devices.split(",").index("gfx1103")
     assert "this machine has gfx1103" in only_error(generate("--gpus", other, status=1))
@@ -62,13 +57,13 @@ def test_a_missing_target_is_refused_with_a_command_that_adds_it(
     artifact, generate, simulate, tmp_path
 ):
     copy = shutil.copy(artifact, tmp_path / "my model.ds4bin")
-    simulate(devices="gfx1103,gfx906")
+    simulate("gfx1103,gfx906")
     refused = generate(artifact=copy, status=1)
     assert refused.stdout == ""
     command = shlex.split(only_error(refused).partition("add code for gfx906 with: ")[2])
     run(*command)
     for devices in ["gfx1103,gfx906", TARGET]:
-        simulate(devices=devices)
+        simulate(devices)
         assert len(generate(artifact=copy).stdout.split()) == 5
 
 
@@ -144,7 +139,7 @@ def test_each_failed_allocation_gives_one_message(workspace, artifact, simulate)
 
 
 def test_a_device_that_is_too_small_gives_both_sizes(generate, simulate):
-    simulate(devices=f"{TARGET}:100KiB")
+    simulate(f"{TARGET}:100KiB")
     message = only_error(generate(status=1))
     assert "the plan needs" in message
     assert "with 100.00 KiB free" in message

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from harness import BUILD, SMALL_CHUNKS, run
+from harness import SMALL_CHUNKS, run
 from tiny_models import MODELS
 
 TARGETS = ["gfx906", "gfx1031", "gfx1151", "gfx1201", "gfx942"]
@@ -27,9 +27,8 @@ EVERYTHING = sorted(COVERING | {(*r, model) for r, model in zip(ROUTES, itertool
 
 
 @pytest.fixture(autouse=True)
-def simulator(monkeypatch):
-    monkeypatch.setenv("DS4_HIP_LIBRARY", str(BUILD / "lib/libds4-hipsim.so"))
-    monkeypatch.setenv("DS4_SIM_DEVICES", ",".join(TARGETS))
+def simulator(simulate):
+    simulate(*TARGETS)
 
 
 @pytest.fixture

@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import BUILD
+from harness import SIMULATOR
 
-SIMULATOR = BUILD / "lib/libds4-hipsim.so"
 CLANG = os.environ.get("DS4_CLANG", "clang-22")
 FAMILIES = ["gfx906", "gfx1031", "gfx1151", "gfx1201", "gfx942"]
 

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from families import FAMILY_MODELS
-from harness import DEVICE, ROOT, SMALL_CHUNKS, Case, run
+from harness import DEVICE, ROOT, SMALL_CHUNKS, Case, relative_errors, run
 from model_files import write_gguf
 from random_blocks import LAYOUTS, random_blocks
 from test_accuracy import assert_within_limit
-from test_simulator import CLANG, FAMILIES, SIMULATOR
+from test_simulator import CLANG, FAMILIES
 from test_simulator_models import check_all_entries, choose
 from tiny_models import MODELS, Tensor
 
@@ -193,12 +193,28 @@ def test_products(workspace, every_format, tmp_path, precision):
         [("gfx906", "clang", "fast"), ("gfx1151", "hiprtc", "fast")],
     ),
 )
-def test_products_on_amd(
-    workspace, every_format, tmp_path, monkeypatch, target, toolchain, precision
-):
+def test_products_on_amd(workspace, every_format, tmp_path, simulate, target, toolchain, precision):
     if toolchain == "hiprtc" and not os.environ.get("DS4_HIPRTC_LIBRARY"):
         pytest.skip("DS4_HIPRTC_LIBRARY is not set")
     artifact = compile_for(every_format, tmp_path, target, toolchain, precision)
-    monkeypatch.setenv("DS4_HIP_LIBRARY", str(SIMULATOR))
-    monkeypatch.setenv("DS4_SIM_DEVICES", target)
+    simulate(target)
     check_all_entries(workspace, artifact, every_format, precision)
+
+
+@pytest.mark.parametrize("kind", choose(zip(LAYOUTS), [("Q3_K",), ("IQ2_XS",), ("MXFP4",)]))
+def test_embeddings_on_amd(workspace, simulate, tmp_path, kind):
+    model, name = MODELS["small"], "token_embd.weight"
+    shape = model.tensors[name].values.shape
+    count = shape[0] * shape[1] // LAYOUTS[kind][0]
+    blocks, values = random_blocks(kind, count, model.random(kind), 0.5, 1.5)
+    values = values.reshape(shape)
+    simulate("gfx1201")
+
+    def logits(table):
+        case = Case(tmp_path / f"{table.kind}.gguf", model.tokens[:12], None, True)
+        write_gguf(model, case.path, tensors={name: table})
+        artifact = compile_for(case, tmp_path, "gfx1201", "clang", "exact")
+        return workspace.logits(artifact, case.tokens, "--step", 11)
+
+    stored = logits(Tensor(kind, values, blocks.reshape(shape[0], -1)))
+    assert relative_errors(stored, logits(Tensor("F32", values))).max() <= 1e-4

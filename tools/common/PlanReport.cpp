@@ -45,8 +45,8 @@ static Json planAsJson(const fb::PlanT &plan) {
     for (const auto &stage : forward->stages)
       stages.push_back({{"device", stage->device},
                         {"launches", stage->launches.size()},
-                        {"inputs", stage->inputs},
-                        {"input_bytes_per_token", stage->input_bytes_per_token}});
+                        {"inputs", stage->inputs.size()},
+                        {"input_bytes_per_token", inputBytesPerToken(*stage)}});
   DecodeCost cost = decodeCost(plan);
   return {{"devices", devices},
           {"stages", stages},

@@ -74,8 +74,15 @@ static Status run(std::span<const char *> arguments) {
     return {};
   }
   DS4_ASSIGN(std::string source, readFile(arguments[arguments.size() - 3]));
-  DS4_ASSIGN(std::string code, hiprtc.compile(source, arguments.first(arguments.size() - 3)));
-  return writeFile(arguments.back(), code);
+  // Our kernels need nothing of hiprtc's own header, which takes longer to parse than most of them
+  // take to compile. Not every release can leave it out.
+  std::vector<const char *> options(arguments.begin(), arguments.end() - 3);
+  options.push_back("--hiprtc-no-builtin-header");
+  Result<std::string> code = hiprtc.compile(source, options);
+  if (!code)
+    code = hiprtc.compile(source, arguments.first(arguments.size() - 3));
+  DS4_TRY(code);
+  return writeFile(arguments.back(), *code);
 }
 
 int main(int argc, const char **argv) {

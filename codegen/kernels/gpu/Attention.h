@@ -42,8 +42,8 @@ struct Attention {
     DS4_SHARED Shared shared;
     for (u32 i = threadIndex(); i < kQueries * kHeadPieces; i += kThreads) {
       u32 q = i / kHeadPieces;
-      shared.queries.piece(q, i % kHeadPieces) =
-          loadPiece(headOf<kHeadSize>(query, queries.row(q), queries.head(q)), i % kHeadPieces);
+      shared.queries.piece(q, i % kHeadPieces) = loadPiece<Element>(
+          headOf<kHeadSize>(query, queries.row(q), queries.head(q)), i % kHeadPieces);
     }
 
     u32 waveQuery = threadIndex() / kWaveSize * 16;
@@ -88,12 +88,6 @@ struct Attention {
         out.store(queries.row(q), queries.column(q) + 16 * n + Tile::column(e),
                   weighted[n][e] * softmax.totals[Tile::slot(e)]);
     }
-  }
-
-  template <class Row>
-  static DS4_INLINE Piece loadPiece(const Row &row, u32 index) {
-    return __builtin_convertvector(row.template load<kPieceElements>(index * kPieceElements),
-                                   Piece);
   }
 
   /// The running softmax of the queries that this lane has a share of.
@@ -158,7 +152,8 @@ struct Attention {
     static constexpr u32 kRounds = divideUp(kTasks, kThreads);
 
     const List &list;
-    Piece keyPieces[kRounds][2], valuePieces[kRounds][2];
+    decltype(list.key(0).template load<kPieceElements>(0)) heldKeys[kRounds][2];
+    decltype(list.value(0).template load<kPieceElements>(0)) heldValues[kRounds][2];
 
     template <class Use>
     static DS4_INLINE void forEachTask(Use use) {
@@ -175,21 +170,24 @@ struct Attention {
 #pragma unroll
         for (u32 i = 0; i < 2; ++i) {
           u32 index = smaller(firstKey + key + i, list.count - 1);
-          keyPieces[round][i] = loadPiece(list.key(index), piece);
-          valuePieces[round][i] = loadPiece(list.value(index), piece);
+          heldKeys[round][i] =
+              list.key(index).template load<kPieceElements>(piece * kPieceElements);
+          heldValues[round][i] =
+              list.value(index).template load<kPieceElements>(piece * kPieceElements);
         }
       });
     }
 
     DS4_INLINE void deliver(Shared &shared) {
       forEachTask([&](u32 round, u32 key, u32 piece) {
-        shared.keys.piece(key, piece) = keyPieces[round][0];
-        shared.keys.piece(key + 1, piece) = keyPieces[round][1];
+        shared.keys.piece(key, piece) = convert<Piece>(heldKeys[round][0]);
+        shared.keys.piece(key + 1, piece) = convert<Piece>(heldKeys[round][1]);
+        Piece even = convert<Piece>(heldValues[round][0]),
+              odd = convert<Piece>(heldValues[round][1]);
 #pragma unroll
         for (u32 c = 0; c < kPieceElements; ++c)
           *reinterpret_cast<Vec<Element, 2> *>(
-              &shared.values.elements[piece * kPieceElements + c][key]) = {
-              valuePieces[round][0][c], valuePieces[round][1][c]};
+              &shared.values.elements[piece * kPieceElements + c][key]) = {even[c], odd[c]};
       });
     }
   };

@@ -185,8 +185,8 @@ private:
         u32 group = groupAt<Matrix>(step);
         u32 panel =
             Branch::Pairing::panel(smaller(firstStrip + strip(), kStripsOf<Branch> - 1), half());
-        RowBlock<Format> block = {matrix.block(panel, group / Format::kGroups),
-                                  threadIndex() % kPanelRows};
+        typename Matrix::Share block = {matrix.block(panel, group / Format::kGroups),
+                                        threadIndex() % kPanelRows};
         held<Matrix>() = Format::fetch(block, group % Format::kGroups);
       });
     }

@@ -16,12 +16,7 @@ DS4_INLINE void scoreBlocks(u32 block, Rows rows, Query query, HeadWeights weigh
   using Tile = TileFor<Element>;
   constexpr u32 kSize = Keys::kHeadSize, kHeads = HeadWeights::kWidth,
                 kPadded = roundUp(kHeads, 16);
-  constexpr u32 kPieceElements = 16 / sizeof(Element), kPieces = kSize / kPieceElements;
-  using Piece = Vec<Element, kPieceElements>;
-  auto loadPiece = [](const auto &row, u32 index) {
-    return __builtin_convertvector(row.template load<kPieceElements>(index * kPieceElements),
-                                   Piece);
-  };
+  constexpr u32 kPieces = kSize * sizeof(Element) / 16;
 
   u32 row = block / RowBlocks, begin = block % RowBlocks * Waves * 16;
   if (row >= rows.count())
@@ -35,8 +30,8 @@ DS4_INLINE void scoreBlocks(u32 block, Rows rows, Query query, HeadWeights weigh
   DS4_SHARED float headWeights[kPadded];
 #pragma unroll 4
   for (u32 i = threadIndex(); i < kPadded * kPieces; i += Waves * kWaveSize)
-    heads.piece(i / kPieces, i % kPieces) =
-        loadPiece(headOf<kSize>(query, row, smaller(i / kPieces, kHeads - 1)), i % kPieces);
+    heads.piece(i / kPieces, i % kPieces) = loadPiece<Element>(
+        headOf<kSize>(query, row, smaller(i / kPieces, kHeads - 1)), i % kPieces);
   for (u32 i = threadIndex(); i < kPadded; i += Waves * kWaveSize)
     headWeights[i] = i < kHeads ? weights.at(row, i) : 0;
   blockBarrier();
@@ -48,7 +43,7 @@ DS4_INLINE void scoreBlocks(u32 block, Rows rows, Query query, HeadWeights weigh
 #pragma unroll 8
     for (u32 i = threadIndex() % kWaveSize; i < 16 * kPieces; i += kWaveSize)
       staged.piece(waveKey + i / kPieces, i % kPieces) =
-          loadPiece(keyRows[smaller(first + i / kPieces, count - 1)], i % kPieces);
+          loadPiece<Element>(keyRows[smaller(first + i / kPieces, count - 1)], i % kPieces);
     waveBarrier();
     Vec<float, Tile::kSums> dots[kPadded / 16] = {};
     multiplyTiles<kSize>(dots, staged, waveKey, heads, 0);

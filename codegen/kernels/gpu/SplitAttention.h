@@ -99,8 +99,7 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context contex
     for (u32 i = 0; i < kKeys; ++i) {
 #pragma unroll
       for (u32 h = 0; h < kHeads; ++h)
-        weighted[h] =
-            multiplyAdd(Run(weights[h][i]), __builtin_convertvector(v[i], Run), weighted[h]);
+        weighted[h] = multiplyAdd(Run(weights[h][i]), convert<Run>(v[i]), weighted[h]);
     }
   }
 

@@ -29,6 +29,13 @@ struct alignas(16) SharedMatrix {
   }
 };
 
+/// The `index`th 16 bytes of a row of States.h, once its values are `Element`s.
+template <class Element, class Row>
+DS4_INLINE auto loadPiece(const Row &row, u32 index) {
+  constexpr u32 kCount = 16 / sizeof(Element);
+  return convert<Vec<Element, kCount>>(row.template load<kCount>(index * kCount));
+}
+
 /// Adds to `sums` the products of 16 rows of `left` with the rows of `right` from `rightRow` on.
 template <u32 Depth, u32 Unroll = 8, class Sums, u32 Tiles, class Left, class Right>
 DS4_INLINE void multiplyTiles(Sums (&sums)[Tiles], const Left &left, u32 leftRow,

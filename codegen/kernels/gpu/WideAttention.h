@@ -82,7 +82,7 @@ struct WideAttention {
     DS4_INLINE Piece piece(u32 slab, u32 i) const {
       bool inside =
           kHeadSize % kSlab == 0 || slab * kSlab + movedPiece() * kPieceElements < kHeadSize;
-      return inside ? __builtin_convertvector(held[i], Piece) : Piece(0);
+      return inside ? convert<Piece>(held[i]) : Piece(0);
     }
   };
 

@@ -28,11 +28,6 @@ DS4_INLINE void sharedAdd(T *counter, T amount) {
 template <u32 Mask>
 u32 laneXor(u32 value);
 
-template <class To, class From>
-DS4_INLINE To convert(From values) {
-  return __builtin_convertvector(values, To);
-}
-
 template <class V, class T>
 DS4_INLINE V loadVector(const T *source) {
   V values;

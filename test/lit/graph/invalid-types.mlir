@@ -25,17 +25,17 @@ func.func private @f() attributes {ds4.misspelt = 1}
 
 // -----
 
-// expected-error @below {{positions, sequences and chunk must be positive}}
+// expected-error @below {{positions, sequences, chunk and maxInputs must be positive}}
 #options = #ds4.options<positions = 0, sequences = 1, chunk = 1>
 
 // -----
 
-// expected-error @below {{positions, sequences and chunk must be positive}}
+// expected-error @below {{positions, sequences, chunk and maxInputs must be positive}}
 #options = #ds4.options<positions = 1, sequences = 0, chunk = 1>
 
 // -----
 
-// expected-error @below {{positions, sequences and chunk must be positive}}
+// expected-error @below {{positions, sequences, chunk and maxInputs must be positive}}
 #options = #ds4.options<positions = 1, sequences = 1, chunk = 0>
 
 // -----
@@ -70,7 +70,7 @@ func.func private @f() attributes {ds4.misspelt = 1}
 
 // -----
 
-// expected-error @below {{a cache holds f16, f32, i32, f8E4M3FN or f4E2M1FN, not 'f64'}}
+// expected-error @below {{a cache holds f16, f32, i32, i8, i4, f8E4M3FN or f4E2M1FN, not 'f64'}}
 !cache = !ds4.cache<1, 32, f64>
 
 // -----

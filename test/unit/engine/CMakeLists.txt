@@ -12,10 +12,12 @@ target_compile_definitions(engine-tests PRIVATE DS4_TOY_KERNELS="$<TARGET_FILE:t
 add_dependencies(engine-tests toy-kernels)
 
 # These need a compiled model, so test/e2e runs them.
+add_library(ds4-model-check OBJECT ModelCheck.cpp)
+target_link_libraries(ds4-model-check PUBLIC ds4-exact-sampler)
 add_executable(sampler-check SamplerCheck.cpp)
 add_executable(state-check StateCheck.cpp)
 foreach(check sampler-check state-check)
-  target_link_libraries(${check} PRIVATE ds4-exact-sampler)
+  target_link_libraries(${check} PRIVATE ds4-model-check)
   target_compile_options(${check} PRIVATE -O0)
   set_target_properties(${check} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
 endforeach()

@@ -123,6 +123,23 @@ TEST(RowError, Fp4CodesAreDecodedAndScaled) {
   EXPECT_EQ(fp4Error({{0x2}, {0x3}, {127, 129}}, {{0x2}, {0x7}}), 0);
 }
 
+TEST(RowError, QuantizedCodesAreBiasedAndScaledByHalves) {
+  struct Q4Row {
+    uint32_t firstSpan[4], secondSpan[4];
+    uint16_t scales[2];
+  };
+  constexpr uint32_t kZeros = 0x88888888;
+  auto row = [](uint32_t word, uint16_t scale) {
+    return Q4Row{{kZeros, kZeros, kZeros, kZeros}, {word, kZeros, kZeros, kZeros}, {0x3c00, scale}};
+  };
+  auto error = [](const Q4Row &actual, const Q4Row &expected) {
+    return compare<Q4Row>(Encoding::Q4Row, 64, 36, {actual}, {expected}).worst;
+  };
+  // -8 * -0.5 against 2 * 2, and then against 7 * 2.
+  EXPECT_EQ(error(row(0x88888808, 0xb800), row(0x888888a8, 0x4000)), 0);
+  EXPECT_DOUBLE_EQ(error(row(0x88888808, 0xb800), row(0x888888f8, 0x4000)), 10.0 / 14);
+}
+
 TEST(RowError, OneValueOfAScaledRowMayRoundTheOtherWay) {
   // Four values of 4, whose neighbours are 3 and 6.
   Fp4Row fours = {{0x6666}};

@@ -1,7 +1,7 @@
 // sampler-check ARTIFACT: holds the `sample` entry, on whichever device runs it, to the exact
 // distribution. The artifact needs 8 sequences of 64 tokens and a vocabulary of 64, or more.
-#include "runtime/support/Log.h"
 #include "test/unit/engine/ExactSampler.h"
+#include "test/unit/engine/ModelCheck.h"
 
 #include <gmock/gmock.h>
 
@@ -18,8 +18,6 @@ constexpr int kSpikes = 12;
 
 using Logits = std::vector<float>;
 using Samplings = std::array<Sampling, kRows>;
-
-Engine *engine = nullptr;
 
 void require(const Status &status) {
   if (!status)
@@ -272,28 +270,12 @@ TEST_F(Sampler, LogitsWithoutAFiniteBestGiveNoToken) {
   }
 }
 
-Result<int> check(const Path &path) {
-  DS4_ASSIGN(ArtifactFile artifact, readArtifact(path));
-  const fb::ProgramT &program = artifact.program;
+} // namespace
+
+Status checkSuitable(const fb::ProgramT &program) {
   if (program.sequences < kRows || program.context < kPositions || program.vocabulary < 64)
     return fail("the artifact needs 8 sequences of 64 tokens, and a vocabulary of 64 or more");
-  DS4_ASSIGN(Engine loaded, Engine::load(artifact, {}));
-  note("sampling on {}", loaded.executor().deviceDescription());
-  engine = &loaded;
-  return RUN_ALL_TESTS();
+  return {};
 }
 
-} // namespace
 } // namespace ds4
-
-int main(int argc, char **argv) {
-  testing::InitGoogleTest(&argc, argv);
-  if (argc != 2) {
-    ds4::logLine("usage", "sampler-check ARTIFACT");
-    return 2;
-  }
-  ds4::Result<int> status = ds4::check(argv[1]);
-  if (!status)
-    ds4::logLine("error", status.error().message);
-  return status.value_or(1);
-}

@@ -1,7 +1,6 @@
 // state-check ARTIFACT: holds a model's state to what the engine promises of it, bit for bit. The
 // artifact needs 3 sequences of 200 tokens.
-#include "runtime/engine/Engine.h"
-#include "runtime/support/Log.h"
+#include "test/unit/engine/ModelCheck.h"
 
 #include <gtest/gtest.h>
 
@@ -14,8 +13,6 @@ namespace {
 constexpr int kLength = 140;
 
 using Logits = std::vector<float>;
-
-Engine *engine = nullptr;
 
 int tokenOf(int text, int position) {
   return (position * position + 31 * text + 7) % static_cast<int>(engine->program().vocabulary);
@@ -86,24 +83,12 @@ TEST(State, GoingBackAsFarAsAllowedLeavesNoTrace) {
               std::vector(straight.begin() + kResume, straight.end()));
 }
 
-Result<int> check(const Path &path) {
-  DS4_ASSIGN(ArtifactFile artifact, readArtifact(path));
-  DS4_ASSIGN(Engine loaded, Engine::load(artifact, {}));
-  engine = &loaded;
-  return RUN_ALL_TESTS();
-}
-
 } // namespace
-} // namespace ds4
 
-int main(int argc, char **argv) {
-  testing::InitGoogleTest(&argc, argv);
-  if (argc != 2) {
-    ds4::logLine("usage", "state-check ARTIFACT");
-    return 2;
-  }
-  ds4::Result<int> status = ds4::check(argv[1]);
-  if (!status)
-    ds4::logLine("error", status.error().message);
-  return status.value_or(1);
+Status checkSuitable(const fb::ProgramT &program) {
+  if (program.sequences < 3 || program.context < 200)
+    return fail("the artifact needs 3 sequences of 200 tokens");
+  return {};
 }
+
+} // namespace ds4

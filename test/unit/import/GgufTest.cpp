@@ -132,9 +132,7 @@ TEST_F(Gguf, ReadsEveryKindOfValue) {
   EXPECT_EQ(metadata.real("u8"), 200.0);
   EXPECT_EQ(metadata.flag("bool"), true);
   EXPECT_THAT(metadata.reals("reals").value(), ElementsAre(1.5));
-  EXPECT_EQ(metadata.layerInteger("layers", 1), 9);
-  EXPECT_EQ(metadata.layerInteger("u8", 5), 200);
-  EXPECT_THAT(errorOf(metadata.layerInteger("layers", 2)), mentions("2 values", "layer 2"));
+  EXPECT_EQ(metadata.integers("layers").value()[1], 9);
 }
 
 TEST_F(Gguf, TakesATokenIdOfAnyWidth) {

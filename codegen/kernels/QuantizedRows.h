@@ -1,0 +1,96 @@
+// Cache rows of 8-bit and 4-bit integers under f16 scales, with the values of ggml's Q8_0 and Q4_0.
+// codegen/Layout.cpp knows their sizes.
+#pragma once
+
+#include "codegen/kernels/States.h"
+#include "codegen/kernels/Team.h"
+
+namespace ds4 {
+
+/// `N` values as they were loaded. They stay so until they are used: they take fewer registers, and
+/// nothing waits for the load.
+template <u32 Bits, u32 N>
+struct Codes {
+  static constexpr u32 kPerWord = 32 / Bits, kWords = divideUp(N, kPerWord),
+                       kZero = 1 << (Bits - 1);
+
+  Vec<u32, kWords> words;
+  f16 scale;
+
+  /// Codes become floats as the fraction of 2^15, since NVIDIA converts integers slowly. Nothing
+  /// here rounds.
+  DS4_INLINE Vec<float, N> values() const {
+    Vec<u32, N> spread, shifts;
+#pragma unroll
+    for (u32 i = 0; i < N; ++i) {
+      spread[i] = words[i / kPerWord];
+      shifts[i] = i % kPerWord * Bits;
+    }
+    using Values = Vec<float, N>;
+    Values raised = bitCast<Values>((spread >> shifts & (2 * kZero - 1)) << 8 | 0x47000000);
+    return multiplyAdd(raised, Values(float(scale)), Values(-(0x1p15f + kZero) * float(scale)));
+  }
+
+  DS4_INLINE float operator[](u32 i) const { return values()[i]; }
+};
+
+template <class To, u32 Bits, u32 N>
+DS4_INLINE To convert(Codes<Bits, N> codes) {
+  return convert<To>(codes.values());
+}
+
+template <u32 Bits, u32 Size, u32 Span>
+struct QuantizedRow {
+  static constexpr u32 kSize = Size, kPerWord = 32 / Bits;
+
+  u32 words[Size / kPerWord];
+  f16 scales[Size / Span];
+
+  /// Takes a lane's run from `column`. All lanes of a wave call it, `wanted` or not.
+  template <u32 Run>
+  DS4_INLINE void store(u32 column, const float *values, bool wanted) {
+    float extreme = extremeOf<Run>(values);
+    float scale = Bits == 8 ? __builtin_fabsf(extreme) / 127 : extreme / -8;
+    float inverse = scale == 0 ? 0 : 1 / scale;
+    if (!wanted)
+      return;
+    for (u32 first = 0; first < Run; first += kPerWord) {
+      u32 word = 0;
+#pragma unroll
+      for (u32 i = 0; i < kPerWord; ++i)
+        word |= encode(values[first + i] * inverse) << Bits * i;
+      words[(column + first) / kPerWord] = word;
+    }
+    if (column % Span == 0)
+      scales[column / Span] = scale;
+  }
+
+  template <u32 N>
+  DS4_INLINE Codes<Bits, N> load(u32 column) const {
+    constexpr u32 kWords = Codes<Bits, N>::kWords, kBytes = sizeof(QuantizedRow);
+    typedef Vec<u32, kWords> Words __attribute__((aligned(smaller(4 * kWords, kBytes & -kBytes))));
+    Words loaded = *reinterpret_cast<const Words *>(words + column / kPerWord);
+    if constexpr (N < kPerWord)
+      loaded >>= column % kPerWord * Bits;
+    return {loaded, scales[column / Span]};
+  }
+
+private:
+  /// The value of the span that is furthest from zero. A NaN is, and so reaches the logits.
+  template <u32 Run>
+  static DS4_INLINE float extremeOf(const float *values) {
+    u32 signLast = 0;
+#pragma unroll
+    for (u32 i = 0; i < Run; ++i)
+      signLast = larger(signLast, __builtin_rotateleft32(bitCast<u32>(values[i]), 1));
+    signLast = reduceLanes<Span / Run>(signLast, [](u32 a, u32 b) { return larger(a, b); });
+    return bitCast<float>(__builtin_rotateright32(signLast, 1));
+  }
+
+  static DS4_INLINE u32 encode(float steps) {
+    float code = Bits == 8 ? __builtin_rintf(steps) + 128 : steps + 8.5f;
+    return u32(__builtin_fminf(Max()(code, 0), (1 << Bits) - 1));
+  }
+};
+
+} // namespace ds4
