@@ -62,8 +62,8 @@ struct WideAttention {
   static DS4_INLINE u32 waveColumn() { return threadIndex() / kWaveSize % kColumnWaves; }
 
   // A thread moves one piece of two neighbouring rows of each slab, so that the transposed values
-  // are stored in pairs.
-  static DS4_INLINE u32 movedRow() { return threadIndex() / 2 % 32 * 2; }
+  // are stored in pairs. There are no registers to keep what follows from its row out of the loop.
+  static DS4_INLINE u32 movedRow() { return settled(threadIndex()) / 2 % 32 * 2; }
   static DS4_INLINE u32 movedPiece() { return threadIndex() / 64 * 2 + threadIndex() % 2; }
 
   template <class Row>
@@ -169,7 +169,7 @@ struct WideAttention {
 
   /// Turns the scores into weights, and leaves the factors that make earlier sums match them.
   DS4_INLINE void advance(SoftmaxStart &softmax, const List &list, u32 position, u32 firstKey) {
-    u32 q = threadIndex() / kSharers, first = threadIndex() % kSharers * kShare;
+    u32 thread = settled(threadIndex()), q = thread / kSharers, first = thread % kSharers * kShare;
     float scores[kShare], higher = softmax.peak, sum = 0;
 #pragma unroll
     for (u32 i = 0; i < kShare; ++i) {
