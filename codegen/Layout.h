@@ -28,4 +28,8 @@ int64_t matrixCount(mlir::RankedTensorType weight);
 /// A weight, a table, a state, a port or a value of `rows` rows.
 int64_t byteSize(mlir::Type type, int64_t rows, graph::OptionsAttr options);
 
+/// What the users of a weight or a table read of it for one row. The one row of a lookup does not
+/// count.
+int64_t bytesReadForRow(mlir::Value weight);
+
 } // namespace ds4::codegen

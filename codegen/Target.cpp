@@ -13,7 +13,7 @@ static constexpr Family kGfx12  = {Vendor::Amd,    "wave/Gfx12.h",  32,   64 << 
 static constexpr Family kNvidia = {Vendor::Nvidia, "wave/Nvidia.h", 32,   48 << 10, 512,     1};
 
 static constexpr Target kTargets[] = {
-    // name     family   units  GB/s
+    // name     family   units  GB/s  integrated
     {"cpu",     kCpu,    1,     60},
     {"gfx906",  kGfx9,   60,    1024},
     {"gfx908",  kCdna,   120,   1229},
@@ -23,17 +23,17 @@ static constexpr Target kTargets[] = {
     {"gfx1030", kGfx10,  40,    512},
     {"gfx1031", kGfx10,  20,    384},
     {"gfx1032", kGfx10,  16,    256},
-    {"gfx1033", kGfx10,  4,     88},
+    {"gfx1033", kGfx10,  4,     88,   true},
     {"gfx1034", kGfx10,  8,     144},
-    {"gfx1035", kGfx10,  6,     102},
-    {"gfx1036", kGfx10,  1,     83},
+    {"gfx1035", kGfx10,  6,     102,  true},
+    {"gfx1036", kGfx10,  1,     83,   true},
     {"gfx1100", kGfx11,  48,    960},
     {"gfx1101", kGfx11,  30,    624},
     {"gfx1102", kGfx11,  16,    288},
-    {"gfx1103", kGfx11,  6,     102},
-    {"gfx1150", kGfx11,  8,     120},
-    {"gfx1151", kGfx11,  20,    256},
-    {"gfx1152", kGfx11,  4,     120},
+    {"gfx1103", kGfx11,  6,     102,  true},
+    {"gfx1150", kGfx11,  8,     120,  true},
+    {"gfx1151", kGfx11,  20,    256,  true},
+    {"gfx1152", kGfx11,  4,     120,  true},
     {"gfx1200", kGfx12,  16,    320},
     {"gfx1201", kGfx12,  32,    640},
     {"sm_90",   kNvidia, 132,   3350},

@@ -32,6 +32,8 @@ struct Target {
   /// and any card of the target runs them.
   int computeUnits;
   int gigabytesPerSecond;
+  /// Whether its memory is a part of the host's.
+  bool isIntegrated = false;
 
   bool isCpu() const { return family.vendor == Vendor::Cpu; }
 };

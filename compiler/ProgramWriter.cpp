@@ -5,6 +5,7 @@
 #include "runtime/support/Size.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <map>
 
@@ -79,17 +80,6 @@ fb::ArgumentT describeArgument(Value value, graph::OptionsAttr options, int64_t 
   return argument;
 }
 
-/// What a kernel reads of a weight for one row. A table that is only looked up in gives one row,
-/// which does not count.
-uint64_t bytesRead(BlockArgument weight, uint64_t size) {
-  if (!graph::isWeight(weight.getType(), 3))
-    return llvm::all_of(weight.getUsers(), llvm::IsaPred<graph::LookupOp>) ? 0 : size;
-  int64_t slots = 0;
-  for (Operation *user : weight.getUsers())
-    slots += cast<graph::MatmulOp>(user).getSlots();
-  return size / codegen::matrixCount(cast<RankedTensorType>(weight.getType())) * slots;
-}
-
 class PlanWriter {
 public:
   PlanWriter(ModuleOp module, std::span<const codegen::KernelSource> sources,
@@ -115,7 +105,9 @@ private:
   void addDevice(plan::DeviceOp op) {
     indices[op] = plan->devices.size();
     fb::DeviceT &device = appendNew(plan->devices);
-    device.name = device.target = op.getTarget();
+    device.target = op.getTarget();
+    device.name = (op.getHost() ? op.getHost()->str() + "/" : "") + device.target;
+    device.shared_budget_bytes = op.getShared().value_or(0);
     device.budget_bytes = op.getBudget().value_or(0);
     device.scratch_lower_bound_bytes = op.getLiveScratch().value_or(0);
     device.arenas = {0};
@@ -124,7 +116,8 @@ private:
 
   /// Cuts the device's one range of offsets into arenas, and counts the bytes by which a buffer
   /// extends it. Only a lasting buffer may start an arena, since scratch buffers overlap.
-  fb::BufferT &place(uint32_t deviceIndex, fb::BufferKind kind, uint64_t offset, uint64_t size) {
+  fb::BufferT &place(uint32_t deviceIndex, fb::BufferKind kind, uint64_t offset, uint64_t size,
+                     bool isRepeated = false) {
     fb::DeviceT &device = *plan->devices[deviceIndex];
     uint64_t &start = arenaStarts[deviceIndex];
     uint64_t end = offset + roundUp(size, plan::kBufferAlignment);
@@ -136,7 +129,7 @@ private:
     uint64_t growth = std::max(end - start, device.arenas.back()) - device.arenas.back();
     device.arenas.back() += growth;
     if (kind == fb::BufferKind::Weight || kind == fb::BufferKind::Constant)
-      device.weights_bytes += growth;
+      (isRepeated ? device.repeated_weights_bytes : device.weights_bytes) += growth;
     else
       (kind == fb::BufferKind::State ? device.state_bytes : device.scratch_bytes) += growth;
     if (kind == fb::BufferKind::Port)
@@ -167,7 +160,9 @@ private:
   void addBuffer(plan::BufferOp op) {
     indices[op] = plan->buffers.size();
     uint32_t device = indexOf(op.getDevice());
-    fb::BufferT &buffer = place(device, kindOf(op), op.getOffset().value_or(0), op.getSize());
+    bool isRepeated = firstHolders.try_emplace(op.getSource(), device).first->second != device;
+    fb::BufferT &buffer =
+        place(device, kindOf(op), op.getOffset().value_or(0), op.getSize(), isRepeated);
     buffer.name = op.getSource();
     if (buffer.kind == fb::BufferKind::Weight)
       buffer.tensor = tensorIndex.at(op.getSource());
@@ -195,25 +190,46 @@ private:
   }
 
   /// Layers reuse the same few ranges of scratch, which need only one row of the table each.
-  uint32_t bufferIndex(Value value, uint32_t device) {
-    if (auto address = value.getDefiningOp<plan::AddressOp>())
+  uint32_t bufferIndex(Value value) {
+    Operation *root = plan::rootOf(value);
+    if (auto address = dyn_cast<plan::AddressOp>(root))
       return indexOf(address.getBuffer());
-    auto alloc = value.getDefiningOp<plan::AllocOp>();
-    int64_t offset = alloc.getOffset().value_or(0);
-    auto [found, isNew] =
-        scratch.try_emplace({device, offset, alloc.getSize()}, plan->buffers.size());
+    auto alloc = cast<plan::AllocOp>(root);
+    auto view = plan::lookThroughStage(value).getDefiningOp<plan::ViewOp>();
+    uint32_t device = indexOf(alloc.getParentOp().getDevice());
+    int64_t offset = alloc.getOffset().value_or(0) + (view ? view.getOffset() : 0);
+    int64_t size = view ? view.getSize() : alloc.getSize();
+    auto [found, isNew] = scratch.try_emplace({device, offset, size}, plan->buffers.size());
     if (isNew)
-      place(device, fb::BufferKind::Scratch, offset, alloc.getSize()).name = "scratch";
+      place(device, fb::BufferKind::Scratch, offset, size).name = "scratch";
     return found->second;
+  }
+
+  void addInput(plan::CopyOp op, fb::StageT &stage) {
+    fb::InputT &input = appendNew(stage.inputs);
+    for (auto [source, destination, rowBytes] :
+         llvm::zip(op.getSources(), op.getDestinations(), op.getRowBytes())) {
+      fb::CopyT &part = appendNew(input.parts);
+      part.source = bufferIndex(source);
+      part.destination = bufferIndex(destination);
+      part.row_bytes = rowBytes;
+    }
+  }
+
+  void addFetch(plan::CopyWeightOp op) {
+    fb::CopyT &fetch = appendNew(fetches);
+    fetch.source = indexOf(op.getBuffer());
+    fetch.destination = bufferIndex(op.getDestination());
   }
 
   void addLaunch(plan::LaunchOp op, fb::StageT &stage) {
     fb::LaunchT &launch = appendNew(stage.launches);
+    launch.fetches = std::exchange(fetches, {});
     launch.kernel = indexOf(op.getKernel());
     const codegen::KernelSource &source = sources[launch.kernel];
     launch.blocks = source.blocks;
     for (Value operand : op.getOperands())
-      launch.buffers.push_back(bufferIndex(operand, stage.device));
+      launch.buffers.push_back(bufferIndex(operand));
     if (source.takesPositions)
       launch.scalars = {options.getPositions()};
 
@@ -222,7 +238,7 @@ private:
       fb::BufferT &buffer = *plan->buffers[launch.buffers[argument.getArgNumber()]];
       if (buffer.kind != fb::BufferKind::Weight)
         continue;
-      launch.weight_bytes += bytesRead(argument, buffer.size);
+      launch.weight_bytes += codegen::bytesReadForRow(argument);
       // Only its readers still know a weight's type.
       auto type = cast<RankedTensorType>(argument.getType());
       buffer.matrices = codegen::matrixCount(type);
@@ -238,8 +254,11 @@ private:
     for (auto op : function.getOps<plan::StageOp>()) {
       fb::StageT &stage = appendNew(entry.stages);
       stage.device = indexOf(op.getDevice());
-      for (auto launch : op.getOps<plan::LaunchOp>())
-        addLaunch(launch, stage);
+      for (Operation &inner : *op.getBody())
+        TypeSwitch<Operation *>(&inner)
+            .Case([&](plan::CopyOp copy) { addInput(copy, stage); })
+            .Case([&](plan::CopyWeightOp fetch) { addFetch(fetch); })
+            .Case([&](plan::LaunchOp launch) { addLaunch(launch, stage); });
     }
   }
 
@@ -250,6 +269,10 @@ private:
   /// The row of each device, buffer and kernel in its table.
   DenseMap<Operation *, uint32_t> indices;
   std::map<std::tuple<uint32_t, int64_t, int64_t>, uint32_t> scratch;
+  /// By the source of a lasting buffer, the first device that has one.
+  llvm::StringMap<uint32_t> firstHolders;
+  /// For the next launch.
+  std::vector<std::unique_ptr<fb::CopyT>> fetches;
   /// By device, the offset at which its last arena starts.
   std::vector<uint64_t> arenaStarts;
 };

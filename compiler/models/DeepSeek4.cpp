@@ -170,7 +170,7 @@ struct DeepSeek4 {
   Value forward() {
     int64_t layers = mainLayers(b), hashLayers = b.count("hash_layer_count", 0);
     Value x = b.lookup("token_embd", width);
-    b.layers(layers, [&](int64_t) {
+    b.surveyLayers(layers, [&](int64_t) {
       // A damaged count must not cost a walk over millions of layers.
       b.rowsOf("attn_norm");
       addTurns(b.count("attention.compress_ratios"));

@@ -58,6 +58,13 @@ void ModelBuilder::head(function_ref<Value(Value)> body) {
 }
 
 void ModelBuilder::layers(int64_t count, function_ref<void(int64_t)> body) {
+  surveyLayers(count, [&](int64_t index) {
+    graph::LayerOp::create(builder);
+    body(index);
+  });
+}
+
+void ModelBuilder::surveyLayers(int64_t count, function_ref<void(int64_t)> body) {
   for (int64_t index = 0; index < count && !failed(); ++index) {
     enterLayer(index);
     body(index);

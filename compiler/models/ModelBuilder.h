@@ -47,6 +47,8 @@ public:
   void head(llvm::function_ref<Value(Value hidden)> body);
   /// Calls `body` within each of the first `count` layers.
   void layers(int64_t count, llvm::function_ref<void(int64_t layer)> body);
+  /// The same for work that belongs before the first layer.
+  void surveyLayers(int64_t count, llvm::function_ref<void(int64_t layer)> body);
 
   // Weights: ModelBuilder.cpp.
 

@@ -13,10 +13,19 @@ namespace generated {
 #include "compiler/passes/Passes.h.inc"
 } // namespace generated
 
-void addPlacementPasses(OpPassManager &passes) {
+void addLoweringPasses(OpPassManager &passes) {
   passes.addNestedPass<func::FuncOp>(createDecompose());
   passes.addNestedPass<func::FuncOp>(createSinkRemaps());
+}
+
+void addPlacementPasses(OpPassManager &passes, const Placement &placement) {
+  passes.addPass(createAssignDevices({llvm::to_vector(placement.devices)}));
+  passes.addPass(createMirrorStates());
+  if (placement.streamsWeights)
+    passes.addPass(createStreamWeights());
+  passes.addNestedPass<func::FuncOp>(createMoveProducers());
   passes.addPass(createPlace());
+  passes.addNestedPass<func::FuncOp>(createBoundInputs());
 }
 
 void addFusionPasses(OpPassManager &passes) {
@@ -46,7 +55,10 @@ void registerDialects(DialectRegistry &registry) {
 void registerPassesAndPipelines() {
   generated::registerPasses();
   PassPipelineRegistration<>("ds4-placement", "From --emit graph to --emit placed",
-                             addPlacementPasses);
+                             [](OpPassManager &passes) {
+                               addLoweringPasses(passes);
+                               addPlacementPasses(passes, {});
+                             });
   PassPipelineRegistration<>("ds4-fusion", "From --emit placed to --emit fused", addFusionPasses);
   PassPipelineRegistration<>("ds4-planning", "From --emit fused to --emit planned",
                              [](OpPassManager &passes) {

@@ -11,7 +11,18 @@ namespace ds4 {
 #define GEN_PASS_DECL
 #include "compiler/passes/Passes.h.inc"
 
-void addPlacementPasses(mlir::OpPassManager &passes);
+/// The choices from which the placement passes derive all else.
+struct Placement {
+  /// For `--ds4-assign-devices`.
+  std::vector<unsigned> devices;
+  bool streamsWeights = true;
+
+  auto operator<=>(const Placement &) const = default;
+};
+
+/// What comes before placement, and depends on no device.
+void addLoweringPasses(mlir::OpPassManager &passes);
+void addPlacementPasses(mlir::OpPassManager &passes, const Placement &placement);
 void addFusionPasses(mlir::OpPassManager &passes);
 /// Leaves out `--ds4-verify-plan`, so that a plan that is too large can be measured.
 void addPlanningPasses(mlir::OpPassManager &passes);

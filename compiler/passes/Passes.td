@@ -16,12 +16,43 @@ def SinkRemaps : Pass<"ds4-sink-remaps", "::mlir::func::FuncOp"> {
   }];
 }
 
-def Place : Pass<"ds4-place", "::mlir::ModuleOp"> {
-  let summary = "Put each function's work into a stage on a device";
+def AssignDevices : Pass<"ds4-assign-devices", "::mlir::ModuleOp"> {
+  let summary = "Mark each op with the device that runs it";
   let description = [{
-    Takes the fastest device whose budget holds the weights, or else the largest, and drops the others.
+    The mark is the attribute `plan.on`. Without `devices`, the pass searches for the fastest
+    assignment whose weights and states fit; `ds4-compile` also leaves room for scratch memory.
+  }];
+  let options = [ListOption<"devices", "devices", "unsigned",
+                            "The index of each part's device; see placement/Workload.h">];
+  let dependentDialects = ["::ds4::plan::PlanDialect"];
+}
+
+def MirrorStates : Pass<"ds4-mirror-states", "::mlir::ModuleOp"> {
+  let summary = "Give a device that reads another's cache a copy, to which it appends the same rows";
+}
+
+def StreamWeights : Pass<"ds4-stream-weights", "::mlir::ModuleOp"> {
+  let summary = "Let a GPU do the CPU's products for long chunks, on weights that it fetches";
+  let description = [{
+    It adds an entry for whole chunks, and one for those that are too short to repay the copies.
   }];
   let dependentDialects = ["::ds4::plan::PlanDialect"];
+}
+
+def MoveProducers : Pass<"ds4-move-producers", "::mlir::func::FuncOp"> {
+  let summary = "Send fewer bytes between devices, by slicing before a copy and recomputing after it";
+}
+
+def Place : Pass<"ds4-place", "::mlir::ModuleOp"> {
+  let summary = "Put each function's work into stages, which receive what other devices compute";
+  let description = [{
+    A result ends on the device that reads its port. Devices that get no work are dropped.
+  }];
+  let dependentDialects = ["::ds4::plan::PlanDialect"];
+}
+
+def BoundInputs : Pass<"ds4-bound-inputs", "::mlir::func::FuncOp"> {
+  let summary = "Pack a stage's smallest inputs into one, until it has no more than `maxInputs`";
 }
 
 def SpecializeEntries : Pass<"ds4-specialize-entries", "::mlir::ModuleOp"> {
@@ -81,8 +112,8 @@ def PlanBuffers : Pass<"ds4-plan-buffers", "::mlir::ModuleOp"> {
 }
 
 def VerifyPlan : Pass<"ds4-verify-plan", "::mlir::ModuleOp"> {
-  let summary = "Prove that live buffers never overlap and that each device is within its budget";
-  let description = [{ It shares no code with the planner: it replays each entry's launches. }];
+  let summary = "Prove that live buffers never overlap, and that budgets and bounds on inputs hold";
+  let description = [{ It shares no code with the planner: it replays each entry's launches and copies. }];
 }
 
 #endif // DS4_PASSES_TD

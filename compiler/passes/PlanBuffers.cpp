@@ -9,7 +9,7 @@ namespace ds4 {
 #include "compiler/passes/Passes.h.inc"
 
 namespace {
-/// A scratch buffer, live from launch `first` to launch `last` of its entry.
+/// A scratch buffer, live from the `first` to the `last` of its entry's launches and copies.
 struct Lifetime {
   plan::AllocOp alloc;
   size_t number;
@@ -22,19 +22,27 @@ struct Lifetime {
 } // namespace
 
 static std::vector<Lifetime> findLifetimes(func::FuncOp entry, plan::DeviceOp device) {
-  DenseMap<Operation *, int64_t> times;
-  entry.walk([&](plan::LaunchOp launch) { times.try_emplace(launch, times.size()); });
   std::vector<Lifetime> lifetimes;
-  entry.walk([&](plan::AllocOp alloc) {
-    if (alloc.getParentOp().getDevice() != device.getSymName())
-      return;
-    Lifetime life = {alloc, lifetimes.size(), roundUp(alloc.getSize(), plan::kBufferAlignment),
-                     std::numeric_limits<int64_t>::max(), -1};
-    for (Operation *user : alloc->getUsers()) {
-      life.first = std::min(life.first, times.lookup(user));
-      life.last = std::max(life.last, times.lookup(user));
+  DenseMap<Operation *, size_t> numbers;
+  int64_t time = 0;
+  entry.walk([&](Operation *op) {
+    if (auto alloc = dyn_cast<plan::AllocOp>(op);
+        alloc && alloc.getParentOp().getDevice() == device.getSymName()) {
+      numbers[alloc] = lifetimes.size();
+      lifetimes.push_back({alloc, lifetimes.size(),
+                           roundUp(alloc.getSize(), plan::kBufferAlignment),
+                           std::numeric_limits<int64_t>::max(), -1});
     }
-    lifetimes.push_back(life);
+    if (!isa<plan::LaunchOp, plan::CopyOp, plan::CopyWeightOp>(op))
+      return;
+    for (Value buffer : op->getOperands()) {
+      if (auto found = numbers.find(plan::rootOf(buffer)); found != numbers.end()) {
+        Lifetime &life = lifetimes[found->second];
+        life.first = std::min(life.first, time);
+        life.last = time;
+      }
+    }
+    ++time;
   });
   return lifetimes;
 }

@@ -30,10 +30,6 @@ bool hasIsa(std::string_view isa) {
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni");
 }
 
-uint8_t *pointerTo(DeviceAddress address) {
-  return reinterpret_cast<uint8_t *>(address); // NOLINT(performance-no-int-to-ptr)
-}
-
 /// Runs everything at once, on the caller's thread and the pool's.
 class CpuDevice final : public Device {
 public:
@@ -41,7 +37,10 @@ public:
       : pool(std::move(pool)), threads(threads), isa(std::move(isa)) {}
 
   Result<DeviceAddress> allocate(uint64_t bytes) override {
-    // Linux would grant the memory, and kill the process when it came to use it.
+    // Linux would grant the memory, and kill the process when it came to use it. GPUs may have
+    // taken some since this device was opened.
+    if (arenas.empty())
+      memoryAtStart = availableMemory();
     if (bytes > memoryAtStart - allocated)
       return fail("only {} of memory is available", formatSize(memoryAtStart));
     DS4_ASSIGN(HostMemory memory, HostMemory::allocate(bytes));
@@ -59,6 +58,9 @@ public:
   Status loadKernels(const fb::ProgramT &program,
                      std::span<const fb::KernelT *const> kernels) override {
     for (const fb::KernelT *kernel : kernels) {
+      functions.push_back(nullptr);
+      if (!kernel)
+        continue;
       auto index = std::ranges::find_if(
           kernel->code, [&](uint32_t code) { return program.code[code]->isa == isa; });
       if (index == kernel->code.end())
@@ -73,7 +75,7 @@ public:
       if (!address)
         return fail("the code '{}' has no kernel '{}'; compile the artifact again", code.name,
                     kernel->name);
-      functions.push_back(reinterpret_cast<Function>(address));
+      functions.back() = reinterpret_cast<Function>(address);
     }
     return {};
   }
@@ -100,12 +102,12 @@ public:
   }
 
   Status copyIn(DeviceAddress to, std::span<const uint8_t> from) override {
-    std::ranges::copy(from, pointerTo(to));
+    std::ranges::copy(from, hostPointer(to));
     return {};
   }
 
   Status copyOut(std::span<uint8_t> to, DeviceAddress from) override {
-    std::copy_n(pointerTo(from), to.size(), to.begin());
+    std::copy_n(hostPointer(from), to.size(), to.begin());
     return {};
   }
 
@@ -159,14 +161,14 @@ private:
   void forSlices(DeviceAddress start, uint64_t bytes, const Body &body) {
     pool->run(static_cast<int>(divideUp(bytes, kSliceBytes)), [&](int slice) {
       uint64_t offset = slice * kSliceBytes;
-      body(pointerTo(start + offset), std::min(kSliceBytes, bytes - offset));
+      body(hostPointer(start + offset), std::min(kSliceBytes, bytes - offset));
     });
   }
 
   std::unique_ptr<ThreadPool> pool;
   int threads;
   std::string isa;
-  uint64_t memoryAtStart = availableMemory();
+  uint64_t memoryAtStart = 0;
   uint64_t allocated = 0;
   std::vector<HostMemory> arenas;
   std::map<uint32_t, LoadedImage> images; ///< By index of `Program.code`.

@@ -15,6 +15,11 @@ using DeviceAddress = uint64_t;
 /// Host memory that the device can copy from and to directly. It must not outlive its device.
 using PinnedMemory = std::unique_ptr<uint8_t[], std::function<void(uint8_t *)>>;
 
+/// The CPU's addresses are the host's.
+inline uint8_t *hostPointer(DeviceAddress address) {
+  return reinterpret_cast<uint8_t *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
 struct KernelCall {
   uint32_t kernel; ///< An index of what `loadKernels` was given.
   uint32_t blocks;
@@ -29,9 +34,13 @@ public:
 
   /// Aligned to at least 256 bytes, and freed with the device.
   virtual Result<DeviceAddress> allocate(uint64_t bytes) = 0;
+  /// Any device of the same driver may use it too.
   virtual Result<PinnedMemory> allocatePinned(uint64_t bytes) = 0;
+  /// Pins the caller's memory for as long as the result lives.
+  virtual Result<PinnedMemory> pin(std::span<uint8_t> /*memory*/) { return PinnedMemory(); }
 
-  /// Called once. The program must outlive the device, since HIP keeps pointers into its code.
+  /// Called once, with null for each kernel that is another device's. The program must outlive the
+  /// device, since HIP keeps pointers into its code.
   virtual Status loadKernels(const fb::ProgramT &program,
                              std::span<const fb::KernelT *const> kernels) = 0;
 
@@ -45,6 +54,14 @@ public:
   virtual Status copyOut(std::span<uint8_t> to, DeviceAddress from) = 0;
   virtual Status clear(DeviceAddress start, uint64_t bytes) = 0;
   virtual Status synchronize() = 0;
+
+  /// Whether the driver offers a direct path from `peer`, which it then opens.
+  virtual bool connect(Device & /*peer*/) { return false; }
+  /// Over that path. It does not wait for the peer's work.
+  virtual Status copyFromPeer(DeviceAddress /*to*/, Device &peer, DeviceAddress /*from*/,
+                              uint64_t /*bytes*/) {
+    return fail("there is no direct path from {} to {}", peer.description(), description());
+  }
 
   /// `copyIn` and `synchronize` in one, which several threads may call at once.
   virtual Status upload(DeviceAddress to, std::span<const uint8_t> from) = 0;

@@ -41,26 +41,39 @@ static uint64_t lessReserve(uint64_t bytes, uint64_t reserve) {
   return bytes - std::min(bytes, reserve);
 }
 
+uint64_t gpuBudget(FreeMemory free, uint64_t hostBytes) {
+  if (free.isHostMemory)
+    free.bytes = std::min(free.bytes, lessReserve(hostBytes, kHostReserveBytes));
+  return lessReserve(free.bytes, kGpuReserveBytes);
+}
+
+Result<FreeMemory> Gpu::freeMemory() const {
+  Result<FreeMemory> free =
+      driver->activate(index).and_then([&] { return driver->freeMemory(index); });
+  driver->release(index);
+  return free;
+}
+
 Result<std::vector<DeviceInfo>> selectDevices(const std::vector<int> &gpus) {
   DS4_ASSIGN(GpuSurvey survey, surveyGpus(gpus));
   if (!survey.amdProblem.empty() && environmentVariable("DS4_HIP_LIBRARY"))
     warn("{}", survey.amdProblem);
 
+  uint64_t hostBytes = availableMemory();
   std::vector<DeviceInfo> devices;
   for (const Gpu &gpu : survey.gpus) {
-    Result<uint64_t> free =
-        gpu.driver->activate(gpu.index).and_then([&] { return gpu.driver->freeBytes(gpu.index); });
-    gpu.driver->release(gpu.index);
+    Result<FreeMemory> free = gpu.freeMemory();
     if (free)
       devices.push_back({gpu.ordinal, gpu.identity.target, gpu.identity.description,
-                         lessReserve(*free, kGpuReserveBytes)});
+                         gpuBudget(*free, hostBytes), free->isHostMemory});
     else
       warn("leaving out GPU {} ({}): {}", gpu.ordinal, gpu.identity.description,
            free.error().message);
   }
   devices.push_back({.target = std::string(kCpuTarget),
                      .description = fmt::format("{}, {} cores", processorName(), physicalCores()),
-                     .budgetBytes = lessReserve(availableMemory(), kHostReserveBytes)});
+                     .budgetBytes = lessReserve(hostBytes, kHostReserveBytes),
+                     .usesHostMemory = true});
   return devices;
 }
 

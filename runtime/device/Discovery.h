@@ -1,7 +1,7 @@
 // The devices of this machine.
 #pragma once
 
-#include "runtime/support/Result.h"
+#include "runtime/device/GpuDriver.h"
 
 #include <cstdint>
 #include <string>
@@ -21,9 +21,14 @@ struct DeviceInfo {
   std::string target;
   std::string description;
   uint64_t budgetBytes = 0; ///< The memory that is free now, less the reserve.
+  /// Whether that memory is the system's, which the CPU's budget counts too.
+  bool usesHostMemory = false;
 
   bool isGpu() const { return ordinal >= 0; }
 };
+
+/// What a plan may use of a GPU's free memory, on a host that has `hostBytes` available.
+uint64_t gpuBudget(FreeMemory free, uint64_t hostBytes);
 
 /// The GPUs, and last the CPU. A driver that is missing or finds no GPU adds nothing, silently.
 std::vector<DeviceInfo> listDevices();

@@ -11,6 +11,11 @@ struct Gpu {
   GpuIdentity identity;
   std::shared_ptr<GpuDriver> driver;
   int index; ///< Among the driver's GPUs.
+  /// What was free when several of its target were there to choose from.
+  uint64_t freeBytes = UINT64_MAX;
+
+  /// For a GPU that is not open.
+  Result<FreeMemory> freeMemory() const;
 };
 
 struct GpuSurvey {

@@ -55,7 +55,7 @@ public:
     DS4_TRY(activate());
     DeviceAddress address = 0;
     if (int code = api.allocate(&address, bytes)) {
-      uint64_t free = driver.freeBytes(gpu.index).value_or(0);
+      uint64_t free = driver.freeMemory(gpu.index).value_or(FreeMemory()).bytes;
       DS4_TRY(driver.check(
           code, fmt::format("allocate {} with {} free", formatSize(bytes), formatSize(free))));
     }
@@ -65,7 +65,7 @@ public:
   Result<PinnedMemory> allocatePinned(uint64_t bytes) override {
     DS4_TRY(activate());
     void *pointer = nullptr;
-    DS4_TRY(driver.check(api.allocatePinned(&pointer, bytes, 0),
+    DS4_TRY(driver.check(api.allocatePinned(&pointer, bytes, GpuApi::kPinnedPortable),
                          fmt::format("pin {} of host memory", formatSize(bytes))));
     return PinnedMemory(static_cast<uint8_t *>(pointer), [this](uint8_t *memory) {
       // A queued copy may still use it.
@@ -74,16 +74,29 @@ public:
     });
   }
 
+  Result<PinnedMemory> pin(std::span<uint8_t> memory) override {
+    DS4_TRY(activate());
+    DS4_TRY(driver.check(api.pin(memory.data(), memory.size(), GpuApi::kPinnedPortable),
+                         fmt::format("pin {} of host memory", formatSize(memory.size()))));
+    return PinnedMemory(memory.data(), [this](uint8_t *start) {
+      if (drain())
+        api.unpin(start);
+    });
+  }
+
   Status loadKernels(const fb::ProgramT &program,
                      std::span<const fb::KernelT *const> kernels) override {
     std::vector<uint32_t> codes;
     for (const fb::KernelT *kernel : kernels)
-      if (std::ranges::find(codes, kernel->code.front()) == codes.end())
+      if (kernel && std::ranges::find(codes, kernel->code.front()) == codes.end())
         codes.push_back(kernel->code.front());
     DS4_TRY(loadModules(program, codes));
 
     DS4_TRY(activate());
     for (const fb::KernelT *kernel : kernels) {
+      functions.emplace_back();
+      if (!kernel)
+        continue;
       Handle module = modules[std::ranges::find(codes, kernel->code.front()) - codes.begin()];
       std::string action = fmt::format("load kernel '{}'", kernel->name);
       Handle function = nullptr;
@@ -95,7 +108,7 @@ public:
       if (std::cmp_greater(kernel->threads, maxThreads))
         return fail("cannot {}: it is launched with {} threads, but allows {}", action,
                     kernel->threads, maxThreads);
-      functions.push_back({function, kernel});
+      functions.back() = {function, kernel};
     }
     return {};
   }
@@ -148,9 +161,22 @@ public:
     int code = options.timeoutSeconds > 0 ? pollUntilTimeout() : api.synchronize(stream);
     if (code != GpuApi::kErrorNotReady)
       return checkWork(code, "finish the queued work");
-    isHung = true;
+    isHung = driver.hasHungGpu = true;
     skipExitHandlers();
     return hungError();
+  }
+
+  bool connect(Device &peer) override {
+    auto *other = dynamic_cast<GpuDevice *>(&peer);
+    return options.usePeerCopies && other && &other->driver == &driver && activate() &&
+           driver.connect(gpu.index, other->gpu.index);
+  }
+
+  Status copyFromPeer(DeviceAddress to, Device &peer, DeviceAddress from, uint64_t bytes) override {
+    DS4_TRY(activate());
+    int source = static_cast<GpuDevice &>(peer).gpu.index;
+    return checkWork(driver.copyFromPeer(to, gpu.index, from, source, bytes, stream),
+                     "copy from another GPU");
   }
 
   Status upload(DeviceAddress to, std::span<const uint8_t> from) override {
@@ -218,8 +244,8 @@ private:
     }
   }
 
-  /// Whether anything may be freed. Freeing waits for the GPU, so a hung one keeps what it holds.
-  bool drain() { return synchronize() || !isHung; }
+  /// Whether anything may be freed.
+  bool drain() { return !driver.hasHungGpu && (synchronize() || !isHung); }
 
   Status makeRoom(size_t launches) {
     if (queuedLaunches > 0 && queuedLaunches + launches > kMaxQueuedLaunches)

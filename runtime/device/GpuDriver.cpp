@@ -20,6 +20,8 @@ Status GpuDriver::bindApi(const SharedLibrary &library, Vendor vendor) {
   bind(f.free, "hipFree", "cuMemFree_v2");
   bind(f.allocatePinned, "hipHostMalloc", "cuMemHostAlloc");
   bind(f.freePinned, "hipHostFree", "cuMemFreeHost");
+  bind(f.pin, "hipHostRegister", "cuMemHostRegister_v2");
+  bind(f.unpin, "hipHostUnregister", "cuMemHostUnregister");
   bind(f.copyIn, "hipMemcpyHtoDAsync", "cuMemcpyHtoDAsync_v2");
   bind(f.copyOut, "hipMemcpyDtoHAsync", "cuMemcpyDtoHAsync_v2");
   bind(f.copyWithin, "hipMemcpyDtoDAsync", "cuMemcpyDtoDAsync_v2");
@@ -58,11 +60,11 @@ void GpuDriver::addVariableIfSet(Facts &facts, const std::string &name) {
     facts.emplace_back(name, *value);
 }
 
-Result<uint64_t> GpuDriver::freeBytes(int /*index*/) const {
+Result<FreeMemory> GpuDriver::freeMemory(int /*index*/) const {
   size_t free = 0;
   size_t total = 0;
   DS4_TRY(check(functions.memoryInfo(&free, &total), "ask for the GPU's free memory"));
-  return std::min(free, total);
+  return FreeMemory{std::min(free, total)};
 }
 
 } // namespace ds4

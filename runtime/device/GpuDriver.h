@@ -12,6 +12,7 @@ struct GpuApi {
 
   // The same numbers in both.
   static constexpr unsigned kStreamNonBlocking = 1;
+  static constexpr unsigned kPinnedPortable = 1;
   static constexpr int kCaptureThreadLocal = 1;
   static constexpr int kFunctionMaxThreads = 0;
   static constexpr int kErrorNoDevice = 100;
@@ -25,6 +26,8 @@ struct GpuApi {
   int (*free)(DeviceAddress address);
   int (*allocatePinned)(void **pointer, size_t bytes, unsigned flags);
   int (*freePinned)(void *pointer);
+  int (*pin)(void *pointer, size_t bytes, unsigned flags);
+  int (*unpin)(void *pointer);
   int (*copyIn)(DeviceAddress to, const void *from, size_t bytes, Handle stream);
   int (*copyOut)(void *to, DeviceAddress from, size_t bytes, Handle stream);
   int (*copyWithin)(DeviceAddress to, DeviceAddress from, size_t bytes, Handle stream);
@@ -58,6 +61,12 @@ struct GpuIdentity {
   bool isIntegrated = false;
 };
 
+struct FreeMemory {
+  uint64_t bytes = 0;
+  /// Whether it is the system's, and so also counts as free on the host.
+  bool isHostMemory = false;
+};
+
 /// Names and values, for a bug report.
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
@@ -82,11 +91,20 @@ public:
   /// Directs this thread's later calls to that GPU.
   virtual Status activate(int index) = 0;
   /// Of the active GPU, which is `index`.
-  virtual Result<uint64_t> freeBytes(int index) const;
+  virtual Result<FreeMemory> freeMemory(int index) const;
   /// Gives back what `activate` took. Nothing of ours may be left on the GPU.
   virtual void release(int /*index*/) {}
   /// Loads into the active GPU. Several threads may call it at once.
   virtual Result<GpuApi::Handle> loadModule(const fb::CodeObjectT &code) const = 0;
+
+  /// Opens a direct path from `peer` to the active GPU, which is `index`, if there is one.
+  virtual bool connect(int /*index*/, int /*peer*/) const { return false; }
+  /// Null unless `connect` can succeed.
+  int (*copyFromPeer)(DeviceAddress to, int index, DeviceAddress from, int peer, size_t bytes,
+                      GpuApi::Handle stream) = nullptr;
+
+  /// Freeing anything waits for all of a driver's GPUs, so after one hangs nothing is freed.
+  bool hasHungGpu = false;
 
 protected:
   enum class Vendor : uint8_t { Amd, Nvidia };

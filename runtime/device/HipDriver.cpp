@@ -1,6 +1,5 @@
 // What is particular to AMD's HIP runtime, of ROCm 6 and 7.
-#include "runtime/device/GpuDriver.h"
-#include "runtime/support/Machine.h"
+#include "runtime/device/AmdMemory.h"
 #include "runtime/support/System.h"
 
 #include <algorithm>
@@ -119,12 +118,23 @@ public:
 
   Status activate(int index) override { return check(setDevice(index), "select the GPU"); }
 
-  Result<uint64_t> freeBytes(int index) const override {
+  Result<FreeMemory> freeMemory(int index) const override {
     DS4_ASSIGN(DeviceProperties properties, propertiesOf(index));
-    if (isIntegrated(properties))
-      if (auto bytes = freeBytesOfIntegratedGpu(index))
-        return *bytes;
-    return GpuDriver::freeBytes(index);
+    std::array<char, 64> busId = {};
+    if (getBusId(busId.data(), busId.size() - 1, index) == 0)
+      if (auto memory =
+              readAmdMemory(Path("/sys/bus/pci/devices") / busId.data(), isIntegrated(properties)))
+        return *memory;
+    return GpuDriver::freeMemory(index);
+  }
+
+  bool connect(int index, int peer) const override {
+    constexpr int kErrorAlreadyEnabled = 704;
+    int isPossible = 0;
+    if (canAccessPeer(&isPossible, index, peer) != 0 || !isPossible)
+      return false;
+    int code = enablePeerAccess(peer, 0);
+    return code == 0 || code == kErrorAlreadyEnabled;
   }
 
   Result<GpuApi::Handle> loadModule(const fb::CodeObjectT &code) const override {
@@ -143,6 +153,9 @@ private:
     DS4_TRY(library.bind(loadData, "hipModuleLoadData"));
     DS4_TRY(library.bind(errorString, "hipGetErrorString"));
     DS4_TRY(library.bind(runtimeVersion, "hipRuntimeGetVersion"));
+    DS4_TRY(library.bind(canAccessPeer, "hipDeviceCanAccessPeer"));
+    DS4_TRY(library.bind(enablePeerAccess, "hipDeviceEnablePeerAccess"));
+    DS4_TRY(library.bind(copyFromPeer, "hipMemcpyPeerAsync"));
     return bindApi(library, Vendor::Amd);
   }
 
@@ -150,26 +163,6 @@ private:
     DeviceProperties properties = {};
     DS4_TRY(check(getProperties(&properties, index), "ask for the GPU's properties"));
     return properties;
-  }
-
-  /// HIP misreports the memory of Strix Halo. It allocates from the larger of the BIOS carve-out
-  /// and the system memory that the GPU may map, and the kernel knows both.
-  std::optional<uint64_t> freeBytesOfIntegratedGpu(int index) const {
-    std::array<char, 64> busId = {};
-    if (getBusId(busId.data(), busId.size() - 1, index) != 0)
-      return std::nullopt;
-    auto read = [&](std::string_view pool, std::string_view figure) {
-      return readNumberFile(
-                 fmt::format("/sys/bus/pci/devices/{}/mem_info_{}_{}", busId.data(), pool, figure))
-          .value_or(0);
-    };
-    bool usesSystemMemory = read("gtt", "total") > read("vram", "total");
-    std::string_view pool = usesSystemMemory ? "gtt" : "vram";
-    uint64_t total = read(pool, "total");
-    if (total == 0)
-      return std::nullopt;
-    uint64_t free = total - std::min(total, read(pool, "used"));
-    return usesSystemMemory ? std::min(free, availableMemory()) : free;
   }
 
   std::string errorText(int code) const override {
@@ -184,6 +177,8 @@ private:
   int (*loadData)(GpuApi::Handle *module, const void *image) = nullptr;
   const char *(*errorString)(int code) = nullptr;
   int (*runtimeVersion)(int *version) = nullptr;
+  int (*canAccessPeer)(int *isPossible, int index, int peer) = nullptr;
+  int (*enablePeerAccess)(int peer, unsigned flags) = nullptr;
 };
 
 } // namespace

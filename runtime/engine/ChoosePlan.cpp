@@ -9,16 +9,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 namespace ds4 {
 
 static std::vector<const fb::PlanT *> plansFor(const fb::ProgramT &program,
-                                               std::string_view target) {
+                                               const std::vector<std::string> &targets) {
   std::vector<const fb::PlanT *> plans;
-  auto matches = [&](const auto &device) { return target.empty() || device->target == target; };
+  auto isAllowed = [&](const auto &device) {
+    return targets.empty() || std::ranges::find(targets, device->target) != targets.end();
+  };
   for (const auto &plan : program.plans)
-    if (std::ranges::any_of(plan->devices, matches))
+    if (std::ranges::all_of(plan->devices, isAllowed))
       plans.push_back(plan.get());
   return plans;
 }
@@ -28,35 +31,56 @@ static bool usesGpu(const fb::PlanT *plan) {
                              [](const auto &device) { return device->target != kCpuTarget; });
 }
 
-/// Gives each of the plan's GPUs a different one of `unused`, by target.
-static std::optional<PlanChoice> bindDevices(const fb::PlanT &plan, std::vector<Gpu> unused) {
-  PlanChoice choice = {&plan};
-  for (const auto &device : plan.devices) {
-    choice.gpus.emplace_back();
-    if (device->target == kCpuTarget)
+/// Gives each of the plan's GPUs a different one of `unused` that has its target: in `order`, the
+/// first that has room, or else the emptiest.
+static std::optional<PlanChoice> bindInOrder(const fb::PlanT &plan, std::vector<Gpu> unused,
+                                             const std::vector<size_t> &order) {
+  PlanChoice choice = {&plan, std::vector<std::optional<Gpu>>(plan.devices.size())};
+  for (size_t index : order) {
+    const fb::DeviceT &device = *plan.devices[index];
+    if (device.target == kCpuTarget)
       continue;
-    auto gpu = std::ranges::find(unused, device->target,
-                                 [](const Gpu &gpu) { return gpu.identity.target; });
-    if (gpu == unused.end())
+    auto gpu = std::ranges::max_element(unused, {}, [&](const Gpu &gpu) {
+      return std::pair(gpu.identity.target == device.target,
+                       std::min(gpu.freeBytes, arenaBytes(device)));
+    });
+    if (gpu == unused.end() || gpu->identity.target != device.target)
       return std::nullopt;
-    choice.gpus.back() = *gpu;
+    choice.gpus[index] = *gpu;
     unused.erase(gpu);
   }
   return choice;
 }
 
+/// In the plan's order, or if a GPU would then be short, the largest first.
+static std::optional<PlanChoice> bindDevices(const fb::PlanT &plan, const std::vector<Gpu> &gpus) {
+  std::vector<size_t> order(plan.devices.size());
+  std::iota(order.begin(), order.end(), 0);
+  auto need = [&](size_t index) { return arenaBytes(*plan.devices[index]); };
+  std::optional<PlanChoice> choice = bindInOrder(plan, gpus, order);
+  if (!choice || std::ranges::none_of(order, [&](size_t index) {
+        return choice->gpus[index] && choice->gpus[index]->freeBytes < need(index);
+      }))
+    return choice;
+  std::ranges::sort(order, {}, [&](size_t index) { return std::pair(~need(index), index); });
+  return bindInOrder(plan, gpus, order);
+}
+
 /// What the plans need, and what the machine has instead or why it has nothing.
 static std::string describeMismatch(const std::vector<const fb::PlanT *> &plans,
                                     const GpuSurvey &survey) {
-  std::set<std::string> wanted;
+  std::vector<std::string> wanted;
   std::set<std::string> problems;
   for (const fb::PlanT *plan : plans) {
+    std::vector<std::string> gpus;
     for (const auto &device : plan->devices) {
       if (device->target == kCpuTarget)
         continue;
-      wanted.insert(device->target);
+      gpus.push_back(device->target);
       problems.insert(isAmdTarget(device->target) ? survey.amdProblem : survey.nvidiaProblem);
     }
+    if (!gpus.empty())
+      wanted.push_back(fmt::to_string(fmt::join(gpus, " + ")));
   }
   std::vector<std::string> present;
   present.reserve(survey.gpus.size());
@@ -87,11 +111,16 @@ static std::string commandAdding(const ArtifactFile &artifact, std::string_view 
 }
 
 Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &survey,
-                              std::string_view target) {
-  std::vector<const fb::PlanT *> plans = plansFor(artifact.program, target);
+                              const std::vector<std::string> &targets) {
+  std::vector<const fb::PlanT *> plans = plansFor(artifact.program, targets);
   if (plans.empty())
-    return fail("the artifact has no code for {}; add it with: {}", target,
-                commandAdding(artifact, target));
+    return fail("the artifact has no code for {}; add it with: {}", targets.front(),
+                commandAdding(artifact, targets.front()));
+  for (const auto &device : plans.front()->devices)
+    if (!hostOf(*device).empty())
+      return fail("the plan has a device on the host '{}', and this runtime drives only those of "
+                  "its own machine; compile it without HOST/",
+                  hostOf(*device));
   for (const fb::PlanT *plan : plans)
     if (usesGpu(plan))
       if (std::optional<PlanChoice> choice = bindDevices(*plan, survey.gpus))
@@ -99,6 +128,14 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &sur
 
   std::string_view missing = bestTarget(survey);
   auto cpuPlan = std::ranges::find_if_not(plans, usesGpu);
+  auto needsMore = [&](const fb::PlanT *plan) {
+    return std::ranges::count(plan->devices, kCpuTarget, &fb::DeviceT::target) +
+               std::ssize(survey.gpus) <
+           std::ssize(plan->devices);
+  };
+  if (cpuPlan == plans.end() && !survey.gpus.empty() && std::ranges::all_of(plans, needsMore))
+    return fail("{}; compile the model again here, without --device",
+                describeMismatch(plans, survey));
   if (cpuPlan == plans.end())
     return fail("{}; add code for {} with: {}", describeMismatch(plans, survey), missing,
                 commandAdding(artifact, missing));
@@ -111,23 +148,18 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &sur
 Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &options) {
   GpuSurvey survey;
   if (!options.gpus.empty() ||
-      std::ranges::any_of(plansFor(artifact.program, options.target), usesGpu)) {
+      std::ranges::any_of(plansFor(artifact.program, options.targets), usesGpu)) {
     DS4_ASSIGN(survey, surveyGpus(options.gpus));
   }
-  return choosePlan(artifact, survey, options.target);
-}
-
-Status checkDeviceCount(const fb::PlanT &plan) {
-  if (plan.devices.size() != 1)
-    return fail("the plan uses {} devices, but this runtime runs a model on one; compile it for "
-                "one --device",
-                plan.devices.size());
-  return {};
+  auto targetOf = [](const Gpu &gpu) { return gpu.identity.target; };
+  for (Gpu &gpu : survey.gpus)
+    if (std::ranges::count(survey.gpus, targetOf(gpu), targetOf) > 1)
+      gpu.freeBytes = gpu.freeMemory().value_or(FreeMemory()).bytes;
+  return choosePlan(artifact, survey, options.targets);
 }
 
 Result<std::vector<std::unique_ptr<Device>>> openDevices(const PlanChoice &choice,
                                                          const LoadOptions &options) {
-  DS4_TRY(checkDeviceCount(*choice.plan));
   std::vector<std::unique_ptr<Device>> devices;
   for (const std::optional<Gpu> &gpu : choice.gpus) {
     DS4_ASSIGN(devices.emplace_back(),

@@ -14,15 +14,12 @@ struct PlanChoice {
 };
 
 /// The first plan with a GPU whose devices are all present, or else the first for the CPU alone.
-/// `target`, unless empty, leaves out the plans without it.
+/// `targets`, unless empty, leaves out the plans that use others.
 Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &survey,
-                              std::string_view target);
+                              const std::vector<std::string> &targets);
 
 /// The same on this machine. It starts no GPU driver for an artifact that could not use one.
 Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &options);
-
-/// Refuses a plan that this runtime cannot drive.
-Status checkDeviceCount(const fb::PlanT &plan);
 
 /// One for each device of the plan.
 Result<std::vector<std::unique_ptr<Device>>> openDevices(const PlanChoice &choice,

@@ -149,10 +149,11 @@ Status Engine::checkPicks(std::span<const Row> rows, std::span<const int> picks,
 }
 
 /// Writes those of the inputs that are given or have changed, in their order in memory.
-Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks) {
+Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks,
+                   Output output) {
   writes.clear();
   if (!picks.empty()) {
-    if (std::exchange(samplingChanged, false))
+    if (output == Output::Tokens && std::exchange(samplingChanged, false))
       writes.push_back({samplingPort, bytesToWrite(std::span(samplings))});
     writes.push_back({picksPort, pickBuffer.bytes()});
   }
@@ -165,8 +166,7 @@ Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span
     furthest[row.sequence] =
         std::max(row.position > 0 ? furthest[row.sequence] : 0, row.position + 1);
   }
-  DS4_TRY(planExecutor.write(writes));
-  return planExecutor.run(list);
+  return planExecutor.run(list, std::max(rows.size(), picks.size()), writes);
 }
 
 Status Engine::step(std::span<const Row> rows, std::span<const int> picks, Output output,
@@ -181,16 +181,16 @@ Status Engine::step(std::span<const Row> rows, std::span<const int> picks, Outpu
   if (wantsTokens && decode != decodeLists.end() && !picks.empty() &&
       picks.size() <= decode->second.rbegin()->first) {
     pickBuffer.assign(rows, picks);
-    DS4_TRY(run(smallest(decode->second, picks.size()), rows, picks));
+    DS4_TRY(run(smallest(decode->second, picks.size()), rows, picks, output));
     return planExecutor.read(tokensPort, results);
   }
 
-  DS4_TRY(run(forwardList, rows, {}));
+  DS4_TRY(run(forwardList, rows, {}, output));
   for (size_t first = 0; first < picks.size(); first += kMaxPicks) {
     std::span some = picks.subspan(first, std::min(kMaxPicks, picks.size() - first));
     size_t bytesPerPick = results.size() / picks.size();
     pickBuffer.assign(rows, some);
-    DS4_TRY(run(smallest(wantsTokens ? sampleLists : headLists, some.size()), {}, some));
+    DS4_TRY(run(smallest(wantsTokens ? sampleLists : headLists, some.size()), {}, some, output));
     DS4_TRY(planExecutor.read(wantsTokens ? tokensPort : logitsPort,
                               results.subspan(first * bytesPerPick, some.size() * bytesPerPick)));
   }

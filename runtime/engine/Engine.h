@@ -69,7 +69,8 @@ private:
   Status checkRows(std::span<const Row> rows) const;
   Status checkPicks(std::span<const Row> rows, std::span<const int> picks, size_t perPick,
                     size_t outputSize) const;
-  Status run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks);
+  Status run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks,
+             Output output);
   Status step(std::span<const Row> rows, std::span<const int> picks, Output output,
               std::span<uint8_t> results);
 

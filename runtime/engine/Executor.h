@@ -2,40 +2,21 @@
 // what they mean.
 #pragma once
 
-#include "runtime/device/Device.h"
 #include "runtime/engine/LoadOptions.h"
+#include "runtime/engine/Pipeline.h"
 #include "runtime/format/SourceFiles.h"
 
 namespace ds4 {
 
 struct Port {
-  uint32_t device = 0;
-  DeviceAddress address = 0;
   uint64_t size = 0;
-  /// Where the next buffer of its arena starts, or 0 if it is the last.
-  DeviceAddress successor = 0;
+  /// One on each device that uses it.
+  std::vector<Replica> replicas;
 };
 
 struct PortWrite {
   const Port &port;
   std::span<const uint8_t> bytes;
-};
-
-/// Entries that run one after another, as one graph for each run of stages on one device.
-struct CommandList {
-  struct Part {
-    uint32_t device;
-    size_t recorded;
-    std::vector<const fb::LaunchT *> launches;
-  };
-  std::vector<Part> parts;
-};
-
-struct KernelProfile {
-  std::string name;
-  uint64_t launches = 0;
-  double seconds = 0;
-  uint64_t weightBytes = 0;
 };
 
 /// Writes and runs are queued, and a failure among them may show only in a later call.
@@ -63,10 +44,10 @@ public:
 
   Result<Port> port(std::string_view name) const;
 
-  /// Each write fills the start of its port and leaves the rest undefined. Writes to ports that
-  /// follow each other in memory become one copy.
-  Status write(std::span<const PortWrite> writes);
-  Status run(const CommandList &list);
+  /// Runs the list on `rows` rows, after the writes, which reach only the devices that it uses.
+  /// Each fills the start of its port and leaves the rest undefined. The list must last until the
+  /// next `read` or `synchronize`.
+  Status run(const CommandList &list, uint32_t rows, std::span<const PortWrite> writes);
   /// Waits for what is queued, and returns the start of the port.
   Status read(const Port &port, std::span<uint8_t> bytes);
   Status synchronize();
@@ -78,40 +59,26 @@ public:
 
   const fb::ProgramT &program() const { return *loadedProgram; }
   const fb::PlanT &plan() const { return *loadedPlan; }
-  std::string deviceDescription() const { return slots.front().device->description(); }
-  /// Bytes per second, if `LoadOptions` asked for it.
+  std::string deviceDescription() const;
+  /// Bytes per second, if `LoadOptions` asked for it. Each device counts by its share of a token.
   double bandwidth() const { return measuredBandwidth; }
   /// Of the weights' content, once they are loaded.
   uint64_t weightsHash() const { return loadedWeightsHash; }
 
 private:
-  /// A device and what we hold on it.
-  struct Slot {
-    std::unique_ptr<Device> device;
-    std::vector<DeviceAddress> arenas;
-    /// The sources of queued copies. It fills up, and is empty again after a wait.
-    PinnedMemory inbound;
-    uint64_t inboundUsed = 0;
-    PinnedMemory outbound;
-  };
-
   Executor(const fb::ProgramT &program, const fb::PlanT &plan)
       : loadedProgram(&program), loadedPlan(&plan) {}
 
-  Status reserveOn(Slot &slot, const fb::DeviceT &planned);
   Status measureBandwidth();
   DeviceAddress addressOf(const fb::BufferT &buffer) const;
-  static Status synchronize(Slot &slot);
-  static Result<std::span<uint8_t>> claimInbound(Slot &slot, uint64_t bytes);
-  static Status copyIn(Slot &slot, DeviceAddress to, std::span<const uint8_t> bytes);
-  Status writeAsOne(std::span<const PortWrite> writes);
-  Status runTimed(const CommandList::Part &part);
+  void addStage(CommandList &list, const fb::StageT &stage) const;
 
   const fb::ProgramT *loadedProgram;
   const fb::PlanT *loadedPlan;
-  std::vector<Slot> slots;
+  std::vector<DeviceSlot> slots;
+  std::optional<Pipeline> pipeline;
   std::vector<OpenSource> sources;
-  std::optional<std::vector<KernelProfile>> profile; ///< One for each kernel of the plan.
+  std::vector<ReplicaWrite> replicaWrites; ///< Kept for its capacity.
   double measuredBandwidth = 0;
   uint64_t loadedWeightsHash = 0;
 };

@@ -11,9 +11,10 @@ namespace ds4 {
 struct LoadOptions {
   Path weights;          ///< Where the model is now, if it has moved.
   std::vector<int> gpus; ///< The ordinals of the GPUs to consider. Empty is all.
-  std::string target;    ///< Consider only plans for this target, unless empty.
-  int threads = 0;       ///< On the CPU. 0 is one for each physical core.
-  std::string cpuIsa;    ///< "avx2" or "avx512". Empty is the best that the processor has.
+  /// Consider only plans that use no other targets, unless empty.
+  std::vector<std::string> targets;
+  int threads = 0;    ///< On the CPU. 0 is one for each physical core.
+  std::string cpuIsa; ///< "avx2" or "avx512". Empty is the best that the processor has.
   GpuOptions gpu;
   /// Time the device's memory first, while it holds no weights.
   bool measureBandwidth = false;

@@ -51,7 +51,7 @@ static bool sameEntry(const fb::EntryT &a, const fb::EntryT &b) {
     return std::tie(x.kernel, x.buffers, x.scalars) == std::tie(y.kernel, y.buffers, y.scalars);
   };
   return a.rows == b.rows && pairwise(a.stages, b.stages, [&](const auto &x, const auto &y) {
-           return pairwise(x.launches, y.launches, sameLaunch);
+           return x.device == y.device && pairwise(x.launches, y.launches, sameLaunch);
          });
 }
 
@@ -69,7 +69,7 @@ static bool areTwins(const TwinTest::Side &a, const TwinTest::Side &b) {
          pairwise(a.plan.entries, b.plan.entries, sameEntry);
 }
 
-Status TwinTest::Bench::open(uint64_t bytes) {
+Status TwinTest::Bench::open(uint64_t bytes, std::span<const fb::KernelT *const> kernels) {
   Result<DeviceAddress> allocated = device.allocate(bytes);
   if (!allocated)
     return fail("the self-test needs {} on {}: {}; free some memory", formatSize(bytes),
@@ -77,10 +77,6 @@ Status TwinTest::Bench::open(uint64_t bytes) {
   arena = *allocated;
   arenaBytes = bytes;
   DS4_ASSIGN(staging, device.allocatePinned(kStagingBytes));
-  std::vector<const fb::KernelT *> kernels;
-  kernels.reserve(plan.kernels.size());
-  for (const auto &kernel : plan.kernels)
-    kernels.push_back(kernel.get());
   return device.loadKernels(program, kernels);
 }
 
@@ -104,20 +100,28 @@ Result<TwinTest::Bytes> TwinTest::Bench::read(DeviceAddress from, uint64_t size)
   return bytes;
 }
 
-Result<TwinTest> TwinTest::prepare(Side tested, Side twin, std::span<const OpenSource> sources) {
+Result<TwinTest> TwinTest::prepare(Side tested, std::span<const std::unique_ptr<Device>> devices,
+                                   Side twin, Device &cpu, std::span<const OpenSource> sources) {
   if (!areTwins(tested, twin))
     return fail("the artifact does not match its CPU twin, so another version of ds4-compile made "
                 "it; compile it again");
-  TwinTest test(tested, twin, sources);
+  TwinTest test(tested, twin, cpu, sources);
   test.pairLaunches();
-  uint64_t largest = kAlignment;
+  std::vector<uint64_t> largest(devices.size(), kAlignment);
   for (const Trial &trial : test.trials)
     for (Extent extent : test.layOut(trial))
-      largest = std::max(largest, extent.offset + extent.size);
-  // Never much more than the plan's own memory, which is known to fit.
-  uint64_t sample = std::min(arenaBytes(*tested.plan.devices.front()), kBandwidthSampleBytes);
-  DS4_TRY(test.tested.open(std::max(largest, sample)));
-  DS4_TRY(test.twin.open(largest));
+      largest[trial.device] = std::max(largest[trial.device], extent.offset + extent.size);
+  for (uint32_t index = 0; index < devices.size(); ++index) {
+    // Never much more than the plan's own memory, which is known to fit.
+    uint64_t sample = std::min(arenaBytes(*tested.plan.devices[index]), kBandwidthSampleBytes);
+    DS4_TRY(test.benches.emplace_back(Bench{tested, *devices[index]})
+                .open(std::max(largest[index], sample), kernelsOf(tested.plan, index)));
+  }
+  std::vector<const fb::KernelT *> kernels;
+  kernels.reserve(twin.plan.kernels.size());
+  for (const auto &kernel : twin.plan.kernels)
+    kernels.push_back(kernel.get());
+  DS4_TRY(test.twin.open(std::ranges::max(largest), kernels));
   return test;
 }
 
@@ -125,19 +129,41 @@ void TwinTest::pairLaunches() {
   for (size_t e = 0; e < tested.plan.entries.size(); ++e) {
     const fb::EntryT &entry = *tested.plan.entries[e];
     SeededStep step(tested.program, tested.plan, entry.rows);
-    for (size_t s = 0; s < entry.stages.size(); ++s)
-      for (size_t l = 0; l < entry.stages[s]->launches.size(); ++l)
-        trials.push_back({entry.stages[s]->launches[l].get(),
-                          twin.plan.entries[e]->stages[s]->launches[l].get(), step});
+    std::map<uint32_t, uint32_t> fetched; // From scratch to the weight that it holds.
+    std::vector<const fb::CopyT *> copies;
+    for (size_t s = 0; s < entry.stages.size(); ++s) {
+      const fb::StageT &stage = *entry.stages[s];
+      for (const auto &input : stage.inputs)
+        for (const auto &part : input->parts)
+          fetched.erase(copies.emplace_back(part.get())->destination);
+      for (size_t l = 0; l < stage.launches.size(); ++l) {
+        const fb::LaunchT &launch = *stage.launches[l];
+        for (const auto &fetch : launch.fetches)
+          fetched[fetch->destination] = fetch->source;
+        std::vector<uint32_t> buffers = launch.buffers;
+        for (size_t i = 0; i < buffers.size(); ++i) {
+          if (tested.plan.kernels[launch.kernel]->arguments[i]->written)
+            fetched.erase(buffers[i]);
+          else if (fetched.contains(buffers[i]))
+            buffers[i] = fetched[buffers[i]];
+        }
+        trials.push_back({&launch, twin.plan.entries[e]->stages[s]->launches[l].get(), step,
+                          stage.device, std::move(buffers), std::exchange(copies, {})});
+      }
+    }
+    // The last stage may only receive.
+    if (!copies.empty())
+      trials.push_back({nullptr, nullptr, step, 0, {}, std::move(copies)});
   }
 }
 
-Result<double> TwinTest::measureBandwidth() {
-  return tested.device.measureBandwidth(tested.arena, tested.arenaBytes);
+Result<double> TwinTest::measureBandwidth(uint32_t device) {
+  Bench &bench = benches[device];
+  return bench.device.measureBandwidth(bench.arena, bench.arenaBytes);
 }
 
 std::vector<TwinTest::Extent> TwinTest::layOut(const Trial &trial) const {
-  const std::vector<uint32_t> &buffers = trial.tested->buffers;
+  const std::vector<uint32_t> &buffers = trial.buffers;
   std::vector<Extent> extents;
   uint64_t end = 0;
   for (size_t i = 0; i < buffers.size(); ++i) {
@@ -160,7 +186,7 @@ std::vector<TwinTest::Extent> TwinTest::layOut(const Trial &trial) const {
 /// What an argument starts with, before zeros. Weights are not its concern.
 TwinTest::Bytes TwinTest::inputOf(const Trial &trial, size_t index) const {
   const fb::ArgumentT &argument = *tested.plan.kernels[trial.tested->kernel]->arguments[index];
-  uint32_t bufferIndex = trial.tested->buffers[index];
+  uint32_t bufferIndex = trial.buffers[index];
   const fb::BufferT &buffer = *tested.plan.buffers[bufferIndex];
   if (isState(argument))
     return trial.step.state(argument, bufferIndex);
@@ -184,9 +210,9 @@ Result<TwinTest::Outputs> TwinTest::runOn(Bench &bench, const fb::LaunchT &launc
 
   std::vector<WeightDestination> weights;
   for (size_t i = 0; i < extents.size(); ++i) {
-    const fb::BufferT &buffer = *bench.plan.buffers[launch.buffers[i]];
+    const fb::BufferT &buffer = *bench.plan.buffers[trial.buffers[i]];
     if (buffer.kind == fb::BufferKind::Weight) {
-      weights.push_back({&buffer, call.arguments[i]});
+      weights.push_back({&buffer, call.arguments[i], &bench.device});
       continue;
     }
     Bytes input = inputOf(trial, i);
@@ -235,29 +261,33 @@ Result<KernelVerdict> TwinTest::judge(const fb::KernelT &kernel, const SeededSte
   return verdict;
 }
 
-Status
-TwinTest::run(const std::function<Status(const fb::KernelT &)> &announce,
-              const std::function<Status(const fb::KernelT &, const KernelVerdict &)> &report) {
+Status TwinTest::run(const std::function<Status(uint32_t, const fb::KernelT &)> &announce,
+                     const std::function<Status(const KernelVerdict &)> &report) {
   for (const Trial &trial : trials) {
-    uint32_t index = trial.tested->kernel;
-    const fb::KernelT &kernel = *tested.plan.kernels[index];
+    for (const fb::CopyT *copy : trial.copies)
+      if (contents.contains(copy->source))
+        contents[copy->destination] = contents[copy->source];
+    if (!trial.tested)
+      continue;
+    std::pair index(trial.device, trial.tested->kernel);
+    const fb::KernelT &kernel = *tested.plan.kernels[trial.tested->kernel];
     if (!twinOutputs.contains(index)) {
-      DS4_TRY(announce(kernel));
+      DS4_TRY(announce(trial.device, kernel));
       Result<KernelVerdict> verdict = [&]() -> Result<KernelVerdict> {
         DS4_ASSIGN(twinOutputs[index], runOn(twin, *trial.twin, trial));
-        DS4_ASSIGN(Outputs actual, runOn(tested, *trial.tested, trial));
+        DS4_ASSIGN(Outputs actual, runOn(benches[trial.device], *trial.tested, trial));
         return judge(kernel, trial.step, actual, twinOutputs[index]);
       }();
       if (!verdict)
         return fail("the self-test stopped at kernel '{}': {}", kernel.name,
                     verdict.error().message);
-      DS4_TRY(report(kernel, *verdict));
+      DS4_TRY(report(*verdict));
     }
     // A later launch of a kernel is not run: the outputs of its first stand in for its own. Any
     // indexes among them are in range, since their bounds follow from the kernel and the step.
     for (size_t i = 0; i < kernel.arguments.size(); ++i)
       if (kernel.arguments[i]->written)
-        contents[trial.tested->buffers[i]] = &twinOutputs[index][i];
+        contents[trial.buffers[i]] = &twinOutputs[index][i];
   }
   return {};
 }

@@ -26,19 +26,21 @@ public:
   struct Side {
     const fb::ProgramT &program;
     const fb::PlanT &plan;
-    Device &device;
   };
 
-  /// `twin` is what `ds4-compile --twin` made for `tested`. All arguments must outlive the test.
-  static Result<TwinTest> prepare(Side tested, Side twin, std::span<const OpenSource> sources);
+  /// `twin` is what `ds4-compile --twin` made for `tested`, which has one of `devices` for each of
+  /// its own. All arguments must outlive the test.
+  static Result<TwinTest> prepare(Side tested, std::span<const std::unique_ptr<Device>> devices,
+                                  Side twin, Device &cpu, std::span<const OpenSource> sources);
 
-  /// Of the tested device, in bytes per second, over `sampleBytes()`.
-  Result<double> measureBandwidth();
-  uint64_t sampleBytes() const { return tested.arenaBytes; }
+  /// Of a tested device, in bytes per second, over `sampleBytes`.
+  Result<double> measureBandwidth(uint32_t device);
+  uint64_t sampleBytes(uint32_t device) const { return benches[device].arenaBytes; }
 
-  /// `announce` is called before a kernel runs, since a driver may end the process at a fault.
-  Status run(const std::function<Status(const fb::KernelT &)> &announce,
-             const std::function<Status(const fb::KernelT &, const KernelVerdict &)> &report);
+  /// Runs each kernel once on each device that launches it. `announce` is called first, since a
+  /// driver may end the process at a fault.
+  Status run(const std::function<Status(uint32_t device, const fb::KernelT &)> &announce,
+             const std::function<Status(const KernelVerdict &)> &report);
 
 private:
   using Bytes = std::vector<uint8_t>;
@@ -46,20 +48,26 @@ private:
   using Outputs = std::vector<Bytes>;
 
   struct Bench : Side {
+    Device &device;
     DeviceAddress arena = 0;
     uint64_t arenaBytes = 0;
     PinnedMemory staging;
 
-    Status open(uint64_t bytes);
+    Status open(uint64_t bytes, std::span<const fb::KernelT *const> kernels);
     Status write(DeviceAddress to, std::span<const uint8_t> bytes);
     Result<Bytes> read(DeviceAddress from, uint64_t size);
   };
 
-  /// One launch on both sides.
+  /// One launch on both sides, or none.
   struct Trial {
     const fb::LaunchT *tested;
     const fb::LaunchT *twin;
     SeededStep step;
+    uint32_t device;
+    /// The launch's, with a fetched weight in place of the scratch that it is copied to.
+    std::vector<uint32_t> buffers;
+    /// The inputs that have been received since the last trial.
+    std::vector<const fb::CopyT *> copies;
   };
 
   struct Extent {
@@ -67,8 +75,8 @@ private:
     uint64_t size;
   };
 
-  TwinTest(Side tested, Side twin, std::span<const OpenSource> sources)
-      : tested{tested}, twin{twin}, sources(sources) {}
+  TwinTest(Side tested, Side twin, Device &cpu, std::span<const OpenSource> sources)
+      : tested(tested), twin{twin, cpu}, sources(sources) {}
 
   void pairLaunches();
   /// Where each argument lies in an arena.
@@ -78,10 +86,12 @@ private:
   Result<KernelVerdict> judge(const fb::KernelT &kernel, const SeededStep &step,
                               const Outputs &actual, const Outputs &expected) const;
 
-  Bench tested, twin;
+  Side tested;
+  std::vector<Bench> benches; ///< By tested device.
+  Bench twin;
   std::span<const OpenSource> sources;
   std::vector<Trial> trials;
-  std::map<uint32_t, Outputs> twinOutputs;    ///< By kernel.
+  std::map<std::pair<uint32_t, uint32_t>, Outputs> twinOutputs; ///< By device and kernel.
   std::map<uint32_t, const Bytes *> contents; ///< By buffer: the last output that it took.
 };
 

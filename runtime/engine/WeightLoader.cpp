@@ -19,6 +19,7 @@ namespace {
 /// Large enough to hide the cost of a read and a copy, and small enough to stay in the cache.
 constexpr uint64_t kPieceBytes = 2 << 20;
 constexpr int kMaxThreads = 16;
+constexpr uint64_t kMaxStagingBytes = 512 << 20;
 
 /// Some groups of rows of one buffer.
 struct Piece {
@@ -27,6 +28,7 @@ struct Piece {
   Repacker repacker;
   uint64_t sourceOffset; ///< In the tensor.
   uint64_t sourceBytes;
+  Device *device;
   DeviceAddress address;
   uint64_t packedBytes;
   uint64_t hash = 0;
@@ -36,7 +38,7 @@ struct Piece {
 std::vector<Piece> cutIntoPieces(const fb::ProgramT &program,
                                  std::span<const WeightDestination> weights) {
   std::vector<Piece> pieces;
-  for (auto [buffer, address] : weights) {
+  for (auto [buffer, address, device] : weights) {
     Repacker repacker(*program.tensors[buffer->tensor], *buffer);
     uint64_t groupBytes = repacker.packedGroupBytes();
     uint64_t step = std::max<uint64_t>(kPieceBytes / groupBytes, 1);
@@ -47,6 +49,7 @@ std::vector<Piece> cutIntoPieces(const fb::ProgramT &program,
                         .repacker = repacker,
                         .sourceOffset = repacker.sourceOffset(first),
                         .sourceBytes = repacker.sourceOffset(end) - repacker.sourceOffset(first),
+                        .device = device,
                         .address = address + first * groupBytes,
                         .packedBytes = (end - first) * groupBytes});
     }
@@ -87,8 +90,8 @@ Status checkIndices(std::span<const uint8_t> bytes, const fb::TensorT &tensor, u
   return {};
 }
 
-Status loadPiece(Piece &piece, const fb::TensorT &tensor, const OpenSource &file, Staging &staging,
-                 Device &device) {
+Status loadPiece(Piece &piece, const fb::TensorT &tensor, const OpenSource &file,
+                 Staging &staging) {
   std::span source(staging.source.data(), piece.sourceBytes);
   std::span packed(staging.packed.get(), piece.packedBytes);
   DS4_TRY(file.file.readAt(file.start + tensor.offset + piece.sourceOffset, source));
@@ -99,13 +102,13 @@ Status loadPiece(Piece &piece, const fb::TensorT &tensor, const OpenSource &file
   piece.isZero = source.empty() ||
                  (source[0] == 0 && std::equal(source.begin() + 1, source.end(), source.begin()));
   piece.repacker.repack(source, packed);
-  return device.upload(piece.address, packed);
+  return piece.device->upload(piece.address, packed);
 }
 
 } // namespace
 
 Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const OpenSource> sources,
-                               std::span<const WeightDestination> weights, Device &device,
+                               std::span<const WeightDestination> weights, Device &pinner,
                                Notices notices) {
   std::vector<Piece> pieces = cutIntoPieces(program, weights);
   uint64_t totalBytes = 0;
@@ -115,16 +118,17 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
     largestPiece = std::max(largestPiece, piece.packedBytes);
   }
 
-  int threads = std::min(physicalCores(), kMaxThreads);
+  int threads = static_cast<int>(std::clamp<uint64_t>(kMaxStagingBytes / (2 * largestPiece), 1,
+                                                      std::min(physicalCores(), kMaxThreads)));
   DS4_ASSIGN(auto pool, ThreadPool::create(threads));
   std::vector<Staging> stagings(threads);
   for (Staging &staging : stagings) {
     staging.source.resize(largestPiece);
-    DS4_ASSIGN(staging.packed, device.allocatePinned(largestPiece));
+    DS4_ASSIGN(staging.packed, pinner.allocatePinned(largestPiece));
   }
 
   std::optional<ProgressBar> progress;
-  if (notices == Notices::All && isTerminal(stderr))
+  if (notices == Notices::All && (isTerminal(stderr) || totalBytes >= ProgressBar::kLongBytes))
     progress.emplace("loading weights", totalBytes);
   std::atomic<size_t> next = 0;
   std::mutex mutex;
@@ -133,7 +137,7 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
   pool->run(threads, [&](int thread) {
     for (size_t i = next++; i < pieces.size(); i = next++) {
       const fb::TensorT &tensor = *program.tensors[pieces[i].tensor];
-      Status loaded = loadPiece(pieces[i], tensor, sources[tensor.file], stagings[thread], device);
+      Status loaded = loadPiece(pieces[i], tensor, sources[tensor.file], stagings[thread]);
       std::scoped_lock lock(mutex);
       if (status)
         status = std::move(loaded);

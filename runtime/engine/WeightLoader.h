@@ -9,16 +9,18 @@ namespace ds4 {
 struct WeightDestination {
   const fb::BufferT *buffer;
   DeviceAddress address;
+  Device *device;
 };
 
-/// A progress bar on a terminal, and one warning of matrices that are all zeros.
+/// Progress, on a terminal or for a large model, and one warning of matrices that are all zeros.
 enum class Notices : uint8_t { None, All };
 
 /// Reads, repacks and uploads on several threads, each through a few MiB of pinned memory. A file
 /// mapping would save a copy, but HIP pins what it copies from, and hangs on large mappings.
-/// Returns a hash of the bytes read.
+/// `pinner` allocates that memory, and all of it before the first read. Returns a hash of the bytes
+/// read.
 Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const OpenSource> sources,
-                               std::span<const WeightDestination> weights, Device &device,
+                               std::span<const WeightDestination> weights, Device &pinner,
                                Notices notices);
 
 } // namespace ds4

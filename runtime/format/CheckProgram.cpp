@@ -213,12 +213,45 @@ private:
     DS4_TRY(checkRange("the number of rows", entry.rows, 1, kMaxCount));
     for (const auto &stage : entry.stages) {
       DS4_TRY(checkIndex("device", stage->device, plan.devices.size()));
+      for (const auto &input : stage->inputs)
+        for (const auto &part : input->parts)
+          DS4_TRY(checkInput(*part, stage->device, entry.rows));
       for (const auto &launch : stage->launches) {
+        for (const auto &fetch : launch->fetches)
+          DS4_TRY(checkFetch(*fetch, stage->device));
         DS4_TRY(checkIndex("kernel", launch->kernel, plan.kernels.size()));
         const fb::KernelT &kernel = *plan.kernels[launch->kernel];
         DS4_TRY(inside("launch of", kernel.name, checkLaunch(*launch, kernel, stage->device)));
       }
     }
+    return {};
+  }
+
+  /// It reads `bytes` of another device, and writes them to scratch or a port of this one.
+  Status checkCopy(const fb::CopyT &copy, uint32_t device, std::optional<uint64_t> bytes) const {
+    for (uint32_t buffer : {copy.source, copy.destination})
+      DS4_TRY(checkIndex("buffer", buffer, plan.buffers.size()));
+    const fb::BufferT &source = *plan.buffers[copy.source];
+    const fb::BufferT &destination = *plan.buffers[copy.destination];
+    if (source.device == device || destination.device != device)
+      return fail("a copy into '{}' does not lead from another device to its stage's",
+                  destination.name);
+    if (destination.kind != fb::BufferKind::Scratch && destination.kind != fb::BufferKind::Port)
+      return fail("a copy overwrites '{}'", destination.name);
+    return checkRange("the size of a copy", bytes.value_or(source.size), 1,
+                      std::min(source.size, destination.size));
+  }
+
+  Status checkInput(const fb::CopyT &part, uint32_t device, uint64_t rows) const {
+    DS4_TRY(checkRange("the size of a copied row", part.row_bytes, 1, kMaxCount));
+    return checkCopy(part, device, rows * part.row_bytes);
+  }
+
+  Status checkFetch(const fb::CopyT &fetch, uint32_t device) const {
+    DS4_TRY(checkCopy(fetch, device, std::nullopt));
+    const fb::BufferT &source = *plan.buffers[fetch.source];
+    if (source.kind != fb::BufferKind::Weight || plan.devices[source.device]->target != kCpuTarget)
+      return fail("'{}' is fetched, but is no weight of the CPU", source.name);
     return {};
   }
 
@@ -244,9 +277,10 @@ private:
 
   /// The entries and ports that Step.h describes.
   Status checkStepInterface() const {
-    std::set<std::string_view> portNames;
+    std::set<std::pair<uint32_t, std::string_view>> portNames;
     for (const auto &buffer : plan.buffers)
-      if (buffer->kind == fb::BufferKind::Port && !portNames.insert(buffer->name).second)
+      if (buffer->kind == fb::BufferKind::Port &&
+          !portNames.emplace(buffer->device, buffer->name).second)
         return fail("two ports are called '{}'", buffer->name);
 
     using Need = std::pair<std::string_view, uint64_t>;
@@ -260,11 +294,11 @@ private:
                                {"sampling", program.sequences * sizeof(Sampling)},
                                {"logits", picks * program.vocabulary * sizeof(float)},
                                {"tokens", picks * sizeof(int)}}) {
-      const fb::BufferT *port = findPort(plan, name);
-      if (!port)
+      if (!findPort(plan, name))
         return fail("there is no port '{}'", name);
-      if (port->size < bytes)
-        return fail("port '{}' has {} bytes, but needs {}", name, port->size, bytes);
+      for (const auto &replica : plan.buffers)
+        if (replica->kind == fb::BufferKind::Port && replica->name == name && replica->size < bytes)
+          return fail("port '{}' has {} bytes, but needs {}", name, replica->size, bytes);
     }
     return {};
   }

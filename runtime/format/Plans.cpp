@@ -50,16 +50,28 @@ std::vector<std::string> deviceLabels(const fb::PlanT &plan) {
   return labels;
 }
 
+std::vector<const fb::KernelT *> kernelsOf(const fb::PlanT &plan, uint32_t device) {
+  std::vector<const fb::KernelT *> kernels(plan.kernels.size());
+  for (const auto &entry : plan.entries)
+    for (const auto &stage : entry->stages)
+      for (const auto &launch : stage->launches)
+        if (stage->device == device)
+          kernels[launch->kernel] = plan.kernels[launch->kernel].get();
+  return kernels;
+}
+
 DecodeCost decodeCost(const fb::PlanT &plan) {
-  DecodeCost cost;
+  DecodeCost cost = {.weightBytesByDevice = std::vector<uint64_t>(plan.devices.size())};
   for (std::string_view name : {"forward", "head", "sample"}) {
     const fb::EntryT *entry = findEntry(plan, name, 1);
     if (!entry)
       continue;
     for (const auto &stage : entry->stages) {
       cost.launches += stage->launches.size();
-      for (const auto &launch : stage->launches)
+      for (const auto &launch : stage->launches) {
         cost.weightBytes += launch->weight_bytes;
+        cost.weightBytesByDevice[stage->device] += launch->weight_bytes;
+      }
     }
   }
   return cost;

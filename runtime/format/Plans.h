@@ -26,10 +26,14 @@ std::string_view hostOf(const fb::DeviceT &device);
 /// Each of `Plan.devices` by its name, and with a number if several have that name.
 std::vector<std::string> deviceLabels(const fb::PlanT &plan);
 
+/// `Plan.kernels`, with null for each that the device does not launch.
+std::vector<const fb::KernelT *> kernelsOf(const fb::PlanT &plan, uint32_t device);
+
 /// Of one token of one sequence.
 struct DecodeCost {
   uint64_t launches = 0;
   uint64_t weightBytes = 0;
+  std::vector<uint64_t> weightBytesByDevice;
 };
 DecodeCost decodeCost(const fb::PlanT &plan);
 

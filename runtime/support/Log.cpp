@@ -16,7 +16,14 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
+static thread_local int quietScopes = 0;
+
+QuietLog::QuietLog() { ++quietScopes; }
+QuietLog::~QuietLog() { --quietScopes; }
+
 void logLine(std::string_view level, std::string_view text) {
+  if (quietScopes > 0)
+    return;
   std::fputs(fmt::format("{}: {}\n", level, printable(text)).c_str(), stderr);
 }
 

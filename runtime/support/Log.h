@@ -14,6 +14,15 @@ void logLine(std::string_view level, std::string_view text);
 /// `text` with every control character but the newline written as `\xNN`.
 std::string printable(std::string_view text);
 
+/// While one exists, its thread logs nothing.
+class QuietLog {
+public:
+  QuietLog();
+  QuietLog(const QuietLog &) = delete;
+  QuietLog &operator=(const QuietLog &) = delete;
+  ~QuietLog();
+};
+
 template <class... Args>
 void note(fmt::format_string<Args...> format, Args &&...args) {
   logLine("note", fmt::format(format, std::forward<Args>(args)...));

@@ -15,15 +15,17 @@ ProgressBar::ProgressBar(std::string_view label, uint64_t totalBytes)
 }
 
 ProgressBar::~ProgressBar() {
-  if (shownPermille >= 0)
+  if (onTerminal && shownPermille >= 0)
     std::fputs("\n", stderr);
 }
 
 void ProgressBar::update(uint64_t doneBytes) {
   int permille = doneBytes >= totalBytes ? 1000 : static_cast<int>(doneBytes * 1000 / totalBytes);
-  if (!onTerminal || permille == shownPermille)
+  int before = std::exchange(shownPermille, permille);
+  if (!onTerminal && totalBytes >= kLongBytes && permille / 250 > before / 250)
+    note("{}: {}%", label, permille / 250 * 25);
+  if (!onTerminal || permille == before)
     return;
-  shownPermille = permille;
   // Under 80 columns in all: a line that wraps cannot be redrawn.
   std::string line =
       fmt::format("\r{:<36.36} [{:<20}] {:3}% of {}", label, std::string(permille / 50, '#'),

@@ -7,9 +7,12 @@
 
 namespace ds4 {
 
-/// Redraws one line on a terminal. Elsewhere it writes a single note, to keep logs short.
+/// Redraws one line on a terminal. Elsewhere it writes a note at the start, and for a long job one
+/// at each quarter.
 class ProgressBar {
 public:
+  static constexpr uint64_t kLongBytes = uint64_t{1} << 30;
+
   ProgressBar(std::string_view label, uint64_t totalBytes);
   ProgressBar(const ProgressBar &) = delete;
   ProgressBar &operator=(const ProgressBar &) = delete;

@@ -1,6 +1,7 @@
 """Runs the tools as a user would, and makes each model and artifact once for all tests."""
 
 import fcntl
+import json
 import os
 import shlex
 import subprocess
@@ -61,6 +62,18 @@ def refusal(tool, *arguments, status=1):
     assert result.stdout == ""
     assert result.stderr.count("error: ") == 1, result.stderr
     return result.stderr.partition("error: ")[2]
+
+
+def device_flags(*devices):
+    return [word for device in devices for word in ("--device", device)]
+
+
+def plan_of(model, *flags):
+    return json.loads(run("ds4-compile", model, "--plan-only", "--json", *flags).stdout)
+
+
+def inspect(artifact):
+    return json.loads(run("ds4-inspect", artifact, "--json").stdout)
 
 
 def relative_errors(logits, reference):

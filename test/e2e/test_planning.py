@@ -57,18 +57,6 @@ def test_a_context_beyond_the_kernels_reach_is_refused(model):
     assert "8388608" in refusal("ds4-compile", model, *flags)
 
 
-@pytest.mark.parametrize(
-    ("devices", "chosen"),
-    [
-        (["cpu:64GiB", "gfx1201:16GiB", "gfx1103:32GiB"], "gfx1201"),
-        (["gfx1201:4GiB", "cpu:64GiB"], "cpu"),
-    ],
-)
-def test_the_fastest_device_that_holds_the_weights_is_used(model, devices, chosen):
-    flags = [word for device in devices for word in ("--device", device)]
-    assert plan(model, *flags)["target"] == chosen
-
-
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_real_shape_plans_with_scratch_near_its_bound(workspace, shape):
     device = plan(workspace.real_size(shape), "--device", "gfx906")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from families import FAMILY_MODELS
-from harness import DEVICE, ROOT, SMALL_CHUNKS, Case, relative_errors, run
+from harness import DEVICE, ROOT, SMALL_CHUNKS, Case, inspect, relative_errors, run
 from model_files import write_gguf
 from random_blocks import LAYOUTS, random_blocks
 from test_accuracy import assert_within_limit
@@ -199,6 +199,17 @@ def test_products_on_amd(workspace, every_format, tmp_path, simulate, target, to
     artifact = compile_for(every_format, tmp_path, target, toolchain, precision)
     simulate(target)
     check_all_entries(workspace, artifact, every_format, precision)
+
+
+@pytest.mark.full
+def test_streamed_from_the_cpu(workspace, every_format_in_experts, simulate):
+    """A GPU then reads each type in the CPU's layout."""
+    case, flags = every_format_in_experts, ("--device", "cpu", "--cpu-moe", *SMALL_CHUNKS)
+    artifact = workspace.compile(case.path, *flags, "--toolchain", "clang", device="gfx1201")
+    plan = inspect(artifact)
+    assert plan["prefill"]["streamed_bytes"] == plan["devices"][1]["weights_bytes"]
+    simulate("gfx1201")
+    assert_within_limit(workspace.logits(artifact, case.tokens), case, "fast")
 
 
 @pytest.mark.parametrize("kind", choose(zip(LAYOUTS), [("Q3_K",), ("IQ2_XS",), ("MXFP4",)]))

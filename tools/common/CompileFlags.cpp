@@ -20,6 +20,22 @@ static uint32_t parseContext(const std::string &text) {
   return context;
 }
 
+/// llama.cpp also takes slashes between the shares.
+static std::vector<double> parseShares(const std::string &text) {
+  std::vector<double> shares;
+  for (size_t start = 0, end = 0; start <= text.size(); start = end + 1) {
+    end = std::min(text.find_first_of(",/", start), text.size());
+    double &share = shares.emplace_back(-1);
+    if (std::from_chars(&text[start], &text[end], share).ptr != &text[end] ||
+        !(share >= 0 && share < 1e18))
+      throw CLI::ValidationError("--tensor-split",
+                                 fmt::format("'{}' is not a list of shares, such as 3,1", text));
+  }
+  if (std::ranges::max(shares) == 0)
+    throw CLI::ValidationError("--tensor-split", "at least one share must be over 0");
+  return shares;
+}
+
 void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   auto cacheTypes = CLI::IsMember({"f32", "f16", "fp8", "q8_0", "q4_0"}, CLI::ignore_case);
   std::initializer_list<CLI::Option *> options = {
@@ -43,10 +59,24 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
           ->check(CLI::Range(1, 65536)),
       app.add_option("--cache-type-k", flags.cacheTypeK,
                      "The type of cached keys (also -ctk; default: f16, or f32 if exact); fp8 "
-                     "halves DeepSeek V4's cache")
+                     "is for DeepSeek V4")
           ->transform(cacheTypes),
       app.add_option("--cache-type-v", flags.cacheTypeV, "The type of cached values (also -ctv)")
           ->transform(cacheTypes),
+      app.add_option_function<std::string>(
+             "--tensor-split",
+             [&flags](const std::string &text) { flags.tensorSplit = parseShares(text); },
+             "Each GPU's share of the layers, in place of the planner's choice (also -ts)")
+          ->type_name("A,B,..."),
+      addOptional(app, "--n-cpu-moe", flags.cpuExpertLayers,
+                  "Keep the routed experts of exactly the first N layers on the CPU (also -ncmoe)")
+          ->check(atLeast(0)),
+      app.add_flag_callback(
+          "--cpu-moe", [&flags] { flags.cpuExpertLayers = INT32_MAX; },
+          "Keep all routed experts on the CPU (also -cmoe)"),
+      addOptional(app, "--max-split-inputs", flags.maxSplitInputs,
+                  "The most copies that a stage takes from other devices (default: 8)")
+          ->check(atLeast(1)),
       app.add_option("--precision", flags.precision,
                      "exact keeps activations and state in f32 (default: fast)")
           ->check(CLI::IsMember({"fast", "exact"})),
@@ -74,6 +104,9 @@ std::vector<std::string> toArguments(const CompileFlags &flags) {
   add("--ubatch", number(flags.ubatch));
   add("--cache-type-k", flags.cacheTypeK);
   add("--cache-type-v", flags.cacheTypeV);
+  add("--tensor-split", fmt::to_string(fmt::join(flags.tensorSplit, ",")));
+  add("--n-cpu-moe", number(flags.cpuExpertLayers));
+  add("--max-split-inputs", number(flags.maxSplitInputs));
   add("--precision", flags.precision);
   add("--toolchain", flags.toolchain);
   if (flags.embedWeights)

@@ -20,10 +20,13 @@ struct CompileFlags {
   std::optional<uint32_t> context;  ///< 1 to 2^30, or `kMaxContext`.
   std::optional<uint32_t> parallel; ///< 1 to 1024.
   std::optional<uint32_t> ubatch;   ///< 1 to 65536.
-  std::string cacheTypeK;           ///< f32, f16, q8_0 or q4_0.
+  std::string cacheTypeK;           ///< f32, f16, fp8, q8_0 or q4_0.
   std::string cacheTypeV;
-  std::string precision; ///< fast or exact.
-  std::string toolchain; ///< auto, hiprtc or clang.
+  std::vector<double> tensorSplit; ///< None is negative, and not all are 0.
+  std::optional<uint32_t> cpuExpertLayers;
+  std::optional<uint32_t> maxSplitInputs; ///< From 1.
+  std::string precision;                  ///< fast or exact.
+  std::string toolchain;                  ///< auto, hiprtc or clang.
   bool embedWeights = false;
 };
 

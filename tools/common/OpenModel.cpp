@@ -6,19 +6,36 @@
 #include "runtime/support/Size.h"
 #include "tools/common/CompileCache.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <set>
 
 namespace ds4 {
 
-/// The device of the artifact that is `[HOST/]TARGET[:SIZE]`, and fits in that size.
-static const fb::DeviceT *findDevice(const fb::ProgramT &program, std::string_view text) {
-  size_t colon = text.find(':');
-  Result<uint64_t> size = colon == text.npos ? UINT64_MAX : parseSize(text.substr(colon + 1));
-  for (const auto &plan : program.plans)
-    for (const auto &device : plan->devices)
-      if (device->name == text.substr(0, colon) && size && arenaBytes(*device) <= *size)
-        return device.get();
-  return nullptr;
+/// Whether each device of the plan fits a different one of these `[HOST/]TARGET[:SIZE]`.
+static bool fitsDevices(const fb::PlanT &plan, std::span<const std::string> devices) {
+  std::multiset<std::pair<std::string, uint64_t>> unused;
+  for (const std::string &text : devices) {
+    size_t colon = text.find(':');
+    unused.emplace(text.substr(0, colon),
+                   colon == text.npos ? UINT64_MAX : parseSize(text.substr(colon + 1)).value_or(0));
+  }
+  return std::ranges::all_of(plan.devices, [&](const auto &device) {
+    auto smallest = unused.lower_bound({device->name, arenaBytes(*device)});
+    return smallest != unused.end() && unused.extract(smallest).value().first == device->name;
+  });
+}
+
+static bool hasTarget(const fb::ProgramT &program, std::string_view target) {
+  return std::ranges::any_of(program.code,
+                             [&](const auto &code) { return code->target == target; });
+}
+
+/// What follows `flag`, or nothing.
+static std::string valueOf(const std::vector<std::string> &arguments, std::string_view flag) {
+  auto found = std::ranges::find(arguments, flag);
+  return arguments.end() - found > 1 ? found[1] : "";
 }
 
 /// The first way in which the artifact differs from the flags, or nothing.
@@ -40,10 +57,17 @@ static std::string findMismatch(const ArtifactFile &artifact, const CompileFlags
     if (!wanted.empty() && wanted != actual)
       return fmt::format("has {} {}, not {}", flag, actual, wanted);
 
-  for (const auto *devices : {&flags.devices, &flags.targets})
-    for (const std::string &device : *devices)
-      if (!findDevice(program, device))
-        return fmt::format("has no plan for {}", device);
+  for (std::string_view flag : {"--tensor-split", "--n-cpu-moe", "--max-split-inputs"})
+    if (std::string wanted = valueOf(toArguments(flags), flag);
+        !wanted.empty() && wanted != valueOf(program.flags, flag))
+      return fmt::format("was not compiled with {} {}", flag, wanted);
+
+  auto fits = [&](const auto &plan) { return fitsDevices(*plan, flags.devices); };
+  if (!flags.devices.empty() && std::ranges::none_of(program.plans, fits))
+    return fmt::format("has no plan for {}", fmt::join(flags.devices, " and "));
+  for (const std::string &target : flags.targets)
+    if (!hasTarget(program, target))
+      return fmt::format("has no plan for {}", target);
   if (!flags.toolchain.empty() && flags.toolchain != "auto")
     for (const auto &code : program.code)
       if (isAmdTarget(code->target) && code->toolchain != flags.toolchain)
@@ -84,9 +108,10 @@ Result<OpenedModel> openModel(const ModelFlags &flags) {
   const fb::ProgramT &program = model.artifact.program;
   model.context = static_cast<int>(std::min(program.context, compile.context.value_or(UINT32_MAX)));
   model.load.gpus = compile.gpus;
-  if (!compile.devices.empty())
-    if (const fb::DeviceT *device = findDevice(program, compile.devices.front()))
-      model.load.target = device->target;
+  for (const std::string &device : compile.devices) {
+    size_t start = device.find('/') + 1;
+    model.load.targets.push_back(device.substr(start, device.find(':') - start));
+  }
   return model;
 }
 

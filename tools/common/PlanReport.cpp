@@ -3,30 +3,87 @@
 #include "runtime/format/Plans.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
+#include "tools/common/Holdings.h"
 #include "tools/common/Json.h"
 #include "tools/common/MachineCode.h"
-#include "tools/common/Table.h"
+
+#include <fmt/format.h>
 
 namespace ds4 {
 
-std::string describePlan(const fb::ProgramT &program) {
-  std::string text = printable(fmt::format(
-      "{} ({}), {} precision\n{} sequence{} of {} tokens, prefill chunks of {}, cache {}/{}\n",
-      program.model_name, program.architecture, program.precision, program.sequences,
-      program.sequences == 1 ? "" : "s", program.context, program.chunk, program.cache_type_k,
-      program.cache_type_v));
-  for (const auto &plan : program.plans) {
-    Table table = {{"device", "weights", "state", "scratch", "total", "budget"}};
-    for (const auto &device : plan->devices)
-      table.push_back({device->name, formatSize(device->weights_bytes),
-                       formatSize(device->state_bytes), formatSize(device->scratch_bytes),
-                       formatSize(arenaBytes(*device)),
-                       device->budget_bytes ? formatSize(device->budget_bytes) : "no limit"});
-    DecodeCost cost = decodeCost(*plan);
-    text += fmt::format("\n{}A decoded token takes {} launches and reads {} of weights.\n",
-                        formatTable(table), cost.launches, formatSize(cost.weightBytes));
+std::string describeSettings(const fb::ProgramT &program) {
+  return fmt::format("{} sequence{} of {} tokens, prefill chunks of {}, cache {}/{}",
+                     program.sequences, program.sequences == 1 ? "" : "s", program.context,
+                     program.chunk, program.cache_type_k, program.cache_type_v);
+}
+
+Table tabulateMemory(const fb::PlanT &plan) {
+  std::vector<std::string> labels = deviceLabels(plan);
+  Table table = {{"device", "weights", "repeated", "state", "scratch", "total", "budget"}};
+  bool repeats = false;
+  for (size_t index = 0; const auto &device : plan.devices) {
+    repeats |= device->repeated_weights_bytes > 0;
+    table.push_back({labels[index++], formatSize(device->weights_bytes),
+                     formatSize(device->repeated_weights_bytes), formatSize(device->state_bytes),
+                     formatSize(device->scratch_bytes), formatSize(arenaBytes(*device)),
+                     device->budget_bytes ? formatSize(device->budget_bytes) : "no limit"});
   }
-  return text;
+  if (!repeats)
+    for (std::vector<std::string> &row : table)
+      row.erase(row.begin() + 2);
+  return table;
+}
+
+static uint64_t fetchedBytes(const fb::PlanT &plan, const fb::EntryT &entry) {
+  uint64_t bytes = 0;
+  for (const auto &stage : entry.stages)
+    for (const auto &launch : stage->launches)
+      for (const auto &fetch : launch->fetches)
+        bytes += plan.buffers[fetch->source]->size;
+  return bytes;
+}
+
+std::vector<std::string> describeWork(const fb::PlanT &plan) {
+  std::vector<std::string> sentences, labels = deviceLabels(plan);
+  for (uint32_t index = 0; labels.size() > 1 && index < labels.size(); ++index)
+    sentences.push_back(fmt::format("{} holds {}.", labels[index], describeHoldings(plan, index)));
+  for (size_t index = 0; labels.size() > 1 && index < labels.size(); ++index)
+    if (const fb::DeviceT &device = *plan.devices[index];
+        device.shared_budget_bytes > 0 && device.target != kCpuTarget)
+      sentences.push_back(fmt::format("{} uses its host's memory, of which the plan may take {}.",
+                                      labels[index], formatSize(device.shared_budget_bytes)));
+
+  DecodeCost cost = decodeCost(plan);
+  sentences.push_back(fmt::format("A decoded token takes {} launches and reads {} of weights.",
+                                  cost.launches, formatSize(cost.weightBytes)));
+  if (const fb::EntryT *forward = findEntry(plan, "forward", 1); forward && labels.size() > 1) {
+    uint64_t copied = 0;
+    for (const auto &stage : forward->stages)
+      copied += inputBytesPerToken(*stage);
+    sentences.push_back(fmt::format("It passes through {} stages, which receive {}.",
+                                    forward->stages.size(), formatSize(copied)));
+  }
+  for (const auto &entry : plan.entries) {
+    uint32_t fewer = 0;
+    for (const auto &other : plan.entries)
+      if (other->name == entry->name && other->rows < entry->rows)
+        fewer = std::max(fewer, other->rows);
+    if (uint64_t bytes = fetchedBytes(plan, *entry))
+      sentences.push_back(
+          fmt::format("A chunk of over {} tokens streams {} of the CPU's weights to a GPU.", fewer,
+                      formatSize(bytes)));
+  }
+  return sentences;
+}
+
+std::string describePlan(const fb::ProgramT &program) {
+  std::string text =
+      fmt::format("{} ({}), {} precision\n{}\n", program.model_name, program.architecture,
+                  program.precision, describeSettings(program));
+  for (const auto &plan : program.plans)
+    text += fmt::format("\n{}{}\n", formatTable(tabulateMemory(*plan)),
+                        fmt::join(describeWork(*plan), "\n"));
+  return printable(text);
 }
 
 static Json planAsJson(const fb::PlanT &plan) {
@@ -35,11 +92,18 @@ static Json planAsJson(const fb::PlanT &plan) {
     devices.push_back({{"name", device->name},
                        {"target", device->target},
                        {"budget_bytes", device->budget_bytes},
+                       {"shared_budget_bytes", device->shared_budget_bytes},
                        {"weights_bytes", device->weights_bytes},
+                       {"repeated_weights_bytes", device->repeated_weights_bytes},
                        {"state_bytes", device->state_bytes},
                        {"scratch_bytes", device->scratch_bytes},
                        {"scratch_lower_bound_bytes", device->scratch_lower_bound_bytes},
                        {"total_bytes", arenaBytes(*device)}});
+  for (uint32_t index = 0; index < devices.size(); ++index)
+    devices[index]["holds"] = describeHoldings(plan, index);
+  uint64_t streamed = 0;
+  for (const auto &entry : plan.entries)
+    streamed = std::max(streamed, fetchedBytes(plan, *entry));
   Json stages = Json::array();
   if (const fb::EntryT *forward = findEntry(plan, "forward", 1))
     for (const auto &stage : forward->stages)
@@ -51,7 +115,9 @@ static Json planAsJson(const fb::PlanT &plan) {
   return {{"devices", devices},
           {"stages", stages},
           {"decode", {{"launches", cost.launches}, {"weight_bytes", cost.weightBytes}}},
-          {"kernels", plan.kernels.size()}};
+          {"prefill", {{"streamed_bytes", streamed}}},
+          {"kernels", plan.kernels.size()},
+          {"recipe", plan.recipe}};
 }
 
 static Json machineCodeAsJson(const MachineCode &kernel) {

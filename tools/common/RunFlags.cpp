@@ -23,6 +23,9 @@ void addModelFlags(CLI::App &app, ModelFlags &flags) {
       app.add_flag_callback(
           "--no-graphs", [&flags] { flags.load.gpu.useGraphs = false; },
           "Launch GPU kernels one by one"),
+      app.add_flag_callback(
+          "--no-peer-copies", [&flags] { flags.load.gpu.usePeerCopies = false; },
+          "Copy between GPUs through host memory, without trying the direct path"),
       app.add_option("--gpu-timeout", flags.load.gpu.timeoutSeconds,
                      "Give up on a GPU that keeps us waiting this long; 0 never does")
           ->type_name("SECONDS")

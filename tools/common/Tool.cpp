@@ -14,8 +14,9 @@ static constexpr int kWrongUsage = 2;
 
 /// CLI11 would read `-np` as `-n p`.
 static constexpr std::pair<std::string_view, std::string_view> kLlamaSpellings[] = {
-    {"-np", "--parallel"},      {"-ub", "--ubatch"},  {"-ctk", "--cache-type-k"},
-    {"-ctv", "--cache-type-v"}, {"-sys", "--system"}, {"-ts", "--tensor-split"},
+    {"-np", "--parallel"},      {"-ub", "--ubatch"},    {"-ctk", "--cache-type-k"},
+    {"-ctv", "--cache-type-v"}, {"-sys", "--system"},   {"-ts", "--tensor-split"},
+    {"-ncmoe", "--n-cpu-moe"},  {"-cmoe", "--cpu-moe"},
 };
 
 /// Replaces those spellings where they name an option, and not where they are an option's value.

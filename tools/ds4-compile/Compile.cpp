@@ -1,67 +1,18 @@
 #include "tools/ds4-compile/Compile.h"
 
-#include "runtime/device/Discovery.h"
 #include "runtime/support/Log.h"
-#include "runtime/support/Size.h"
 #include "tools/common/PlanReport.h"
-#include "tools/common/Table.h"
+#include "tools/ds4-compile/Devices.h"
 
 #include <algorithm>
 
 namespace ds4 {
 
-Result<DeviceBudget> parseDevice(std::string_view text) {
-  if (text.find('/') != std::string_view::npos)
-    return fail("'{}' names another host, and a model runs on one; give TARGET[:SIZE]", text);
-  size_t colon = text.find(':');
-  DeviceBudget device = {};
-  DS4_ASSIGN(device.target, codegen::findTarget(text.substr(0, colon)));
-  if (colon != std::string_view::npos) {
-    DS4_ASSIGN(device.bytes, parseSize(text.substr(colon + 1)));
-  }
-  return device;
-}
-
-static Result<std::vector<DeviceBudget>> detectDevices(const std::vector<DeviceInfo> &present) {
-  std::vector<DeviceBudget> devices;
-  for (const DeviceInfo &info : present) {
-    if (Result<const codegen::Target *> target = codegen::findTarget(info.target))
-      devices.push_back({*target, info.budgetBytes});
-    else
-      warn("leaving out {}: there are no kernels for {}", info.description, info.target);
-  }
-  if (present.size() == 1)
-    note("found no GPU, so compiling for the CPU; name another machine's with --device gfx1151");
-  return devices;
-}
-
-static Result<std::vector<DeviceBudget>> chooseDevices(const CompileFlags &flags) {
-  std::vector<DeviceBudget> devices;
-  for (const std::string &text : flags.devices) {
-    DS4_ASSIGN(devices.emplace_back(), parseDevice(text));
-  }
-  auto isSized = [](const DeviceBudget &device) { return device.bytes.has_value(); };
-  if (!devices.empty() && std::ranges::all_of(devices, isSized))
-    return devices;
-
-  DS4_ASSIGN(std::vector<DeviceInfo> present, selectDevices(flags.gpus));
-  if (devices.empty())
-    return detectDevices(present);
-  for (DeviceBudget &device : devices)
-    if (auto found = std::ranges::find(present, device.target->name, &DeviceInfo::target);
-        !device.bytes && found != present.end())
-      device.bytes = found->budgetBytes;
-  return devices;
-}
-
 static Result<CompileOptions> resolveOptions(const CompileCommand &command) {
   const CompileFlags &flags = command.flags;
-  CompileOptions options = {.model = command.model, .exact = flags.precision == "exact"};
-  options.twin = !command.twin.empty();
-  if (options.twin) {
-    DS4_ASSIGN(options.devices.emplace_back().target, codegen::findTarget(command.twin));
-  } else {
-    DS4_ASSIGN(options.devices, chooseDevices(flags));
+  CompileOptions options = {.model = command.model, .twin = command.twin};
+  if (options.twin.empty()) {
+    DS4_TRY(chooseDevices(flags, options));
     for (const std::string &name : flags.targets) {
       DS4_ASSIGN(options.extraTargets.emplace_back(), codegen::findTarget(name));
     }
@@ -70,9 +21,12 @@ static Result<CompileOptions> resolveOptions(const CompileCommand &command) {
     options.contextLimit = CompileFlags::kMaxContext;
   else
     options.context = flags.context;
-  options.sequences = flags.parallel.value_or(options.sequences);
-  options.chunk = flags.ubatch.value_or(options.chunk);
-  const char *cacheType = options.exact ? "f32" : "f16";
+  PlanOptions &plan = options.plan;
+  plan.exact = flags.precision == "exact";
+  plan.sequences = flags.parallel.value_or(plan.sequences);
+  plan.chunk = flags.ubatch.value_or(plan.chunk);
+  plan.maxInputs = flags.maxSplitInputs.value_or(plan.maxInputs);
+  const char *cacheType = plan.exact ? "f32" : "f16";
   options.cacheTypeK = flags.cacheTypeK.empty() ? cacheType : flags.cacheTypeK;
   options.cacheTypeV = flags.cacheTypeV.empty() ? cacheType : flags.cacheTypeV;
   if (flags.toolchain == "hiprtc")
@@ -108,8 +62,9 @@ static void forgetDetectedBudgets(fb::ProgramT &program, const CompileFlags &fla
   };
   for (const auto &plan : program.plans)
     for (const auto &device : plan->devices)
-      if (!wasGiven(device->budget_bytes))
-        device->budget_bytes = 0;
+      for (uint64_t *budget : {&device->budget_bytes, &device->shared_budget_bytes})
+        if (!wasGiven(*budget))
+          *budget = 0;
 }
 
 Status runCompile(const CompileCommand &command) {
@@ -130,19 +85,10 @@ Status runCompile(const CompileCommand &command) {
   if (!command.planOnly) {
     forgetDetectedBudgets(artifact.program, command.flags);
     DS4_TRY(refuseToOverwriteModel(artifact.program, output));
-    DS4_TRY(writeArtifact(artifact, output, command.flags.embedWeights && !options.twin));
+    DS4_TRY(writeArtifact(artifact, output, command.flags.embedWeights && options.twin.empty()));
     note("wrote '{}'", output.string());
   }
   return printResult(report);
-}
-
-Status printDevices(const std::vector<int> &gpus) {
-  DS4_ASSIGN(std::vector<DeviceInfo> devices, selectDevices(gpus));
-  Table table = {{"gpu", "target", "description", "budget"}};
-  for (const DeviceInfo &device : devices)
-    table.push_back({device.isGpu() ? std::to_string(device.ordinal) : "-", device.target,
-                     device.description, formatSize(device.budgetBytes)});
-  return printResult(formatTable(table, 3));
 }
 
 } // namespace ds4

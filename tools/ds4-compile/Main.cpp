@@ -1,5 +1,6 @@
 #include "tools/common/Options.h"
 #include "tools/ds4-compile/Compile.h"
+#include "tools/ds4-compile/Devices.h"
 
 using namespace ds4;
 
@@ -17,8 +18,9 @@ int main(int argc, char **argv) {
   app.add_option("-o,--output", command.output, "The file to write (default: NAME.ds4bin)");
   addCompileFlags(app, command.flags);
   app.add_option("--emit", stage, "Print this stage and stop")->check(CLI::IsMember(stages));
-  app.add_option("--twin", command.twin,
-                 "Build this target's launches for the CPU, as ds4-run --self-test does");
+  app.add_option(
+      "--twin", command.twin,
+      "Build the launches of this target or recipe for the CPU, as ds4-run --self-test does");
   app.add_flag("--plan-only", command.planOnly, "Print the plan and compile no kernel");
   app.add_flag("--json", command.json, "Print the plan as JSON");
   app.add_flag("--list-devices", listDevices, "Show this machine's devices and budgets");

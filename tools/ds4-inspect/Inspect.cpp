@@ -1,11 +1,14 @@
 #include "tools/ds4-inspect/Inspect.h"
 
+#include "runtime/format/Plans.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
 #include "tools/common/MachineCode.h"
 #include "tools/common/PlanReport.h"
 #include "tools/common/Table.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
@@ -43,8 +46,9 @@ static std::string describeEntries(const fb::ProgramT &program) {
       size_t launches = 0;
       for (const auto &stage : entry->stages)
         launches += stage->launches.size();
-      table.push_back({plan->devices.front()->name, entry->name, std::to_string(entry->rows),
-                       std::to_string(entry->stages.size()), std::to_string(launches)});
+      table.push_back({fmt::to_string(fmt::join(deviceLabels(*plan), " + ")), entry->name,
+                       std::to_string(entry->rows), std::to_string(entry->stages.size()),
+                       std::to_string(launches)});
     }
   }
   return formatTable(table, 2);

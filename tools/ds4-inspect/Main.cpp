@@ -2,6 +2,7 @@
 #include "tools/common/PlanReport.h"
 #include "tools/common/Tool.h"
 #include "tools/ds4-inspect/Inspect.h"
+#include "tools/ds4-inspect/PlanPage.h"
 
 using namespace ds4;
 
@@ -11,11 +12,13 @@ int main(int argc, char **argv) {
   std::string path;
   bool json = false;
   bool kernels = false;
-  std::optional<std::string> folder;
+  std::optional<std::string> folder, page;
   app.add_option("artifact", path, "A .ds4bin")->required();
   app.add_flag("--json", json, "Print the plans and the figures of --kernels as JSON");
   app.add_flag("--kernels", kernels,
                "Also print the registers, LDS, scratch and occupancy of each AMD kernel");
+  addOptional(app, "--html", page, "Write a page that shows memory, stages and buffers")
+      ->type_name("OUT");
   addOptional(app, "--extract", folder, "Write each code object to DIR/TARGET/NAME.co")
       ->type_name("DIR");
 
@@ -24,6 +27,10 @@ int main(int argc, char **argv) {
     DS4_TRY(checkEmbeddedFiles(artifact));
     if (folder)
       DS4_TRY(extractCode(artifact.program, *folder));
+    if (std::error_code ignored; page && equivalent(Path(*page), Path(path), ignored))
+      return fail("'{}' is the artifact; give --html another name", *page);
+    if (page)
+      DS4_TRY(writeFile(*page, renderPlanPage(artifact.program)));
     if (json)
       return printResult(describePlanAsJson(artifact.program));
     return printResult(describeArtifact(artifact) +

@@ -3,6 +3,7 @@
 #include "runtime/device/CpuDevice.h"
 #include "runtime/engine/ChoosePlan.h"
 #include "runtime/engine/TwinTest.h"
+#include "runtime/format/Plans.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
 #include "runtime/support/System.h"
@@ -37,7 +38,7 @@ static Facts programFacts(const fb::ProgramT &program, const fb::PlanT &plan) {
                                 program.architecture, program.precision, program.cache_type_k,
                                 program.cache_type_v)},
           {"flags", fmt::to_string(fmt::join(program.flags, " "))},
-          {"target", plan.devices.front()->target},
+          {"target", fmt::to_string(fmt::join(deviceLabels(plan), ", "))},
           {"toolchain", fmt::to_string(fmt::join(toolchains, ", "))}};
 }
 
@@ -58,7 +59,7 @@ static Result<Path> modelPath(const OpenedModel &model, std::span<const OpenSour
 }
 
 static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path &model,
-                                        const std::string &target) {
+                                        const std::string &recipe) {
   std::error_code ignored;
   if (!exists(compilerPath(), ignored))
     return fail("the self-test needs '{}' to compile a CPU twin; install the compiler",
@@ -66,7 +67,7 @@ static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path 
   DS4_ASSIGN(TemporaryFolder folder, TemporaryFolder::create());
   Path twin = folder.path() / "twin.ds4bin";
   Path log = folder.path() / "log";
-  std::vector<std::string> command = {compilerPath(), model, "--twin", target, "-o", twin};
+  std::vector<std::string> command = {compilerPath(), model, "--twin", recipe, "-o", twin};
   // The flags may have left the context to the memory that was free then.
   command.insert(command.end(), {"--ctx", std::to_string(program.context)});
   for (size_t i = 0; i < program.flags.size(); ++i) {
@@ -92,39 +93,46 @@ static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path 
 }
 
 /// The CPU checks itself on its other instruction set, where it has one.
-static std::string twinIsa(const LoadOptions &options, bool testsGpu) {
+static std::string twinIsa(const LoadOptions &options, bool testsCpu) {
   std::vector<std::string> isas = supportedIsas();
-  if (testsGpu || isas.size() < 2)
+  if (!testsCpu || isas.size() < 2)
     return options.cpuIsa;
   return options.cpuIsa == isas.front() ? isas.back() : isas.front();
 }
 
-static Status printBandwidth(TwinTest &test) {
-  DS4_ASSIGN(double bandwidth, test.measureBandwidth());
+static Status printBandwidth(TwinTest &test, uint32_t device) {
+  DS4_ASSIGN(double bandwidth, test.measureBandwidth(device));
   return printFact("bandwidth",
                    fmt::format("{:.1f} GB/s over {}{}", bandwidth / 1e9,
-                               formatSize(test.sampleBytes()),
-                               test.sampleBytes() < kTellingSampleBytes
+                               formatSize(test.sampleBytes(device)),
+                               test.sampleBytes(device) < kTellingSampleBytes
                                    ? ", which may fit in a cache; a larger model measures more"
                                    : ""));
 }
 
 static Status printVerdicts(TwinTest &test, const fb::PlanT &plan) {
+  std::vector<std::string> labels = deviceLabels(plan);
+  auto nameOf = [&](uint32_t device, const fb::KernelT &kernel) {
+    return labels.size() > 1 ? fmt::format("{} on {}", kernel.name, labels[device]) : kernel.name;
+  };
   size_t width = 0;
-  for (const auto &kernel : plan.kernels)
-    width = std::max(width, kernel->name.size());
+  for (uint32_t device = 0; device < labels.size(); ++device)
+    for (const fb::KernelT *kernel : kernelsOf(plan, device))
+      width = std::max(width, kernel ? nameOf(device, *kernel).size() : 0);
   DS4_TRY(printResult(fmt::format("\n{:<{}}  {:>7}  {:>5}\n", "kernel", width, "error", "limit")));
 
   size_t count = 0;
   std::vector<std::string> differing;
-  auto announce = [&](const fb::KernelT &kernel) {
+  std::string name;
+  auto announce = [&](uint32_t device, const fb::KernelT &kernel) {
     ++count;
-    return printResult(printable(fmt::format("{:<{}}  ", kernel.name, width)));
+    name = nameOf(device, kernel);
+    return printResult(printable(fmt::format("{:<{}}  ", name, width)));
   };
-  auto report = [&](const fb::KernelT &kernel, const KernelVerdict &verdict) {
+  auto report = [&](const KernelVerdict &verdict) {
     std::string outcome = "ok";
     if (!verdict.agrees()) {
-      differing.push_back(kernel.name);
+      differing.push_back(name);
       outcome = fmt::format("DIFFERS in row {} of argument {}", verdict.row, verdict.argument);
     }
     return printResult(fmt::format("{:7.1e}  {:.0e}  {}\n", verdict.error, verdict.limit, outcome));
@@ -147,24 +155,28 @@ Status runSelfTest(const OpenedModel &model) {
   DS4_TRY(printFact("Linux", kernelRelease()));
   DS4_ASSIGN(PlanChoice choice, choosePlan(model.artifact, options));
   const fb::PlanT &plan = *choice.plan;
-  const std::optional<Gpu> &gpu = choice.gpus.front();
   DS4_TRY(printFacts(programFacts(program, plan)));
-  if (gpu) {
-    DS4_TRY(printFacts(gpu->driver->facts()));
+  std::set<const GpuDriver *> drivers;
+  for (const std::optional<Gpu> &gpu : choice.gpus)
+    if (gpu && drivers.insert(gpu->driver.get()).second)
+      DS4_TRY(printFacts(gpu->driver->facts()));
+  if (!drivers.empty())
     DS4_TRY(printFact("graphs", options.gpu.useGraphs ? "on" : "off"));
-  }
   DS4_ASSIGN(auto devices, openDevices(choice, options));
-  DS4_TRY(printFact("device", devices.front()->description()));
+  for (const auto &device : devices)
+    DS4_TRY(printFact("device", device->description()));
 
   DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(model.artifact, options.weights));
   DS4_ASSIGN(Path source, modelPath(model, sources));
-  DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, plan.devices.front()->target));
-  DS4_ASSIGN(auto cpu, openCpu(options.threads, twinIsa(options, gpu.has_value())));
+  DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, plan.recipe));
+  bool testsCpu = std::ranges::any_of(choice.gpus, std::logical_not());
+  DS4_ASSIGN(auto cpu, openCpu(options.threads, twinIsa(options, testsCpu)));
   DS4_TRY(printFact("twin", cpu->description()));
   DS4_ASSIGN(TwinTest test,
-             TwinTest::prepare({program, plan, *devices.front()},
-                               {twin.program, *twin.program.plans.front(), *cpu}, sources));
-  DS4_TRY(printBandwidth(test));
+             TwinTest::prepare({program, plan}, devices,
+                               {twin.program, *twin.program.plans.front()}, *cpu, sources));
+  for (uint32_t device = 0; device < devices.size(); ++device)
+    DS4_TRY(printBandwidth(test, device));
   return printVerdicts(test, plan);
 }
 

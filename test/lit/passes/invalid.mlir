@@ -1,10 +1,13 @@
 // Each pass names what its input lacks.
 // RUN: split-file --leading-lines %s %t
-// RUN: ds4-opt %t/no-options --verify-diagnostics --ds4-place
+// RUN: ds4-opt %t/no-options --verify-diagnostics --ds4-assign-devices
 // RUN: ds4-opt %t/no-options --verify-diagnostics --ds4-specialize-entries
 // RUN: ds4-opt %t/no-options --verify-diagnostics --ds4-bufferize
 // RUN: ds4-opt %t/no-device --verify-diagnostics --ds4-place
-// RUN: ds4-opt %t/unknown-target --verify-diagnostics --ds4-place
+// RUN: ds4-opt %t/unknown-target --verify-diagnostics --ds4-assign-devices
+// RUN: ds4-opt %t/no-mark --verify-diagnostics --ds4-place
+// RUN: ds4-opt %t/no-mirror --verify-diagnostics --ds4-place
+// RUN: ds4-opt %t/two-homes --verify-diagnostics --ds4-place
 // RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-split-attention
 // RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-defer-appends
 // RUN: ds4-opt %t/no-bound --verify-diagnostics --ds4-sort-choices
@@ -29,6 +32,42 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
   // expected-error @below {{unknown target 'gfx1'; choose one of cpu, gfx906}}
   plan.device @gpu "gfx1"
+}
+
+//--- no-mark
+!row = tensor<?x8xf32>
+plan.device @a "gfx906"
+plan.device @b "gfx906"
+func.func @f(%x: !row) -> !row {
+  // expected-error @below {{has no device; run --ds4-assign-devices first}}
+  %y = math.exp %x : !row
+  return %y : !row
+}
+
+//--- no-mirror
+!row = tensor<?x32xf32>
+!cache = !ds4.cache<1, 32, f16>
+plan.device @a "gfx906"
+plan.device @b "gfx906"
+func.func @f(%rows: !ds4.rows, %x: !row, %old: !cache) -> !row {
+  %new = ds4.append %x, %rows to %old {plan.on = @a} : !row, !cache
+  // expected-error @below {{needs a '!ds4.cache<1, 32, f16>' of another device}}
+  %y = ds4.attention %x, %new, %new, %rows {scale = 1.0 : f32, plan.on = @b} : (!row, !cache, !cache, !ds4.rows) -> !row
+  return %y : !row
+}
+
+//--- two-homes
+!row = tensor<?x8xf32>
+plan.device @a "gfx906"
+plan.device @b "gfx906"
+func.func @f(%x: !row {ds4.port = "x"}) -> !row {
+  %y = math.exp %x {plan.on = @a} : !row
+  return %y : !row
+}
+func.func @g(%x: !row {ds4.port = "x"}) -> !row {
+  // expected-error @below {{reads the port "x", which another device has}}
+  %y = math.exp %x {plan.on = @b} : !row
+  return %y : !row
 }
 
 //--- no-bound
@@ -69,7 +108,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
   plan.device @cpu "cpu"
   func.func @f(%rows: !ds4.rows {ds4.port = "rows"}, %x: !row) -> (!row {ds4.port = "y"})
       attributes {ds4.rows = 1} {
-    // expected-error @below {{reads a value that is not a global, a port or of its own stage}}
+    // expected-error @below {{reads a value that is not a global, a port or of its own device}}
     %y = math.exp %x : !row
     return %y : !row
   }

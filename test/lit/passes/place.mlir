@@ -30,23 +30,81 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
 
 // -----
 
-// The weights take 32 * 32 * 4 = 4096 bytes.
-// CHECK: plan.device @fastest_that_fits
+!row = tensor<?x32xf32>
+
+// @b receives %one once. %late joins the stage that @a already has, %waits goes to the one that
+// needs it, and each of the two gets its own splat.
+// CHECK: plan.device @a
+// CHECK: plan.device @b
+// CHECK-LABEL: @there_and_back
+// CHECK-NEXT: %[[A:.+]]:2 = plan.stage on @a
+// CHECK-NEXT:   ds4.splat
+// CHECK-NEXT:   arith.addf
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: %[[B:.+]] = plan.stage on @b
+// CHECK-NEXT:   %[[ONE:.+]] = plan.receive %[[A]]#0
+// CHECK-NEXT:   %[[LATE:.+]] = plan.receive %[[A]]#1
+// CHECK-NEXT:   arith.mulf %[[ONE]], %[[ONE]]
+// CHECK-NEXT:   arith.mulf %{{.+}}, %[[LATE]]
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.stage on @a
+// CHECK-NEXT:   plan.receive %[[B]]
+// CHECK-NEXT:   ds4.splat
+// CHECK-NEXT:   math.sin %[[A]]#0
+// CHECK-NEXT:   arith.addf
+// CHECK-NEXT:   arith.mulf
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
-  plan.device @slow "cpu"
-  plan.device @fastest_that_fits "gfx906" budget 4097
-  plan.device @fastest "gfx942" budget 4095
-  ds4.weight @w : tensor<32x32xf32, #ds4.encoding<"F32">>
+  plan.device @a "gfx906"
+  plan.device @unused "gfx906"
+  plan.device @b "cpu"
+  func.func @there_and_back(%x: !row) -> !row {
+    %splat = ds4.splat 1.0 {plan.on = @a} : !row
+    %one = arith.addf %x, %splat {plan.on = @a} : !row
+    %two = arith.mulf %one, %one {plan.on = @b} : !row
+    %late = ds4.sum %x span 32 {plan.on = @a} : !row
+    %three = arith.mulf %two, %late {plan.on = @b} : !row
+    %waits = math.sin %one {plan.on = @a} : !row
+    %four = arith.addf %three, %splat {plan.on = @a} : !row
+    %y = arith.mulf %four, %waits {plan.on = @a} : !row
+    return %y : !row
+  }
 }
 
 // -----
 
-// CHECK: plan.device @largest
+!row = tensor<?x32xf32>
+!token = tensor<?x1xi32>
+!history = !ds4.cache<1, 1, i32>
+
+// Keeping the history waits for the others, and the result goes to the device that reads its port.
+// CHECK: plan.device @a
+// CHECK: plan.device @b
+// CHECK-LABEL: @writer
+// CHECK: %[[A:.+]] = plan.stage on @a
+// CHECK: plan.stage on @b
+// CHECK: ds4.append
+// CHECK: %[[HOME:.+]] = plan.stage on @b
+// CHECK-NEXT: plan.receive %[[A]]
+// CHECK: return %[[HOME]]
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
-  plan.device @fastest "gfx942" budget 1000
-  plan.device @largest "gfx1036" budget 3000
-  plan.device @middling "gfx906" budget 2000
-  ds4.weight @w : tensor<32x32xf32, #ds4.encoding<"F32">>
+  plan.device @a "gfx906"
+  plan.device @b "gfx906"
+  ds4.state @history : !history
+  func.func @writer(%rows: !ds4.rows) -> (!row {ds4.port = "hidden"}) {
+    %tokens = ds4.tokens %rows {plan.on = @b} : !token
+    %old = ds4.get @history : !history
+    %new = ds4.append %tokens, %rows to %old {plan.on = @b} : !token, !history
+    ds4.put @history, %new : !history
+    %y = ds4.splat 1.0 {plan.on = @a} : !row
+    return %y : !row
+  }
+  func.func @reader(%x: !row {ds4.port = "hidden"}) -> !row {
+    %y = math.exp %x {plan.on = @b} : !row
+    return %y : !row
+  }
 }
 
 // -----

@@ -14,17 +14,16 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 Result<Faults> Faults::parse(std::string_view list) {
-  static const std::map<std::string_view, Kind> kinds = {{"alloc", Kind::Allocation},
-                                                         {"launch", Kind::Launch},
-                                                         {"hang", Kind::Hang},
-                                                         {"nan", Kind::Nan},
-                                                         {"wrong", Kind::WrongValue}};
+  static const std::map<std::string_view, Kind> kinds = {
+      {"alloc", Kind::Allocation}, {"launch", Kind::Launch},    {"hang", Kind::Hang},
+      {"nan", Kind::Nan},          {"wrong", Kind::WrongValue}, {"peer", Kind::PeerCopy},
+      {"pin", Kind::Pin}};
   Faults parsed;
   for (std::string_view item : split(list, ',')) {
     std::vector<std::string_view> parts = split(item, ':');
     auto malformed = [&] {
       return fail("'{}' in DS4_SIM_FAULT is not KIND[:KERNEL]:N[+], with N from 1 and a KIND of "
-                  "alloc, launch, hang, nan or wrong",
+                  "alloc, launch, hang, nan, wrong, peer or pin",
                   item);
     };
     if (parts.size() < 2 || parts.size() > 3 || !kinds.contains(parts[0]))
@@ -33,8 +32,10 @@ Result<Faults> Faults::parse(std::string_view list) {
     Fault fault = {.kind = kinds.at(parts[0]),
                    .kernel = std::string(parts.size() == 3 ? parts[1] : ""),
                    .persists = removeSuffix(number, "+")};
+    bool isOfKernels =
+        fault.kind != Kind::Allocation && fault.kind != Kind::PeerCopy && fault.kind != Kind::Pin;
     if (std::from_chars(number.begin(), number.end(), fault.occasion).ptr != number.end() ||
-        fault.occasion == 0 || (fault.kind == Kind::Allocation && parts.size() == 3))
+        fault.occasion == 0 || (!isOfKernels && parts.size() == 3))
       return malformed();
     parsed.faults.push_back(std::move(fault));
   }

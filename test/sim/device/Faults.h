@@ -11,7 +11,7 @@ namespace ds4::sim {
 
 class Faults {
 public:
-  enum class Kind : uint8_t { Allocation, Launch, Hang, Nan, WrongValue };
+  enum class Kind : uint8_t { Allocation, Launch, Hang, Nan, WrongValue, PeerCopy, Pin };
 
   static Result<Faults> parse(std::string_view list);
 

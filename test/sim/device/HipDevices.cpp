@@ -85,6 +85,25 @@ DS4_HIP_API HipError hipMemGetInfo(size_t *free, size_t *total) {
   });
 }
 
+/// Cards reach each other, and an integrated GPU reaches none.
+DS4_HIP_API HipError hipDeviceCanAccessPeer(int *isPossible, int index, int peer) {
+  *isPossible = index != peer;
+  auto check = [&](Device &device) { *isPossible &= !device.isIntegrated(); };
+  HipError error = withDevice(index, check);
+  return error == Success ? withDevice(peer, check) : error;
+}
+
+DS4_HIP_API HipError hipDeviceEnablePeerAccess(int peer, unsigned flags) {
+  int isPossible = 0;
+  if (hipDeviceCanAccessPeer(&isPossible, currentDevice, peer) != Success || !isPossible ||
+      flags != 0)
+    return InvalidDevice;
+  return withMachine([&](Machine &machine) {
+    return machine.devices[currentDevice].peers.insert(peer).second ? Success
+                                                                    : PeerAccessAlreadyEnabled;
+  });
+}
+
 DS4_HIP_API HipError hipDeviceSynchronize() {
   return withMachine([](Machine &machine) { return machine.waitForDevice(currentDevice); });
 }

@@ -19,7 +19,12 @@ DS4_HIP_API HipError hipHostMalloc(void **pointer, size_t bytes, unsigned) {
       return OutOfMemory;
     std::vector<uint8_t> poisoned(bytes, 0xff);
     uint8_t *start = poisoned.data();
-    machine.pinned[start] = std::move(poisoned);
+    machine.pinned[start] = {bytes, std::move(poisoned)};
+    machine.allocationsAfterFirstLaunch += machine.hasLaunched;
+    uint64_t held = 0;
+    for (const auto &[address, memory] : machine.pinned)
+      held += memory.storage.size();
+    machine.mostPinnedBytes = std::max(machine.mostPinnedBytes, held);
     *pointer = start;
     return Success;
   });
@@ -33,6 +38,18 @@ DS4_HIP_API HipError hipHostFree(void *pointer) {
                                                                              : InvalidValue;
   });
 }
+
+DS4_HIP_API HipError hipHostRegister(void *pointer, size_t bytes, unsigned) {
+  return withMachine([&](Machine &machine) {
+    if (machine.faults.strikes(Faults::Kind::Pin))
+      return InvalidValue;
+    return machine.pinned.try_emplace(static_cast<uint8_t *>(pointer), Pinned{bytes}).second
+               ? Success
+               : InvalidValue;
+  });
+}
+
+DS4_HIP_API HipError hipHostUnregister(void *pointer) { return hipHostFree(pointer); }
 
 /// Null, with a word on why, unless the range is in one allocation of the stream's device.
 static const Allocation *findRange(Machine &machine, Stream *stream, uint64_t address,
@@ -58,7 +75,7 @@ static HipError copyWithHost(const void *host, uint64_t address, size_t bytes, S
     const auto *start = static_cast<const uint8_t *>(host);
     auto below = machine.pinned.lower_bound(start);
     const uint8_t *end =
-        below == machine.pinned.end() ? nullptr : below->first + below->second.size();
+        below == machine.pinned.end() ? nullptr : below->first + below->second.size;
     bool isPinned = std::less()(start, end);
     if (isPinned && std::cmp_greater(bytes, end - start))
       return refuse(InvalidValue, "a copy overruns its pinned buffer");
@@ -70,6 +87,7 @@ static HipError copyWithHost(const void *host, uint64_t address, size_t bytes, S
 DS4_HIP_API HipError hipMemcpyHtoDAsync(uint64_t to, const void *from, size_t bytes,
                                         Stream *stream) {
   return copyWithHost(from, to, bytes, stream, [=](const Allocation &allocation) {
+    theMachine().bytesFromHost += bytes;
     allocation.write(to, {static_cast<const uint8_t *>(from), bytes});
   });
 }
@@ -91,6 +109,25 @@ DS4_HIP_API HipError hipMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t bytes
     if (to < from + bytes && from < to + bytes)
       return refuse(InvalidValue, "the two ends of a copy overlap");
     return machine.enqueue(stream, [=] { std::memcpy(target->at(to), source->at(from), bytes); });
+  });
+}
+
+/// It runs in the receiver's stream, and waits for no work of the sender's.
+DS4_HIP_API HipError hipMemcpyPeerAsync(uint64_t to, int device, uint64_t from, int peer,
+                                        size_t bytes, Stream *stream) {
+  return withMachine([&](Machine &machine) {
+    const Allocation *target = findRange(machine, stream, to, bytes);
+    if (!target || target->device != device || !machine.devices[device].peers.contains(peer))
+      return refuse(InvalidValue, "a direct copy needs the receiver's stream, and peer access");
+    const Allocation *source = machine.memory.find(peer, from, bytes);
+    if (!source)
+      return refuse(InvalidValue, "a copy of " + machine.memory.describeMiss(peer, from, bytes));
+    return machine.enqueue(stream, [=, &machine] {
+      machine.bytesFromPeers += bytes;
+      std::memcpy(target->at(to), source->at(from), bytes);
+      if (bytes > 0 && machine.faults.strikes(Faults::Kind::PeerCopy))
+        *target->at(to + bytes - 1) ^= 0x40;
+    });
   });
 }
 

@@ -19,6 +19,7 @@ enum class HipError : int {
   IllegalState = 401,
   NotFound = 500,
   NotReady = 600,
+  PeerAccessAlreadyEnabled = 704,
   LaunchFailure = 719,
   StreamCaptureUnsupported = 900,
   StreamCaptureInvalidated = 901,

@@ -62,16 +62,25 @@ std::string Machine::report() const {
         R"({}    "{}": {{"launches": {}, "bytes_fetched": {}, "vector_instructions": {}}})",
         kernels.empty() ? "" : ",\n", name, work.launches, work.bytesFetched,
         work.vectorInstructions);
+  auto leaks =
+      std::ranges::count_if(devices, [](const Device &device) { return device.used > 0; }) +
+      std::ssize(pinned) + std::ranges::distance(modules) + std::ranges::distance(streams) +
+      std::ranges::distance(graphs) + std::ranges::distance(executables);
   return fmt::format(R"({{
   "allocations": {},
   "allocations_after_first_launch": {},
   "allocated_bytes": {},
+  "most_pinned_bytes": {},
+  "bytes_from_host": {},
+  "bytes_from_peers": {},
+  "leaks": {},
   "kernels": {{
 {}
   }}
 }}
 )",
-                     allocations, allocationsAfterFirstLaunch, allocatedBytes, kernels);
+                     allocations, allocationsAfterFirstLaunch, allocatedBytes, mostPinnedBytes,
+                     bytesFromHost, bytesFromPeers, leaks, kernels);
 }
 
 HipError Machine::allocate(int index, uint64_t bytes, uint64_t &address) {

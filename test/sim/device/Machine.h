@@ -8,6 +8,7 @@
 #include <chrono>
 #include <functional>
 #include <mutex>
+#include <set>
 
 namespace ds4::sim {
 
@@ -16,10 +17,18 @@ struct Device {
   uint64_t capacity, used = 0;
   HipError error = HipError::Success; ///< A fault lasts, as it does in HIP.
   bool isHung = false;
+  /// Those whose memory it may copy from.
+  std::set<int> peers;
 
   bool isGfx9() const { return target.starts_with("gfx9"); }
   uint32_t ldsBytes() const { return (target == "gfx950" ? 160 : 64) << 10; }
   bool isIntegrated() const;
+};
+
+struct Pinned {
+  size_t size;
+  /// Empty if the memory is the caller's.
+  std::vector<uint8_t> storage;
 };
 
 struct Graph {
@@ -91,7 +100,7 @@ public:
   std::vector<Device> devices;
   Faults faults;
   AddressSpace memory;
-  std::map<const uint8_t *, std::vector<uint8_t>, std::greater<>> pinned;
+  std::map<const uint8_t *, Pinned, std::greater<>> pinned;
   Handles<Stream> streams;
   Handles<Event> events;
   Handles<Module> modules;
@@ -99,13 +108,15 @@ public:
   Handles<ExecutableGraph> executables;
   std::map<const Kernel *, Module *> functions;
   bool hasLaunched = false;
+  uint64_t allocationsAfterFirstLaunch = 0, mostPinnedBytes = 0, bytesFromHost = 0,
+           bytesFromPeers = 0;
 
 private:
   Status configure();
   std::string report() const;
 
   Processor processor{memory};
-  uint64_t allocations = 0, allocationsAfterFirstLaunch = 0, allocatedBytes = 0;
+  uint64_t allocations = 0, allocatedBytes = 0;
   std::map<std::string, Work> workByKernel;
 };
 

@@ -322,9 +322,11 @@ TEST_F(EngineTest, EachMatrixOfAStackIsLoadedAtItsOwnStrip) {
   std::ranges::copy(std::array{0, 0xbc00, 0xc000, 0xc200, 0xc400, 0xc500}, &expected[0]);
   std::ranges::copy(std::array{0xc600, 0xc700, 0xc800, 0xc880, 0xc900, 0xc980}, &expected[1024]);
   // The CPU's addresses are the host's.
-  WeightDestination destination = {&stack, reinterpret_cast<DeviceAddress>(halves.data())};
+  std::unique_ptr<Device> cpu = *openCpu(2, "avx2");
+  WeightDestination destination = {&stack, reinterpret_cast<DeviceAddress>(halves.data()),
+                                   cpu.get()};
   ASSERT_TRUE(streamWeights(model.program, openSourceFiles(model.program, {}).value(),
-                            std::span(&destination, 1), **openCpu(2, "avx2"), Notices::None));
+                            std::span(&destination, 1), *cpu, Notices::None));
   EXPECT_EQ(halves, expected);
 }
 
@@ -343,9 +345,9 @@ TEST_F(EngineTest, APlanThatCannotFitIsRefused) {
   EXPECT_THAT(errorOf(Engine::load(saved(), {})), HasSubstr("smaller --ctx"));
 }
 
-TEST_F(EngineTest, APlanForSeveralDevicesIsRefused) {
-  model.plan().devices.push_back(std::make_unique<fb::DeviceT>(*model.plan().devices[0]));
-  EXPECT_THAT(errorOf(Engine::load(saved(), {})), HasSubstr("uses 2 devices"));
+TEST_F(EngineTest, APlanForAnotherHostIsRefused) {
+  model.plan().devices[0]->name = "flow/cpu";
+  EXPECT_THAT(errorOf(Engine::load(saved(), {})), HasSubstr("on the host 'flow'"));
 }
 
 ArtifactFile artifactFor(const std::vector<std::string> &targets) {
@@ -363,29 +365,29 @@ ArtifactFile artifactFor(const std::vector<std::string> &targets) {
 TEST(ChoosePlan, PrefersTheFirstGpuPlanThatCanRun) {
   ArtifactFile artifact = artifactFor({"cpu", "gfx906", "gfx1201", "gfx1103"});
   GpuSurvey survey = {.gpus = {{0, {"gfx1103"}}, {1, {"gfx1201"}}}};
-  PlanChoice choice = choosePlan(artifact, survey, "").value();
+  PlanChoice choice = choosePlan(artifact, survey, {}).value();
   EXPECT_EQ(choice.plan, artifact.program.plans[2].get());
   EXPECT_EQ(choice.gpus[0]->ordinal, 1);
-  EXPECT_EQ(choosePlan(artifact, survey, "cpu")->plan, artifact.program.plans[0].get());
+  EXPECT_EQ(choosePlan(artifact, survey, {"cpu"})->plan, artifact.program.plans[0].get());
 }
 
 TEST(ChoosePlan, SaysWhyItFallsBackToTheCpu) {
   ArtifactFile artifact = artifactFor({"gfx906", "cpu"});
   testing::internal::CaptureStderr();
-  auto choice = choosePlan(artifact, {.amdProblem = "no HIP", .nvidiaProblem = "no CUDA"}, "");
+  auto choice = choosePlan(artifact, {.amdProblem = "no HIP", .nvidiaProblem = "no CUDA"}, {});
   EXPECT_THAT(testing::internal::GetCapturedStderr(),
               AllOf(HasSubstr("on the CPU"), HasSubstr("no HIP"), Not(HasSubstr("no CUDA"))));
   EXPECT_EQ(choice->plan, artifact.program.plans[1].get());
 }
 
 TEST(ChoosePlan, GivesTheCommandThatAddsTheMissingTarget) {
-  EXPECT_THAT(errorOf(choosePlan(artifactFor({"gfx906"}), {.gpus = {{0, {"gfx1151"}}}}, "")),
+  EXPECT_THAT(errorOf(choosePlan(artifactFor({"gfx906"}), {.gpus = {{0, {"gfx1151"}}}}, {})),
               HasSubstr("ds4-compile 'my model.gguf' --ctx 512 --target gfx1151 -o out.ds4bin"));
 }
 
 TEST(ChoosePlan, TheCommandAddsACardRatherThanAnIntegratedGpu) {
   GpuSurvey survey = {.gpus = {{0, {.target = "gfx1103", .isIntegrated = true}}, {1, {"gfx1201"}}}};
-  EXPECT_THAT(errorOf(choosePlan(artifactFor({"gfx906"}), survey, "")),
+  EXPECT_THAT(errorOf(choosePlan(artifactFor({"gfx906"}), survey, {})),
               HasSubstr("--target gfx1201"));
 }
 

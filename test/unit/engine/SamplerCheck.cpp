@@ -65,7 +65,11 @@ protected:
     for (int row = 0; row < kRows; ++row)
       written.insert(written.end(), rows[row % rows.size()].begin(), rows[row % rows.size()].end());
     Port logits = port("logits");
-    require(engine->executor().write({{{logits, bytesToWrite(std::span(written))}}}));
+    // Writes go with a run, and a count of 0 picks leaves it nothing to do.
+    RowTable none = {};
+    require(engine->executor().run(one, 0,
+                                   {{{logits, bytesToWrite(std::span(written))},
+                                     {picksPort, bytesToWrite(std::span(&none, 1))}}}));
   }
 
   void expectLogitsUnchanged() {
@@ -82,9 +86,9 @@ protected:
     } table = {{static_cast<int>(picks.size())}};
     std::ranges::copy(picks, table.rows);
     Executor &executor = engine->executor();
-    require(executor.write({{{samplingPort, bytesToWrite(std::span<const Sampling>(samplings))},
-                             {picksPort, bytesToWrite(std::span(&table, 1))}}}));
-    require(executor.run(picks.size() == 1 ? one : eight));
+    require(executor.run(picks.size() == 1 ? one : eight, picks.size(),
+                         {{{samplingPort, bytesToWrite(std::span<const Sampling>(samplings))},
+                           {picksPort, bytesToWrite(std::span(&table, 1))}}}));
     std::vector<int> tokens(picks.size());
     require(executor.read(tokensPort, bytesToFill(std::span(tokens))));
     return tokens;

@@ -162,6 +162,48 @@ TEST_F(ArtifactTest, CheckerNamesEachInconsistency) {
   }
 }
 
+/// Adds a CPU that holds one weight and one port, and copies each into the first device's `hidden`.
+std::pair<fb::CopyT *, fb::CopyT *> addCopies(ToyModel &model) {
+  fb::PlanT &plan = model.plan();
+  plan.devices.push_back(std::make_unique<fb::DeviceT>(*plan.devices[0]));
+  plan.devices[1]->target = "cpu";
+  fb::StageT &stage = *plan.entries[1]->stages[0];
+  stage.inputs.push_back(std::make_unique<fb::InputT>());
+  auto add = [&](std::string_view name, std::vector<std::unique_ptr<fb::CopyT>> &copies) {
+    plan.buffers.push_back(std::make_unique<fb::BufferT>(model.buffer(name)));
+    plan.buffers.back()->device = 1;
+    fb::CopyT &copy = *copies.emplace_back(std::make_unique<fb::CopyT>());
+    copy.source = plan.buffers.size() - 1;
+    copy.destination = firstLaunch(model).buffers[2];
+    return &copy;
+  };
+  fb::CopyT *input = add("hidden", stage.inputs[0]->parts);
+  input->row_bytes = model.buffer("hidden").size / 8;
+  return {input, add("scores", stage.launches[0]->fetches)};
+}
+
+TEST_F(ArtifactTest, CheckerHoldsCopiesToTheirBuffers) {
+  using C = fb::CopyT &;
+  std::pair<void (*)(C, C), const char *> cases[] = {
+      {[](C, C) {}, ""},
+      {[](C input, C) { ++input.row_bytes; }, "the size of a copy is 1544"},
+      {[](C input, C) { input.row_bytes = uint64_t{1} << 61; }, "the size of a copied row"},
+      {[](C input, C) { input.source = 10; }, "no buffer 10"},
+      {[](C input, C) { input.source = 0; }, "does not lead from another device"},
+      {[](C input, C fetch) { input.destination = fetch.source; }, "does not lead"},
+      {[](C, C fetch) { fetch.destination = 7; }, "a copy overwrites 'scores'"},
+      {[](C input, C fetch) { fetch.source = input.source; }, "is no weight of the CPU"},
+  };
+  for (auto [change, cause] : cases) {
+    ToyModel changed(folder, "sm_90", "PTX");
+    auto [input, fetch] = addCopies(changed);
+    change(*input, *fetch);
+    std::string error = errorOf(checkProgram(changed.program));
+    EXPECT_THAT(error, HasSubstr(cause));
+    EXPECT_EQ(error.empty(), *cause == '\0');
+  }
+}
+
 TEST_F(ArtifactTest, OnlyScratchMayOverlapScratch) {
   fb::BufferT &hidden = model.buffer("hidden");
   fb::BufferT &history = model.buffer("history");

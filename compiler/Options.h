@@ -1,0 +1,49 @@
+// What a model is compiled for.
+#pragma once
+
+#include "codegen/Toolchain.h"
+#include "compiler/placement/Overrides.h"
+
+namespace ds4 {
+
+struct DeviceBudget {
+  const codegen::Target *target;
+  std::optional<uint64_t> bytes; ///< Empty is no limit.
+  std::string host;              ///< Empty is the machine that runs the tool.
+  /// Whether it draws on its host's memory, as the CPU always does.
+  bool usesHostMemory = target && (target->isCpu() || target->isIntegrated);
+
+  /// `[HOST/]TARGET`
+  std::string name() const { return (host.empty() ? "" : host + "/") + std::string(target->name); }
+};
+
+/// All that one plan depends on, beside the graph and the context.
+struct PlanOptions {
+  std::vector<DeviceBudget> devices;
+  Overrides overrides;
+  int64_t sequences = 1;
+  int64_t chunk = 512;
+  int64_t maxInputs = 8;
+  bool exact = false;
+};
+
+struct CompileOptions {
+  std::string model;
+  PlanOptions plan;
+  /// The CPU, if it is to join the devices only when they are short.
+  std::optional<DeviceBudget> spare;
+  /// Each gets a plan of its own.
+  std::vector<const codegen::Target *> extraTargets;
+
+  /// Without one, the largest that fits, up to `contextLimit` and the trained length.
+  std::optional<int64_t> context;
+  int64_t contextLimit = 32768;
+  std::string cacheTypeK = "f16";
+  std::string cacheTypeV = "f16";
+  codegen::Toolchain toolchain = codegen::Toolchain::Auto;
+  /// A plan's recipe, unless empty. That plan is made again, launch for launch, but with kernels
+  /// for the CPU: what a self-test compares with.
+  std::string twin;
+};
+
+} // namespace ds4

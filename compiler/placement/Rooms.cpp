@@ -1,0 +1,65 @@
+#include "compiler/placement/Rooms.h"
+
+#include "codegen/Tiling.h"
+
+using namespace mlir;
+
+namespace ds4 {
+
+FailureOr<std::vector<Room>> roomsOf(ModuleOp module) {
+  std::vector<Room> rooms;
+  for (auto device : module.getOps<plan::DeviceOp>()) {
+    FailureOr<const codegen::Target *> target = codegen::getTarget(device, device.getTarget());
+    if (failed(target))
+      return failure();
+    int64_t budget = std::min(device.getBudget().value_or(Room::kUnlimited), Room::kUnlimited);
+    rooms.push_back({*target, device.getHost().value_or("").str(), budget, device.getShared()});
+  }
+  if (rooms.empty())
+    return module.emitError("the module needs a plan.device");
+  return rooms;
+}
+
+int64_t excessOf(ArrayRef<Room> rooms, size_t device, function_ref<int64_t(size_t)> bytes) {
+  const Room &room = rooms[device];
+  int64_t own = bytes(device), excess = own - room.budget, together = 0;
+  if (!room.shared || own == 0)
+    return excess;
+  for (auto [index, other] : llvm::enumerate(rooms))
+    if (other.sharesWith(room))
+      together += bytes(index);
+  return std::max(excess, together - *room.shared);
+}
+
+Loads::Loads(const Workload &workload, ArrayRef<Room> rooms)
+    : workload(&workload), rooms(rooms),
+      loads(rooms.size(), {.users = std::vector<int>(workload.globalBytes.size())}) {}
+
+Loads::Loads(const Workload &workload, ArrayRef<Room> rooms, const Assignment &assignment)
+    : Loads(workload, rooms) {
+  for (auto [part, device] : llvm::enumerate(assignment))
+    add(part, device);
+}
+
+void Loads::change(size_t part, size_t device, int step) {
+  Load &load = loads[device];
+  load.parts += step;
+  for (size_t global : workload->parts[part].globals) {
+    bool wasHeld = load.users[global] > 0;
+    load.users[global] += step;
+    if (wasHeld != (load.users[global] > 0))
+      load.bytes += step * workload->globalBytes[global];
+  }
+}
+
+bool Loads::fits(size_t device) const {
+  return excessOf(rooms, device, [&](size_t index) {
+           return loads[index].parts > 0 ? loads[index].bytes + rooms[index].reserve : 0;
+         }) <= 0;
+}
+
+bool Loads::allFit() const {
+  return llvm::all_of(llvm::seq(rooms.size()), [&](size_t device) { return fits(device); });
+}
+
+} // namespace ds4

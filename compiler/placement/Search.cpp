@@ -1,0 +1,300 @@
+#include "compiler/placement/Search.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace ds4 {
+namespace {
+
+/// A copy between two devices, with the waits on both sides of it.
+constexpr double kHopSeconds = 30e-6;
+constexpr double kHostHopSeconds = 300e-6;
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+double secondsOn(const Room &room, int64_t bytes) {
+  return static_cast<double>(bytes) / (room.target->gigabytesPerSecond * 1e9);
+}
+
+bool sharesGlobal(const Part &a, const Part &b) {
+  return llvm::any_of(a.globals,
+                      [&](size_t global) { return llvm::is_contained(b.globals, global); });
+}
+
+/// One way to use the devices: the *homes* take runs of layers, and the others what those cannot.
+class Arrangement {
+public:
+  /// `tiesToHead` looks a table up where the head already holds it, which saves a second copy.
+  Arrangement(const Workload &workload, ArrayRef<Room> rooms, const Overrides &overrides,
+              ArrayRef<unsigned> homes, bool tiesToHead)
+      : workload(workload), rooms(rooms), overrides(overrides), homes(homes),
+        loads(workload, rooms), away(workload.parts.size()), layers(workload.layerCount() + 1) {
+    for (auto [index, part] : llvm::enumerate(workload.parts)) {
+      bool isTied = part.kind == Part::Kind::Table && sharesGlobal(part, workload.parts.back());
+      layers[tiesToHead && isTied ? workload.layerCount() : part.layer].push_back(index);
+    }
+  }
+
+  std::optional<Assignment> find() {
+    if (!sendChosenExperts())
+      return std::nullopt;
+    SmallVector<size_t> sent;
+    SmallVector<size_t> movable = movableParts();
+    for (const size_t *next = movable.begin(); !homesFit(); ++next) {
+      if (next == movable.end())
+        return std::nullopt;
+      if (isHomeShort(*next) && sendAway(*next))
+        sent.push_back(*next);
+    }
+    // The last part to leave may have made room for earlier ones.
+    for (size_t part : llvm::reverse(sent)) {
+      unsigned device = *away[part];
+      setAway(part, std::nullopt);
+      if (!homesFit())
+        setAway(part, device);
+    }
+    return assign(overrides.shares.empty() ? fastestRuns() : sharedRuns());
+  }
+
+private:
+  /// For each home, the layer at which its run ends.
+  using Runs = SmallVector<size_t>;
+
+  void setAway(size_t part, std::optional<unsigned> device) {
+    if (away[part])
+      loads.remove(part, *away[part]);
+    if ((away[part] = device))
+      loads.add(part, *device);
+  }
+
+  /// To the fastest device that has room and is no home. Tables need no speed.
+  bool sendAway(size_t part, bool onlyToCpu = false) {
+    bool isTable = workload.parts[part].kind == Part::Kind::Table;
+    auto devices = llvm::to_vector(llvm::seq<unsigned>(rooms.size()));
+    std::ranges::sort(devices, {}, [&](unsigned device) {
+      return std::pair(rooms[device].target->gigabytesPerSecond * (isTable ? 1 : -1), device);
+    });
+    for (unsigned device : devices) {
+      bool isCpu = rooms[device].target->isCpu();
+      if (onlyToCpu ? !isCpu
+                    : llvm::is_contained(homes, device) || (!isCpu && !overrides.shares.empty()))
+        continue;
+      setAway(part, device);
+      if (loads.fits(device))
+        return true;
+    }
+    setAway(part, std::nullopt);
+    return false;
+  }
+
+  bool sendChosenExperts() {
+    for (auto [index, part] : llvm::enumerate(workload.parts))
+      if (part.kind == Part::Kind::Experts && part.layer < overrides.cpuExpertLayers.value_or(0) &&
+          !sendAway(index, /*onlyToCpu=*/true))
+        return false;
+    return true;
+  }
+
+  SmallVector<size_t> movableParts() const {
+    Part::Kind last = overrides.cpuExpertLayers   ? Part::Kind::Table
+                      : !overrides.shares.empty() ? Part::Kind::Dense
+                                                  : Part::Kind::Head;
+    auto kindOf = [&](size_t part) { return workload.parts[part].kind; };
+    auto parts = llvm::to_vector(llvm::seq(workload.parts.size()));
+    llvm::erase_if(parts, [&](size_t part) { return kindOf(part) > last; });
+    std::ranges::sort(parts, {}, [&](size_t part) { return std::pair(kindOf(part), part); });
+    return parts;
+  }
+
+  void add(size_t layer, unsigned device) {
+    for (size_t part : layers[layer])
+      if (!away[part])
+        loads.add(part, device);
+  }
+
+  void remove(size_t first, size_t end, unsigned device) {
+    for (size_t layer = first; layer < end; ++layer)
+      for (size_t part : layers[layer])
+        if (!away[part])
+          loads.remove(part, device);
+  }
+
+  /// The end of the longest run from `first` that fits on `device`.
+  size_t reach(size_t first, unsigned device) {
+    size_t end = first;
+    for (; end < layers.size(); ++end) {
+      add(end, device);
+      if (!loads.fits(device))
+        break;
+    }
+    remove(first, std::min(end + 1, layers.size()), device);
+    return end;
+  }
+
+  /// As llama.cpp divides them.
+  Runs sharedRuns() const {
+    double total = std::reduce(overrides.shares.begin(), overrides.shares.end()), sum = 0;
+    Runs ends;
+    for (unsigned home : homes) {
+      sum += overrides.shares[home];
+      double end = std::ceil(sum / total * static_cast<double>(layers.size()) - 1e-9);
+      ends.push_back(std::min(static_cast<size_t>(end), layers.size()));
+    }
+    ends.back() = layers.size();
+    return ends;
+  }
+
+  /// Whether the home that the shares give `part`, if there are any, needs relief.
+  bool isHomeShort(size_t part) {
+    if (overrides.shares.empty())
+      return true;
+    Runs ends = sharedRuns();
+    size_t index = llvm::upper_bound(ends, workload.parts[part].layer) - ends.begin();
+    return reach(index > 0 ? ends[index - 1] : 0, homes[index]) < ends[index];
+  }
+
+  bool homesFit() {
+    Runs ends = overrides.shares.empty() ? Runs() : sharedRuns();
+    size_t first = 0;
+    for (auto [index, home] : llvm::enumerate(homes)) {
+      size_t end = reach(first, home);
+      if (!ends.empty() && end < ends[index])
+        return false;
+      first = ends.empty() ? end : ends[index];
+    }
+    return first == layers.size();
+  }
+
+  /// By dynamic programming over the homes and the layers that they have taken so far.
+  Runs fastestRuns() {
+    std::vector<int64_t> bytesBefore = {0};
+    for (const SmallVector<size_t> &layer : layers) {
+      bytesBefore.push_back(bytesBefore.back());
+      for (size_t part : layer)
+        bytesBefore.back() += away[part] ? 0 : workload.parts[part].bytesRead;
+    }
+    struct Best {
+      double seconds = kNever;
+      Runs ends;
+    };
+    std::vector<Best> best(layers.size() + 1);
+    best.front().seconds = 0;
+    for (unsigned home : homes) {
+      std::vector<Best> next = best;
+      for (size_t first = 0; first < layers.size(); ++first) {
+        size_t last = best[first].seconds < kNever ? reach(first, home) : first;
+        for (size_t end = first + 1; end <= last; ++end) {
+          // Between equals, even runs win: they keep a pipeline of chunks full.
+          double share = static_cast<double>(end - first) / static_cast<double>(layers.size());
+          double seconds = best[first].seconds + kHopSeconds * (1 + share * share / 16) +
+                           secondsOn(rooms[home], bytesBefore[end] - bytesBefore[first]);
+          if (seconds < next[end].seconds)
+            next[end] = {seconds, best[first].ends};
+        }
+      }
+      for (auto [end, entry] : llvm::enumerate(next))
+        entry.ends.push_back(end);
+      best = std::move(next);
+    }
+    return best.back().ends;
+  }
+
+  std::optional<Assignment> assign(const Runs &ends) const {
+    Assignment assignment(workload.parts.size());
+    for (auto [layer, parts] : llvm::enumerate(layers))
+      for (size_t part : parts)
+        assignment[part] =
+            away[part].value_or(homes[llvm::upper_bound(ends, layer) - ends.begin()]);
+    // Runs were sized one at a time, and two homes may share their memory.
+    if (!Loads(workload, rooms, assignment).allFit())
+      return std::nullopt;
+    return assignment;
+  }
+
+  const Workload &workload;
+  ArrayRef<Room> rooms;
+  const Overrides &overrides;
+  ArrayRef<unsigned> homes;
+  /// Between calls, only of the parts that are away.
+  Loads loads;
+  /// By part, its device if that is not its layer's home.
+  std::vector<std::optional<unsigned>> away;
+  /// The parts of each layer.
+  std::vector<SmallVector<size_t>> layers;
+};
+
+/// For each speed of GPU, those that are at least as fast. The CPU is a home only if it is alone.
+SmallVector<SmallVector<unsigned>> listHomes(ArrayRef<Room> rooms, const Overrides &overrides) {
+  auto select = [&](function_ref<bool(unsigned)> isHome) {
+    return llvm::filter_to_vector(llvm::seq<unsigned>(rooms.size()), isHome);
+  };
+  if (!overrides.shares.empty())
+    return {select([&](unsigned device) { return overrides.shares[device] > 0; })};
+  bool hasGpu = llvm::any_of(rooms, [](const Room &room) { return !room.target->isCpu(); });
+  SmallVector<SmallVector<unsigned>> choices;
+  for (const Room &slowest : rooms) {
+    SmallVector<unsigned> homes = select([&](unsigned device) {
+      return rooms[device].target->gigabytesPerSecond >= slowest.target->gigabytesPerSecond;
+    });
+    if ((!hasGpu || !slowest.target->isCpu()) && !llvm::is_contained(choices, homes))
+      choices.push_back(homes);
+  }
+  return choices;
+}
+
+} // namespace
+
+double secondsPerToken(const Workload &workload, ArrayRef<Room> rooms,
+                       const Assignment &assignment) {
+  double seconds = 0;
+  auto hop = [&](unsigned from, unsigned to) {
+    return from == to ? 0 : rooms[from].host == rooms[to].host ? kHopSeconds : kHostHopSeconds;
+  };
+  unsigned current = assignment.front();
+  for (auto [part, device] : llvm::zip(workload.parts, assignment)) {
+    seconds += secondsOn(rooms[device], part.bytesRead) + hop(current, device);
+    // Their sum goes back to where the layer was.
+    if (part.kind == Part::Kind::Experts)
+      seconds += hop(device, current);
+    else
+      current = device;
+  }
+  return seconds;
+}
+
+std::optional<Assignment> searchAssignment(const Workload &workload, ArrayRef<Room> rooms,
+                                           const Overrides &overrides) {
+  std::optional<Assignment> best;
+  for (const SmallVector<unsigned> &homes : listHomes(rooms, overrides)) {
+    auto found = Arrangement(workload, rooms, overrides, homes, /*tiesToHead=*/false).find();
+    // Then a chunk must wait for the one before it, so this is the last resort.
+    if (!found && homes.size() > 1)
+      found = Arrangement(workload, rooms, overrides, homes, /*tiesToHead=*/true).find();
+    if (found && (!best || secondsPerToken(workload, rooms, *found) <
+                               secondsPerToken(workload, rooms, *best)))
+      best = std::move(found);
+  }
+  return best;
+}
+
+std::vector<Assignment> listAssignments(const Workload &workload, ArrayRef<Room> rooms,
+                                        size_t most) {
+  size_t count = 1;
+  for (size_t part = 0; part < workload.parts.size(); ++part)
+    if ((count *= rooms.size()) > most)
+      return {};
+  std::vector<Assignment> fitting;
+  for (size_t number = 0; number < count; ++number) {
+    Assignment assignment;
+    for (size_t rest = number; assignment.size() < workload.parts.size(); rest /= rooms.size())
+      assignment.push_back(rest % rooms.size());
+    if (Loads(workload, rooms, assignment).allFit())
+      fitting.push_back(std::move(assignment));
+  }
+  std::ranges::sort(fitting, {}, [&](const Assignment &assignment) {
+    return std::pair(secondsPerToken(workload, rooms, assignment), assignment);
+  });
+  return fitting;
+}
+
+} // namespace ds4

@@ -1,0 +1,22 @@
+// Which device runs each part, so that a token takes the least time within the budgets.
+#pragma once
+
+#include "compiler/placement/Overrides.h"
+#include "compiler/placement/Rooms.h"
+
+namespace ds4 {
+
+/// A prediction: the bytes that each part reads over its device's bandwidth, and the copies.
+double secondsPerToken(const Workload &workload, llvm::ArrayRef<Room> rooms,
+                       const Assignment &assignment);
+
+/// The fastest GPUs each take one run of layers. If they are short, parts leave them for the slower
+/// devices in the order of `Part::Kind`. Empty if nothing of that form fits.
+std::optional<Assignment> searchAssignment(const Workload &workload, llvm::ArrayRef<Room> rooms,
+                                           const Overrides &overrides);
+
+/// Every assignment that fits, the fastest first, or none if there are over `most` to consider.
+std::vector<Assignment> listAssignments(const Workload &workload, llvm::ArrayRef<Room> rooms,
+                                        size_t most);
+
+} // namespace ds4

@@ -1,0 +1,158 @@
+#include "compiler/placement/Workload.h"
+
+#include "codegen/Layout.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+
+namespace ds4 {
+
+bool isWork(Operation *op) {
+  return !isa<graph::GetOp, graph::PutOp, graph::LayerOp>(op) &&
+         !op->hasTrait<OpTrait::IsTerminator>();
+}
+
+/// The `ds4.get` of the global that `value` is, or is a version of.
+static graph::GetOp globalOf(Value value) {
+  while (Value previous = graph::isState(value.getType()) ? graph::previousVersion(value) : nullptr)
+    value = previous;
+  return value.getDefiningOp<graph::GetOp>();
+}
+
+static bool isTable(Operation *op) {
+  auto lookup = dyn_cast<graph::LookupOp>(op);
+  return lookup && graph::isPanelled(lookup.getTable().getType());
+}
+
+/// The routed products, and the element-wise work on their results that needs little else.
+static DenseSet<Operation *> findExperts(ArrayRef<Operation *> ops) {
+  DenseSet<Operation *> experts, derived;
+  auto operandsIn = [](Operation *op, const DenseSet<Operation *> &set) {
+    return llvm::count_if(op->getOperands(),
+                          [&](Value operand) { return set.contains(operand.getDefiningOp()); });
+  };
+  for (Operation *op : ops) {
+    auto product = dyn_cast<graph::MatmulOp>(op);
+    int64_t inside = operandsIn(op, experts);
+    bool combines = graph::isLight(op) && op->hasTrait<OpTrait::Elementwise>() &&
+                    inside + operandsIn(op, derived) == op->getNumOperands();
+    if ((product && product.getRoute()) || (inside > 0 && (combines || graph::isFree(op))))
+      experts.insert(op);
+    else if (combines || graph::isFree(op))
+      derived.insert(op);
+  }
+  return experts;
+}
+
+void Workload::addLayer(ArrayRef<Operation *> ops, size_t layer) {
+  DenseSet<Operation *> experts = findExperts(ops);
+  auto lastUse = llvm::find_if(llvm::reverse(ops), graph::dependsOnState);
+  ArrayRef<Operation *> tail = ops.take_back(lastUse - ops.rbegin());
+  bool hasDense = lastUse != ops.rend() && llvm::any_of(tail, [&](Operation *op) {
+                    return isa<graph::MatmulOp>(op) && !experts.contains(op);
+                  });
+
+  Part rest = {Part::Kind::Layer, layer}, dense = {Part::Kind::Dense, layer},
+       routed = {Part::Kind::Experts, layer};
+  for (auto [index, op] : llvm::enumerate(ops)) {
+    if (isTable(op))
+      parts.push_back({Part::Kind::Table, layer, {op}});
+    else if (experts.contains(op))
+      routed.ops.push_back(op);
+    else
+      (hasDense && index >= ops.size() - tail.size() ? dense : rest).ops.push_back(op);
+  }
+  for (Part *part : {&rest, &dense, &routed})
+    if (!part->ops.empty())
+      parts.push_back(std::move(*part));
+}
+
+/// The ops that update a state which the head reads, and those that only feed them.
+static DenseSet<Operation *> findKeepers(func::FuncOp forward, ArrayRef<Operation *> head) {
+  DenseSet<Attribute> states;
+  for (Operation *op : head)
+    for (Value operand : op->getOperands())
+      if (graph::GetOp get = globalOf(operand); get && graph::isState(get.getType()))
+        states.insert(get.getGlobalAttr());
+  DenseSet<Operation *> keepers;
+  for (Operation &op : llvm::reverse(forward.front())) {
+    auto updates = [&](Value result) {
+      graph::GetOp get = globalOf(result);
+      return get && states.contains(get.getGlobalAttr());
+    };
+    auto keeps = [&](Operation *user) { return keepers.contains(user); };
+    if (isWork(&op) &&
+        (llvm::any_of(op.getResults(), updates) ||
+         (graph::isFree(&op) && !op.use_empty() && llvm::all_of(op.getUsers(), keeps))))
+      keepers.insert(&op);
+  }
+  return keepers;
+}
+
+Workload::Workload(ModuleOp module, graph::OptionsAttr options) {
+  func::FuncOp forward;
+  SmallVector<Operation *> head;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!forward && !function.isExternal() && function->hasAttr(graph::kPrefillAttr))
+      forward = function;
+    else
+      llvm::copy_if(llvm::make_pointer_range(function.getOps()), std::back_inserter(head), isWork);
+  }
+
+  SmallVector<SmallVector<Operation *>> layers;
+  if (forward) {
+    DenseSet<Operation *> keepers = findKeepers(forward, head);
+    layers.emplace_back();
+    size_t markers = 0;
+    for (Operation &op : forward.front()) {
+      if (isa<graph::LayerOp>(op) && markers++ > 0)
+        layers.emplace_back();
+      if (isWork(&op))
+        (keepers.contains(&op) ? head : layers.back()).push_back(&op);
+    }
+  }
+  for (auto [index, ops] : llvm::enumerate(layers))
+    addLayer(ops, index);
+  parts.push_back({Part::Kind::Head, layers.size(), std::move(head)});
+  findGlobals();
+  setOptions(options);
+}
+
+void Workload::findGlobals() {
+  DenseMap<Attribute, size_t> indexes;
+  for (Part &part : parts) {
+    llvm::SetVector<size_t> globals;
+    auto &[weightBytes, states] = reads.emplace_back();
+    for (Operation *op : part.ops) {
+      for (Value operand : op->getOperands()) {
+        graph::GetOp get = globalOf(operand);
+        if (!get)
+          continue;
+        auto [entry, isNew] = indexes.try_emplace(get.getGlobalAttr(), globalTypes.size());
+        if (isNew)
+          globalTypes.push_back(get.getType());
+        globals.insert(entry->second);
+        if (!graph::isState(get.getType()))
+          weightBytes += codegen::bytesReadForRow(operand);
+        else if (op->hasTrait<graph::Anchor>() && !llvm::is_contained(states, entry->second))
+          states.push_back(entry->second);
+      }
+    }
+    part.globals.assign(globals.begin(), globals.end());
+  }
+}
+
+void Workload::setOptions(graph::OptionsAttr options) {
+  globalBytes.clear();
+  for (Type type : globalTypes)
+    globalBytes.push_back(codegen::byteSize(type, 0, options));
+  for (auto [part, read] : llvm::zip(parts, reads)) {
+    part.bytesRead = read.first;
+    for (size_t state : read.second)
+      part.bytesRead += globalBytes[state] / options.getSequences() / 2;
+  }
+}
+
+} // namespace ds4

@@ -1,0 +1,17 @@
+// From the flags and this machine to the devices of a compile.
+#pragma once
+
+#include "compiler/Options.h"
+#include "tools/common/CompileFlags.h"
+
+namespace ds4 {
+
+/// Reads `[HOST/]TARGET[:SIZE]`.
+Result<DeviceBudget> parseDevice(std::string_view text);
+
+/// Sets the devices, the spare and the overrides of `options`.
+Status chooseDevices(const CompileFlags &flags, CompileOptions &options);
+
+Status printDevices(const std::vector<int> &gpus);
+
+} // namespace ds4
