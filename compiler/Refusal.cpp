@@ -25,7 +25,7 @@ std::vector<std::string> listShortfalls(const Planner &planner, const Trial &tri
     if (excess <= 0)
       continue;
     std::string text;
-    if (excess == trial.bytes[device] - room.budget) {
+    if (excess == trial.bytes[device] - room.budget && room.shared != room.budget) {
       text = fmt::format("{} on {}, which is {} more than its {}", formatSize(trial.bytes[device]),
                          labelOf(planner.options(), device), formatSize(excess),
                          formatSize(room.budget));

@@ -4,10 +4,10 @@ import json
 import re
 import shlex
 
-import gguf
 import pytest
 
-from harness import SHAPES, device_flags, plan_of, refusal, run
+from harness import ROOT, SHAPES, device_flags, plan_of, refusal, run
+from synth_gguf import byte_size
 
 GIB = 2**30
 LLAMA, MIXTURE, DEEPSEEK = "llama-3.1-8b-q4_k_m", "qwen3.6-35b-a3b-q4_k_m", "deepseek-v4-flash-q2"
@@ -28,16 +28,12 @@ def holdings(report):
     return [(device["name"], device["holds"]) for device in report["devices"]]
 
 
-def needed_bytes(workspace, shape):
+def needed_bytes(shape):
     """Of the file's tensors, less draft layers and the K and V of layers that share a cache."""
-    reader = gguf.GGUFReader(workspace.real_size(shape))
-
-    def setting(key):
-        field = reader.fields.get(f"{reader.fields['general.architecture'].contents()}.{key}")
-        return field.contents() if field else 0
-
-    drafts = {tensor.name.split(".")[1] for tensor in reader.tensors if ".nextn." in tensor.name}
-    first_sharing = setting("block_count") - setting("attention.shared_kv_layers")
+    description = json.loads((ROOT / f"test/data/shapes/{shape}.json").read_text())
+    settings = {key.partition(".")[2]: value for key, (_, value) in description["metadata"].items()}
+    drafts = {name.split(".")[1] for name, *_ in description["tensors"] if ".nextn." in name}
+    first_sharing = settings["block_count"] - settings.get("attention.shared_kv_layers", 0)
 
     def is_needed(name):
         kind, layer, part = [*name.split("."), ""][:3]
@@ -47,13 +43,13 @@ def needed_bytes(workspace, shape):
             int(layer) < first_sharing or part not in ("attn_k", "attn_v", "attn_k_norm")
         )
 
-    return sum(int(tensor.n_bytes) for tensor in reader.tensors if is_needed(tensor.name))
+    return sum(byte_size(*layout) for name, *layout in description["tensors"] if is_needed(name))
 
 
 @pytest.mark.parametrize("layout", ["one", "three", "gpu-cpu"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_weights_exist_once_and_scratch_is_near_its_bound(workspace, place, shape, layout):
-    needed = needed_bytes(workspace, shape)
+def test_weights_exist_once_and_scratch_is_near_its_bound(place, shape, layout):
+    needed = needed_bytes(shape)
     devices, flags = {
         "one": (["gfx1151"], []),
         "three": (["gfx906"] * 3, ["-ts", "1,1,1"]),
@@ -103,14 +99,14 @@ def test_equal_gpus_get_even_runs_and_no_more_of_them_than_needed(place):
 @pytest.mark.parametrize(
     ("budget", "on_cpu"),
     [
-        ("21GiB", "token_embd"),
+        (None, "token_embd"),
         ("12GiB", r"token_embd; the experts of layers [-, \d]+"),
         ("2GiB", r"token_embd; .*layers.*"),
     ],
 )
 def test_tables_leave_first_then_experts_then_layers(place, budget, on_cpu):
     whole = place(MIXTURE, ["gfx1201"], "-c", 4096)["devices"][0]["total_bytes"]
-    budget = f"{whole - 1}B" if on_cpu == "token_embd" else budget
+    budget = budget or f"{whole - 1}B"
     gpu, cpu = place(MIXTURE, [f"gfx1201:{budget}", "cpu:64GiB"], "-c", 4096)["devices"]
     assert re.fullmatch(on_cpu, cpu["holds"])
     assert gpu["budget_bytes"] - gpu["total_bytes"] < 0.6 * GIB

@@ -1,11 +1,10 @@
 """If it compiles, it fits: plans of a real model against budgets."""
 
-import json
 import re
 
 import pytest
 
-from harness import SHAPES, refusal, run
+from harness import plan_of, refusal
 
 GIB = 2**30
 # Llama 3.1 8B: 32 layers, keys and values, 8 heads of 128, f16. Then the sampler's token history.
@@ -18,8 +17,7 @@ def model(workspace):
 
 
 def plan(model, *flags):
-    report = json.loads(run("ds4-compile", model, "--plan-only", "--json", *flags).stdout)
-    (device,) = report["devices"]
+    (device,) = plan_of(model, *flags)["devices"]
     return device
 
 
@@ -55,12 +53,6 @@ def test_weights_that_fit_no_device_are_refused(model):
 def test_a_context_beyond_the_kernels_reach_is_refused(model):
     flags = ("--plan-only", "--device", "gfx1151", "--ctx", 2**24)
     assert "8388608" in refusal("ds4-compile", model, *flags)
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_every_real_shape_plans_with_scratch_near_its_bound(workspace, shape):
-    device = plan(workspace.real_size(shape), "--device", "gfx906")
-    assert 1 <= device["scratch_bytes"] / device["scratch_lower_bound_bytes"] <= 1.05
 
 
 def test_sliding_layers_keep_a_ring(workspace):

@@ -3,11 +3,11 @@
 test_several_devices.py and test_quantized_cache.py run each of these kinds of plan on tiny models.
 """
 
-import itertools
 
 import pytest
 
 from harness import device_flags, inspect, plan_of, refusal, run
+from test_quantized_cache import PAIRS
 from test_several_devices import capped, deep_artifact
 
 GIB = 2**30
@@ -31,7 +31,7 @@ def test_a_device_that_is_short_at_load_says_so_once_and_at_once(workspace, simu
     assert line.startswith("error: the plan needs 91.")
 
 
-@pytest.mark.parametrize(("keys", "values"), itertools.product(["f16", "q8_0", "q4_0"], repeat=2))
+@pytest.mark.parametrize(("keys", "values"), PAIRS)
 def test_gemma_plans_on_a_small_card_and_the_cpu_with_any_cache(workspace, keys, values):
     flags = (*device_flags("gfx1031:12GiB", "cpu:32GiB"), "-ctk", keys, "-ctv", values)
     gpu, cpu = plan_of(workspace.real_size("gemma-4-31b-q4_k"), *flags, "--ctx", 65536)["devices"]
