@@ -126,7 +126,7 @@ DS4_HIP_API HipError hipMemcpyPeerAsync(uint64_t to, int device, uint64_t from, 
       machine.bytesFromPeers += bytes;
       std::memcpy(target->at(to), source->at(from), bytes);
       if (bytes > 0 && machine.faults.strikes(Faults::Kind::PeerCopy))
-        *target->at(to + bytes - 1) ^= 0x40;
+        *target->at(to + bytes - 1) ^= 0x80;
     });
   });
 }
