@@ -16,6 +16,6 @@ target_link_libraries(ds4-toolchain PUBLIC ds4-format)
 target_compile_definitions(ds4-toolchain PRIVATE DS4_CLANG="${LLVM_TOOLS_BINARY_DIR}/clang")
 
 add_library(ds4-codegen STATIC
-  Emit.cpp EmitAnchor.cpp EmitMap.cpp EmitProduct.cpp KernelWriter.cpp Layout.cpp RegionFunction.cpp
-  Tiling.cpp)
+  Emit.cpp EmitAnchor.cpp EmitMap.cpp EmitProduct.cpp Jobs.cpp KernelWriter.cpp Layout.cpp
+  RegionFunction.cpp Tiling.cpp)
 target_link_libraries(ds4-codegen PUBLIC ds4-dialects ds4-toolchain)

@@ -25,14 +25,18 @@ static FailureOr<std::string> emitOperand(KernelWriter &writer, OpOperand &opera
   return writer.addStruct(fmt::format("Operand{}", operand.getOperandNumber()), *text);
 }
 
-/// Calls `callee(block, rows, OPERANDS..., FLOAT ATTRIBUTES..., OUTPUTS...)` from `blocks` blocks.
+/// Calls `callee(block, rows, OPERANDS..., FLOAT ATTRIBUTES..., OUTPUTS..., LAST...)` from `blocks`
+/// blocks.
 static void launchWith(KernelWriter &writer, Operation *op, int64_t blocks,
-                       const std::string &callee, std::vector<std::string> operands) {
+                       const std::string &callee, std::vector<std::string> operands,
+                       ArrayRef<std::string> last = {}) {
   for (NamedAttribute attribute : op->getAttrDictionary())
     if (auto number = dyn_cast<FloatAttr>(attribute.getValue()))
       operands.push_back(floatLiteral(number.getValue()));
-  for (Value output : writer.kernel.getOutputs())
-    operands.push_back("arguments." + writer.nameOf(output));
+  for (Value output : op->getResults())
+    if (!graph::isState(output.getType()))
+      operands.push_back("arguments." + writer.nameOf(output));
+  llvm::append_range(operands, last);
   writer.addBranch(blocks,
                    fmt::format("{}(block, arguments.rows, {})", callee, fmt::join(operands, ", ")));
 }
@@ -99,11 +103,24 @@ static LogicalResult emit(KernelWriter &writer, graph::SplitAttentionOp op) {
   int threads = writer.site.isCpu() ? 1 : 256;
   int64_t heads = graph::widthOf(op.getQuery()) / keys.getHeadSize();
   int64_t blockHeads = splitBlockHeads(writer.site, heads, keys);
+  std::vector<std::string> operands = attentionOperands(writer, op), appends;
+  for (Value value :
+       llvm::SmallSetVector<Value, 3>(llvm::from_range, op->getOperands().take_front(3))) {
+    if (isa<BlockArgument>(value))
+      continue;
+    FailureOr<std::string> program = emitHeadProgram(writer, value, keys.getHeadSize());
+    if (failed(program))
+      return failure();
+    (value == op.getQuery() ? operands.front() : appends.emplace_back()) = *program;
+  }
+  if (!appends.empty() &&
+      (writer.site.rows > 1 || (!writer.site.isCpu() && blockHeads * keys.getHeads() != heads)))
+    return op.emitOpError("cannot append a row that another block reads");
   writer.setThreads(threads);
   launchWith(writer, op, writer.site.rows * heads / blockHeads * op.getSplits().getMost(),
              fmt::format("splitAttention<{}, {}, {}>", threads, blockHeads,
                          splitsType(op.getSplits(), keys.getHeadSize())),
-             attentionOperands(writer, op));
+             operands, appends);
   return success();
 }
 
@@ -134,7 +151,8 @@ static LogicalResult emit(KernelWriter &writer, graph::TopKOp op) {
   int64_t width = graph::widthOf(op.getInput());
   int64_t wanted =
       static_cast<int64_t>(llvm::PowerOf2Ceil(width)) * (writer.site.isPrefill() ? 1 : 4);
-  int threads = writer.site.isCpu() ? 1 : static_cast<int>(std::clamp<int64_t>(wanted, 64, 1024));
+  int threads = writer.setThreads(
+      writer.site.isCpu() ? 1 : static_cast<int>(std::clamp<int64_t>(wanted, 64, 1024)));
   return launch(writer, op, threads, writer.site.rows, fmt::format("topK<{}, {}>", threads, width));
 }
 
@@ -165,7 +183,7 @@ static LogicalResult emit(KernelWriter &writer, graph::DeltaRuleOp op) {
 
 static LogicalResult emit(KernelWriter &writer, graph::SinkhornOp op) {
   writer.include("Sinkhorn.h");
-  int threads = writer.site.family().waveSize;
+  int threads = writer.setThreads(writer.site.family().waveSize);
   return launch(writer, op, threads, divideUp(writer.site.rows, threads),
                 fmt::format("sinkhorn<{}, {}, {}>", threads,
                             std::lround(std::sqrt(graph::widthOf(op))), op.getIterations()));
@@ -186,11 +204,25 @@ static LogicalResult emit(KernelWriter &writer, graph::DrawOp op) {
   return launch(writer, op, threads, writer.site.rows, fmt::format("draw<{}>", threads));
 }
 
-LogicalResult emitAnchor(KernelWriter &writer, Operation *anchor) {
-  plan::KernelOp kernel = writer.kernel;
-  bool alone = llvm::hasSingleElement(kernel.getBody()->without_terminator());
-  if (!(alone || anchor->hasTrait<graph::Streaming>()) || !kernel.getOps<graph::SumOp>().empty() ||
-      !llvm::equal(kernel.getYielded(), anchor->getResults()))
+/// Whether the anchor's template can compute `operand` in its own kernel.
+static bool isComputable(OpOperand &operand) {
+  Operation *anchor = operand.getOwner(), *producer = operand.get().getDefiningOp();
+  if (!producer)
+    return true;
+  if (isa<graph::SplitAttentionOp>(anchor))
+    return operand.getOperandNumber() < 3;
+  return anchor->hasTrait<graph::Streaming>() &&
+         llvm::none_of(producersOf(operand.get()), llvm::IsaPred<graph::SumOp>);
+}
+
+LogicalResult emitAnchor(KernelWriter &writer, const Job &job) {
+  Operation *anchor = job.anchors.front();
+  auto isOwn = [&](Value result) {
+    return result.getDefiningOp() == anchor || llvm::is_contained(anchor->getOperands(), result);
+  };
+  if (!llvm::all_of(anchor->getOpOperands(), isComputable) || !llvm::all_of(job.results, isOwn) ||
+      !llvm::all_of(anchor->getResults(),
+                    [&](Value result) { return llvm::is_contained(job.results, result); }))
     return anchor->emitOpError("cannot share its kernel, which yields its results and no others");
   return TypeSwitch<Operation *, LogicalResult>(anchor)
       .Case<graph::AttentionOp, graph::SplitAttentionOp, graph::ScoreBlocksOp, graph::TopBlocksOp,

@@ -3,8 +3,6 @@
 #include "codegen/RegionFunction.h"
 #include "runtime/support/Size.h"
 
-#include "llvm/ADT/SetVector.h"
-
 #include <numeric>
 
 using namespace mlir;
@@ -34,23 +32,12 @@ static int64_t scaleSpanOf(Value result) {
   return append ? append.getScaleSpan() : 0;
 }
 
-static void collectProducers(Value value, llvm::SetVector<Operation *> &producers) {
-  Operation *op = value.getDefiningOp();
-  if (!op || producers.contains(op))
-    return;
-  for (Value operand : op->getOperands())
-    collectProducers(operand, producers);
-  producers.insert(op);
-}
-
 Chain::Chain(const Site &site, Value result)
     : result(result), stored(storedValue(result)),
       parts(graph::isPackedRows(result.getType()) ? graph::partsOf(result.getType()) : 1),
       width(graph::widthOf(stored) / parts) {
-  llvm::SetVector<Operation *> producers;
-  collectProducers(stored, producers);
   bool costly = false;
-  for (Operation *op : producers) {
+  for (Operation *op : producersOf(stored)) {
     costly |= op->hasTrait<graph::Costly>();
     if (auto sum = dyn_cast<graph::SumOp>(op))
       sums.push_back(sum);
@@ -111,8 +98,15 @@ static FailureOr<std::string> emitRowProgram(KernelWriter &writer, const Chain &
 
 FailureOr<std::string> emitPrologue(KernelWriter &writer, graph::PackOp pack) {
   Chain chain(writer.site, pack);
-  chain.span = chain.width;
-  chain.lanes = writer.site.family().decodeThreads;
+  int waveSize = writer.site.family().waveSize;
+  if (chain.sums.empty() || chain.span == chain.width) {
+    chain.span = chain.width;
+    chain.lanes = writer.site.family().decodeThreads;
+  } else if (int64_t busy = chain.span / chain.run; busy < waveSize && llvm::isPowerOf2_64(busy) &&
+                                                    chain.width / chain.run % waveSize == 0) {
+    // The other lanes of a wave would only add zeros, so they take other spans.
+    chain.lanes = static_cast<int>(busy);
+  }
   FailureOr<std::string> program = emitRowProgram(writer, chain);
   if (failed(program))
     return failure();
@@ -131,13 +125,26 @@ static FailureOr<std::string> emitDestination(KernelWriter &writer, const Chain 
   return function.finish();
 }
 
-LogicalResult emitMap(KernelWriter &writer) {
+FailureOr<std::string> emitHeadProgram(KernelWriter &writer, Value result, int64_t headSize) {
+  Chain chain(writer.site, result);
+  chain.span = headSize;
+  chain.run = std::gcd(chain.run, headSize);
+  chain.lanes = writer.site.family().waveSize;
+  FailureOr<std::string> program = emitRowProgram(writer, chain);
+  FailureOr<std::string> destination =
+      graph::isState(result.getType()) ? emitDestination(writer, chain) : std::string();
+  if (failed(program) || failed(destination))
+    return failure();
+  return writer.addStruct("Heads", *program + *destination);
+}
+
+LogicalResult emitMap(KernelWriter &writer, const Job &job) {
   const Site &site = writer.site;
   SmallVector<Chain> chains;
   int threads = site.isCpu() ? 1 : 128;
-  for (Value result : writer.kernel.getYielded())
+  for (Value result : job.results)
     threads = std::max(threads, chains.emplace_back(site, result).lanes);
-  writer.setThreads(threads);
+  threads = writer.setThreads(threads);
   writer.include("Map.h");
 
   for (auto [index, chain] : llvm::enumerate(chains)) {

@@ -3,78 +3,17 @@
 #include "codegen/RegionFunction.h"
 #include "runtime/support/Size.h"
 
-#include "llvm/ADT/SetVector.h"
-
 using namespace mlir;
 
 namespace ds4::codegen {
-namespace {
-
-/// One epilogue, and the products that feed it.
-struct Branch {
-  llvm::SmallSetVector<Operation *, 2> products;
-  llvm::SmallSetVector<int64_t, 1> turns; ///< The distances at which it pairs columns.
-  SmallVector<Value> results;
-
-  graph::MatmulOp first() const { return cast<graph::MatmulOp>(products.front()); }
-  graph::MatmulOp second() const { return cast<graph::MatmulOp>(products.back()); }
-  int64_t columns() const { return first().getColumns(); }
-  int64_t strips() const {
-    return divideUp(columns(),
-                    products.size() == 2 ? PanelLayout::kPanelRows : PanelLayout::kStripRows);
-  }
-};
-
-} // namespace
-
-/// Adds what `value` needs to `branch`, and returns whether that includes a product.
-static bool collect(Value value, Branch &branch, DenseMap<Value, bool> &seen) {
-  Operation *op = value.getDefiningOp();
-  if (!op)
-    return false;
-  if (isa<graph::MatmulOp>(op)) {
-    branch.products.insert(op);
-    return true;
-  }
-  if (auto known = seen.find(value); known != seen.end())
-    return known->second;
-  if (auto turn = dyn_cast<graph::QuarterTurnOp>(op))
-    branch.turns.insert(turn.getDistance());
-  bool found = false;
-  for (Value operand : op->getOperands())
-    found |= collect(operand, branch, seen);
-  return seen[value] = found;
-}
-
-/// Results that share a product belong to one branch.
-static FailureOr<SmallVector<Branch>> findBranches(plan::KernelOp kernel) {
-  SmallVector<Branch> branches;
-  for (Value result : kernel.getYielded()) {
-    Branch joined;
-    DenseMap<Value, bool> seen;
-    if (!collect(result, joined, seen))
-      return kernel.emitOpError("has a result that comes from no product");
-    joined.results.push_back(result);
-    llvm::erase_if(branches, [&](const Branch &other) {
-      if (llvm::none_of(other.products,
-                        [&](Operation *op) { return joined.products.contains(op); }))
-        return false;
-      joined.products.insert_range(other.products);
-      joined.turns.insert_range(other.turns);
-      llvm::append_range(joined.results, other.results);
-      return true;
-    });
-    if (joined.products.size() + joined.turns.size() > 2 ||
-        !llvm::all_of(joined.turns, canPairColumns))
-      return kernel.emitOpError("has an epilogue that needs more than a pair of sums");
-    branches.push_back(std::move(joined));
-  }
-  return branches;
-}
 
 /// An expression for the matrix that the task in hand multiplies by.
 static std::string matrixOf(KernelWriter &writer, graph::MatmulOp product) {
   std::string weight = writer.nameOf(product.getWeight());
+  if (product.getPieces() > 1) {
+    writer.include("Pieces.h");
+    return fmt::format("pieceOf<{}>({}, matrix)", product.getPieces(), weight);
+  }
   if (product.getWeight().getType().getRank() == 2)
     return weight;
   return fmt::format("{}.matrix<{}>({} + {} * matrix)", weight,
@@ -83,7 +22,7 @@ static std::string matrixOf(KernelWriter &writer, graph::MatmulOp product) {
                      product.getFirst(), product.getStep());
 }
 
-static FailureOr<std::string> emitBranch(KernelWriter &writer, const Branch &branch) {
+static FailureOr<std::string> emitBranch(KernelWriter &writer, const ProductBranch &branch) {
   bool zipped = branch.products.size() == 2, turned = !branch.turns.empty();
   RegionFunction finish(writer, "finish",
                         SmallVector<std::string>(zipped || turned ? 2 : 1, "float"));
@@ -133,9 +72,10 @@ static FailureOr<std::string> emitInput(KernelWriter &writer, graph::MatmulOp pr
   FailureOr<std::string> prologue = emitPrologue(writer, pack);
   if (failed(prologue))
     return failure();
-  return fmt::format("[&](u32 i) {{ return {}<{}>({}, i); }}",
-                     site.isCpu() ? "packRow" : "runPrologue", packedRowType(input.getType()),
-                     *prologue);
+  return fmt::format("[&](u32 i) {{ return {}<{}{}>({}, i); }}",
+                     site.isCpu() ? "packRow" : "runPrologue",
+                     site.isCpu() ? "" : fmt::format("{}, ", tile.threads),
+                     packedRowType(input.getType()), *prologue);
 }
 
 /// An expression for one of kernels/Schedules.h, and its number of tasks.
@@ -154,22 +94,21 @@ static std::pair<std::string, int64_t> scheduleOf(KernelWriter &writer, graph::M
       rows * slots};
 }
 
-LogicalResult emitProduct(KernelWriter &writer) {
+LogicalResult emitProduct(KernelWriter &writer, const Job &job) {
   const Site &site = writer.site;
-  FailureOr<SmallVector<Branch>> branches = findBranches(writer.kernel);
-  if (failed(branches))
-    return failure();
-  graph::MatmulOp product = branches->front().first();
+  SmallVector<ProductBranch> branches = findBranches(job);
+  for (const ProductBranch &branch : branches)
+    if (branch.products.size() + branch.turns.size() > 2 ||
+        !llvm::all_of(branch.turns, canPairColumns))
+      return writer.kernel.emitOpError("has an epilogue that needs more than a pair of sums");
+  graph::MatmulOp product = branches.front().first();
   if (!graph::isPackedRows(product.getInput().getType()))
     return writer.kernel.emitOpError("needs a packed input; run --ds4-pack-operands first");
   int64_t size = taskSize(site, product);
   if (site.isPrefill() && size == 1)
     return writer.kernel.emitOpError("needs sorted choices; run --ds4-sort-choices first");
 
-  int64_t totalStrips = 0;
-  for (const Branch &branch : *branches)
-    totalStrips += branch.strips();
-  ProductTile tile = productTile(site, product, totalStrips);
+  ProductTile tile = productTile(site, job);
   writer.setThreads(tile.threads);
   writer.includeForDevice(site.isCpu() ? "Product.h" : site.isPrefill() ? "MatMul.h" : "MatVec.h");
   FailureOr<std::string> rows = emitInput(writer, product, tile);
@@ -183,9 +122,10 @@ LogicalResult emitProduct(KernelWriter &writer) {
     callee = fmt::format("MatMul<{}, {}, {}, {}, {}, {}>::run", site.isExact() ? "float" : "f16",
                          tile.threads, size, tile.strips, tile.depth, tile.tokenWaves);
   else
-    callee = fmt::format("MatVec<{}, {}, {}>::run", tile.threads, size, tile.strips);
+    callee = fmt::format("MatVec<{}, {}, {}, {}>::run", tile.threads, size, tile.strips,
+                         tile.stagesCodebooks);
   auto [schedule, tasks] = scheduleOf(writer, product);
-  for (auto [index, branch] : llvm::enumerate(*branches)) {
+  for (auto [index, branch] : llvm::enumerate(branches)) {
     FailureOr<std::string> members = emitBranch(writer, branch);
     if (failed(members))
       return failure();

@@ -144,17 +144,31 @@ void KernelWriter::addParameter(Value value, std::string name, bool written) {
   names[value] = std::move(name);
 }
 
+std::string KernelWriter::nameOf(Value value) const {
+  while (graph::isState(value.getType()) && value.getDefiningOp())
+    value = graph::previousVersion(value);
+  return names.lookup(value);
+}
+
+int KernelWriter::setThreads(int threads, bool needsRegisters) {
+  source.threads = threads = fixedThreads.value_or(threads);
+  residentBlocks = needsRegisters ? 1 : std::max(512 / threads, 1);
+  return threads;
+}
+
 void KernelWriter::includeForDevice(StringRef header) {
   include(fmt::format("{}/{}", site.isCpu() ? "cpu" : "gpu", header.str()));
 }
 
-std::string KernelWriter::addStruct(StringRef name, const std::string &text) {
-  structs += fmt::format("struct {} : Arguments {{\n", name.str());
+std::string KernelWriter::addStruct(StringRef wanted, const std::string &text) {
+  int count = ++structCounts[wanted];
+  std::string name = count == 1 ? wanted.str() : fmt::format("{}_{}", wanted.str(), count);
+  structs += fmt::format("struct {} : Arguments {{\n", name);
   for (StringRef line : llvm::split(text, '\n'))
     if (!line.empty())
       structs += fmt::format("  {}\n", line.str());
   structs += "};\n\n";
-  return name.str() + "{arguments}";
+  return name + "{arguments}";
 }
 
 void KernelWriter::addBranch(int64_t blocks, const std::string &statement) {

@@ -1,8 +1,10 @@
 // The text of one kernel: its arguments, its regions' structs and its entry function.
 #pragma once
 
+#include "codegen/Jobs.h"
 #include "codegen/KernelLibrary.h"
-#include "codegen/Tiling.h"
+
+#include "llvm/ADT/StringMap.h"
 
 #include <fmt/core.h>
 
@@ -13,20 +15,20 @@ public:
   KernelWriter(plan::KernelOp kernel, const Site &site);
 
   /// The member of the emitted `Arguments` struct that holds an argument or a result.
-  std::string nameOf(mlir::Value value) const { return names.lookup(value); }
+  std::string nameOf(mlir::Value value) const;
 
   void include(std::string header) { source.headers.push_back(std::move(header)); }
   /// The header of this name for the kind of device.
   void includeForDevice(llvm::StringRef header);
 
-  /// Unless it `needsRegisters`, each thread gets only what leaves room for 512 on a compute unit.
-  void setThreads(int threads, bool needsRegisters = false) {
-    source.threads = threads;
-    residentBlocks = needsRegisters ? 1 : std::max(512 / threads, 1);
-  }
+  /// Asks for a block size, and returns the one that holds. Unless it `needsRegisters`, each thread
+  /// gets only what leaves room for 512 on a compute unit.
+  int setThreads(int threads, bool needsRegisters = false);
+  /// For all of the kernel's jobs, whatever they ask for.
+  void fixThreads(int threads) { fixedThreads = threads; }
 
   /// Declares a struct that can name the arguments, and returns an expression for one.
-  std::string addStruct(llvm::StringRef name, const std::string &members);
+  std::string addStruct(llvm::StringRef wanted, const std::string &members);
 
   /// Gives the next `blocks` blocks to `statement`, in which `block` counts from zero.
   void addBranch(int64_t blocks, const std::string &statement);
@@ -41,6 +43,8 @@ private:
 
   KernelSource source;
   int residentBlocks = 1;
+  std::optional<int> fixedThreads;
+  llvm::StringMap<int> structCounts;
   llvm::DenseMap<mlir::Value, std::string> names;
   std::vector<std::string> parameters, initializers;
   std::string members, structs, body;
@@ -54,13 +58,17 @@ std::string splitsType(graph::SplitsAttr splits, int64_t headSize);
 /// A literal that reads back as the same float.
 std::string floatLiteral(const llvm::APFloat &value);
 
-// One emitter for each shape of kernel.
-mlir::LogicalResult emitMap(KernelWriter &writer);
-mlir::LogicalResult emitProduct(KernelWriter &writer);
-mlir::LogicalResult emitAnchor(KernelWriter &writer, mlir::Operation *anchor);
+// One emitter for each kind of job.
+mlir::LogicalResult emitMap(KernelWriter &writer, const Job &job);
+mlir::LogicalResult emitProduct(KernelWriter &writer, const Job &job);
+mlir::LogicalResult emitAnchor(KernelWriter &writer, const Job &job);
 
 /// Declares the row program that feeds `pack`, for a whole block, and returns an expression for
 /// one.
 mlir::FailureOr<std::string> emitPrologue(KernelWriter &writer, graph::PackOp pack);
+
+/// The same for a query or an append, of which a wave takes one head at a time.
+mlir::FailureOr<std::string> emitHeadProgram(KernelWriter &writer, mlir::Value result,
+                                             int64_t headSize);
 
 } // namespace ds4::codegen

@@ -4,6 +4,8 @@
 #include "runtime/support/Size.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 
@@ -84,24 +86,63 @@ bool canPairColumns(int64_t distance) {
   return distance % kPanelRows == 0 || kPanelRows % distance == 0;
 }
 
-ProductTile productTile(const Site &site, graph::MatmulOp product, int64_t totalStrips) {
+/// Of kernels/formats/codebooks.
+static int64_t codebookBytes(ArrayRef<graph::MatmulOp> products) {
+  llvm::SmallSetVector<StringRef, 4> types;
+  for (graph::MatmulOp product : products)
+    types.insert(graph::weightTypeOf(product.getWeight()).name);
+  return llvm::sum_of(llvm::map_range(types, [](StringRef type) {
+    return StringSwitch<int64_t>(type)
+        .Cases({"IQ1_S", "IQ1_M", "IQ2_S"}, 8192)
+        .Case("IQ2_XS", 4096)
+        .Cases({"IQ2_XXS", "IQ3_S"}, 2048)
+        .Case("IQ3_XXS", 1024)
+        .Default(0);
+  }));
+}
+
+ProductTile productTile(const Site &site, ArrayRef<graph::MatmulOp> siblings, int64_t totalStrips) {
+  graph::MatmulOp product = siblings.front();
   if (site.isCpu())
     return {.threads = 1, .strips = product.getSlots() > 1 && site.rows > 1 ? 8 : 4};
   if (site.isPrefill())
     return {.threads = 256, .strips = 4, .depth = site.isExact() ? 32 : 64, .tokenWaves = 2};
 
-  ProductTile tile = {.threads = site.family().decodeThreads, .strips = 1};
   RankedTensorType input = product.getInput().getType();
-  if (!holdsInputInLds(site, product, input))
-    return tile;
+  bool holdsInput = holdsInputInLds(site, product, input);
+  int64_t stripBytes = stripLdsBytes(site) * taskSize(site, product);
+  ProductTile tile = {.threads = site.family().decodeThreads, .strips = 1};
+  tile.ldsBytes = holdsInput ? partBytes(input) : 0;
+  if (int64_t codebooks = codebookBytes(siblings);
+      codebooks > 0 && tile.ldsBytes + codebooks + 2 * stripBytes <= productLdsBytes(site)) {
+    tile.stagesCodebooks = true;
+    tile.ldsBytes += codebooks;
+  }
   // Each block pays for preparing the input, so there are only enough to fill the device once. If
   // LDS limits the strips, they are cut into equal rounds.
-  int64_t resident = int64_t{site.target->computeUnits} * site.family().decodeBlocksPerUnit;
-  int64_t wanted = divideUp(totalStrips, std::max<int64_t>(resident / product.getSlots(), 1));
-  int64_t room = (productLdsBytes(site) - partBytes(input)) / stripLdsBytes(site);
-  constexpr int64_t kMostStrips = 16;
-  tile.strips = divideUp(wanted, divideUp(wanted, std::min(room, kMostStrips)));
+  if (holdsInput) {
+    int64_t resident = int64_t{site.target->computeUnits} * site.family().decodeBlocksPerUnit;
+    int64_t wanted = divideUp(totalStrips, std::max<int64_t>(resident / product.getSlots(), 1));
+    int64_t room = (productLdsBytes(site) - tile.ldsBytes) / stripBytes;
+    constexpr int64_t kMostStrips = 16;
+    tile.strips = divideUp(wanted, divideUp(wanted, std::min(room, kMostStrips)));
+  }
+  tile.ldsBytes += tile.strips * stripBytes;
   return tile;
+}
+
+int64_t productPieces(const Site &site, graph::MatmulOp product) {
+  // A block has about half of this in flight at once.
+  constexpr int64_t kPieceBytes = 128 << 10, kMostPieces = 8;
+  RankedTensorType weight = product.getWeight().getType();
+  if (site.isCpu() || site.isPrefill() || weight.getRank() != 2 ||
+      product.getColumns() > PanelLayout::kStripRows)
+    return 1;
+  int64_t pieces = 1;
+  while (pieces < kMostPieces && byteSize(weight, 0, site.options) > pieces * kPieceBytes &&
+         weight.getDimSize(1) % (2 * pieces * 256) == 0)
+    pieces *= 2;
+  return pieces;
 }
 
 /// A SharedMatrix of kernels/gpu/Tile.h.

@@ -48,10 +48,17 @@ struct ProductTile {
   /// For prefill on a GPU: the columns of a step, and the waves along the tokens.
   int depth = 0;
   int tokenWaves = 0;
+  /// For decode on a GPU: whether codebooks are copied to LDS, and all that a block has there.
+  bool stagesCodebooks = false;
+  int64_t ldsBytes = 0;
 };
 
-/// `totalStrips` is for one slot of `product` and of its siblings.
-ProductTile productTile(const Site &site, graph::MatmulOp product, int64_t totalStrips);
+/// `totalStrips` is for one slot of all the `siblings`.
+ProductTile productTile(const Site &site, llvm::ArrayRef<graph::MatmulOp> siblings,
+                        int64_t totalStrips);
+
+/// Into how many pieces a product's columns are cut, so that more than a block or two read them.
+int64_t productPieces(const Site &site, graph::MatmulOp product);
 
 /// The queries that one block of prefill attention takes, and the keys of a step.
 struct AttentionTile {

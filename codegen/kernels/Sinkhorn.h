@@ -27,6 +27,8 @@ DS4_INLINE void sinkhorn(u32 block, Rows rows, Input input, float eps, Out out) 
   u32 row = block * Threads + threadIndex();
   if (row >= rows.count())
     return;
+  // A row that is known to be 0 would be read into AMD's few scalar registers.
+  row = settled(row);
   float matrix[Side * Side];
 #pragma unroll
   for (u32 first = 0; first < Side * Side; first += Side) {

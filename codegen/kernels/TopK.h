@@ -25,13 +25,15 @@ DS4_INLINE void topK(u32 row, Rows rows, Input input, Out out) {
   blockBarrier();
 
   for (u32 first = 0; first < Width; first += kStride) {
-    u32 column = first + threadIndex() / kSharers, own = keys[smaller(column, Width - 1)],
-        place = 0;
-#pragma unroll 8
+    // Of equal keys, the lower column wins.
+    auto rankOf = [](u32 key, u32 column) { return u64(key) << 32 | ~column; };
+    u32 column = first + threadIndex() / kSharers, place = 0;
+    u64 own = rankOf(keys[smaller(column, Width - 1)], column);
+#pragma unroll 4
     for (u32 i = threadIndex() % kSharers * 4; i < kPadded; i += 4 * kSharers) {
 #pragma unroll
       for (u32 j = 0; j < 4; ++j)
-        place += keys[i + j] > own || (keys[i + j] == own && i + j < column);
+        place += rankOf(keys[i + j], i + j) > own;
     }
     place = reduceLanes<kSharers>(place, Plus());
     if (column < Width && place < Out::kWidth && threadIndex() % kSharers == 0)

@@ -64,20 +64,30 @@ struct DeepSeek4 {
   /// Runs `body` on a mix of the streams, and mixes its result back into them.
   Value sublayer(Value x, const std::string &name, llvm::function_ref<Value(Value)> body) {
     int64_t n = streams, count = (2 + n) * n;
-    Value mixes = b.linear(b.normalize(x), "hc_" + name + "_fn", count);
+    // The mixes are of the normalized streams. With the norm's factor applied after the product,
+    // neither waits for the other.
+    Value mixes = b.linear(x, "hc_" + name + "_fn", count), factor = b.normFactor(x, width);
     Value scales = b.vector("hc_" + name + "_scale", 3);
     Value bases = b.vector("hc_" + name + "_base", count);
-    auto part = [&](int64_t index, int64_t size) {
-      Value scale = b.stretch(b.slice(scales, index, 1), size);
-      Value scaled = b.mul(b.slice(mixes, index * n, size), scale);
-      return b.add(scaled, b.slice(bases, index * n, size));
+    auto column = [&](Value of, int64_t index, int64_t size) {
+      return b.stretch(b.slice(of, index, 1), size);
     };
-    Value pre = b.add(b.sigmoid(part(0, n)), eta);
+    auto part = [&](int64_t index, int64_t size) {
+      Value mix = b.mul(b.slice(mixes, index * n, size), column(factor, 0, size));
+      return b.add(b.mul(mix, column(scales, index, size)), b.slice(bases, index * n, size));
+    };
+    Value h;
+    for (int64_t source = 0; source < n; ++source) {
+      Value mix = b.mul(b.mul(column(mixes, source, width), factor), column(scales, 0, width));
+      Value pre = b.add(b.sigmoid(b.add(mix, column(bases, source, width))), eta);
+      Value term = b.mul(b.slice(x, source * width, width), pre);
+      h = h ? b.add(h, term) : term;
+    }
     Value post = b.mul(b.sigmoid(part(1, n)), 2);
     Value carried =
         b.sinkhorn(part(2, n * n), b.dimension("hyper_connection.sinkhorn_iterations"), eta);
 
-    Value y = b.repeat(body(b.rmsNorm(b.weightedSum(x, pre), name + "_norm")), n);
+    Value y = b.repeat(body(b.rmsNorm(h, name + "_norm")), n);
     Value next = b.mul(y, b.stretch(post, width));
     for (int64_t source = 0; source < n; ++source) {
       Value stream = b.repeat(b.slice(x, source * width, width), n);

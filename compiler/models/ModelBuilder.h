@@ -91,7 +91,9 @@ public:
 
   /// Scales each run of `span` values, or the whole row, to unit root mean square.
   Value normalize(Value x, std::optional<int64_t> span = {});
-  /// The same, and then by the gain `name`.
+  /// What `normalize` would multiply the whole row by, in each of `width` columns, which divide it.
+  Value normFactor(Value x, int64_t width);
+  /// As `normalize`, and then by the gain `name`.
   Value rmsNorm(Value x, std::string_view name, std::optional<int64_t> span = {});
 
   Value slice(Value x, int64_t first, int64_t width);

@@ -39,6 +39,17 @@ Value ModelBuilder::normalize(Value x, std::optional<int64_t> span) {
       builder, x, builder.getI64IntegerAttr(span.value_or(widthOf(x))), f32(normEpsilon(*this)));
 }
 
+Value ModelBuilder::normFactor(Value x, int64_t width) {
+  Value squares;
+  for (int64_t first = 0; first < widthOf(x); first += width) {
+    Value part = slice(x, first, width), square = mul(part, part);
+    squares = squares ? add(squares, square) : square;
+  }
+  Value sum = graph::SumOp::create(builder, squares, builder.getI64IntegerAttr(width));
+  Value mean = mul(sum, 1.0 / static_cast<double>(widthOf(x)));
+  return apply<math::RsqrtOp>(add(mean, normEpsilon(*this)));
+}
+
 Value ModelBuilder::rmsNorm(Value x, std::string_view name, std::optional<int64_t> span) {
   return graph::RmsNormOp::create(builder, x, weight(name, {span.value_or(widthOf(x))}),
                                   f32(normEpsilon(*this)));

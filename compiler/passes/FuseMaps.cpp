@@ -18,8 +18,9 @@ namespace {
 class Chain {
 public:
   explicit Chain(Operation *root) : root(root) {
-    if (isa<graph::PackOp>(root))
-      span = graph::partWidthOf(root->getResult(0).getType());
+    if (auto pack = dyn_cast<graph::PackOp>(root);
+        pack && (graph::storageOf(pack.getType()).isF16() || graph::partsOf(pack.getType()) > 1))
+      span = graph::partWidthOf(pack.getType());
     if (auto append = dyn_cast<graph::AppendOp>(root); append && append.getScaleSpan() > 0)
       pairPeriod = append.getScaleSpan();
     add(root);
@@ -47,6 +48,10 @@ private:
     auto sum = dyn_cast<graph::SumOp>(op);
     if (!sum)
       return true;
+    // Packed rows are padded to 64 values, in groups of 32.
+    if (isa<graph::PackOp>(root) && span == 0 && sum.getSpan() != graph::widthOf(sum) &&
+        sum.getSpan() % 64 != 0)
+      return false;
     return graph::isLight(root) && (span == 0 || span == sum.getSpan()) &&
            sum.getSpan() % pairPeriod == 0;
   }

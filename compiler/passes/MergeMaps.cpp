@@ -8,12 +8,6 @@ namespace ds4 {
 #define GEN_PASS_DEF_MERGEMAPS
 #include "compiler/passes/Passes.h.inc"
 
-static bool isMap(Operation *op) {
-  auto dispatch = dyn_cast_if_present<plan::DispatchOp>(op);
-  return dispatch && llvm::all_of(dispatch.getBody()->without_terminator(),
-                                  [](Operation &inner) { return graph::isLight(&inner); });
-}
-
 static bool reads(Operation *user, Operation *producer) {
   return llvm::any_of(producer->getUsers(), [&](auto *inner) { return user->isAncestor(inner); });
 }

@@ -16,20 +16,23 @@ namespace ds4 {
 
 /// A name that tells a profile's reader what runs, such as `matmul_q4_k_6144x4096_r1`.
 static std::string describe(plan::KernelOp kernel) {
-  std::string name;
+  std::string name, others;
   llvm::SetVector<StringRef> types;
   int64_t outputs = 0, inputs = 0, slots = 1;
   for (Operation &op : *kernel.getBody()) {
-    if (op.hasTrait<graph::Anchor>())
-      name = op.getName().stripDialect();
+    if (op.hasTrait<graph::Anchor>() && !isa<graph::MatmulOp>(op))
+      others += "_" + op.getName().stripDialect().str();
     if (auto product = dyn_cast<graph::MatmulOp>(op)) {
+      name = "matmul";
       types.insert(graph::weightTypeOf(product.getWeight()).name);
       outputs += product.getColumns();
-      inputs = graph::widthOf(product.getWeight());
+      inputs = graph::widthOf(product.getWeight()) / product.getPieces();
       slots = product.getSlots();
     }
   }
-  if (name.empty()) {
+  if (name.empty() && !others.empty()) {
+    name = std::exchange(others, "").substr(1);
+  } else if (name.empty()) {
     llvm::SetVector<StringRef> notable;
     for (Operation &op : *kernel.getBody())
       if (op.hasTrait<graph::Costly>() || op.hasTrait<graph::Sink>() || isa<graph::SumOp>(op))
@@ -39,7 +42,7 @@ static std::string describe(plan::KernelOp kernel) {
   if (!types.empty())
     name += fmt::format("_{}_{}{}x{}", StringRef(llvm::join(types, "_")).lower(),
                         slots > 1 ? fmt::format("{}x", slots) : "", outputs, inputs);
-  return fmt::format("{}_r{}", name, kernel.getRows());
+  return fmt::format("{}{}_r{}", name, others, kernel.getRows());
 }
 
 namespace {

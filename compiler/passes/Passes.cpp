@@ -34,10 +34,14 @@ void addFusionPasses(OpPassManager &passes) {
   entries.addPass(createSplitAttention());
   entries.addPass(createDeferAppends());
   entries.addPass(createSortChoices());
+  entries.addPass(createCutProducts());
   entries.addPass(createPackOperands());
   entries.addPass(createFuseProducts());
   entries.addPass(createFuseMaps());
   entries.addPass(createFusePrologues());
+  entries.addPass(createRepeatMaps());
+  entries.addPass(createFuseHeads());
+  entries.addPass(createMergeLaunches());
   entries.addPass(createMergeMaps());
 }
 

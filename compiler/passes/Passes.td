@@ -12,7 +12,8 @@ def SinkRemaps : Pass<"ds4-sink-remaps", "::mlir::func::FuncOp"> {
   let summary = "Compute a remap of a few element-wise ops from remaps of their operands";
   let description = [{
     A remap reads memory, so its input would otherwise need a launch of its own. It fires only where
-    those ops read nothing but remaps and splats.
+    those ops read nothing but remaps, splats and products that are not the last one they wait for, and
+    not for a slice of a value that is stored anyway.
   }];
 }
 
@@ -74,6 +75,14 @@ def SortChoices : Pass<"ds4-sort-choices", "::mlir::func::FuncOp"> {
   let summary = "Group a chunk's rows by expert, once for all the products that share a route";
 }
 
+def CutProducts : Pass<"ds4-cut-products", "::mlir::func::FuncOp"> {
+  let summary = "Share a decode product of few outputs and many inputs among several blocks";
+  let description = [{
+    Its readers add up the pieces, so it fires only where they are all remaps, which need no launch.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def PackOperands : Pass<"ds4-pack-operands", "::mlir::func::FuncOp"> {
   let summary = "Pack each product's input, once for all the products that can share it";
 }
@@ -93,6 +102,18 @@ def FuseMaps : Pass<"ds4-fuse-maps", "::mlir::func::FuncOp"> {
 
 def FusePrologues : Pass<"ds4-fuse-prologues", "::mlir::func::FuncOp"> {
   let summary = "Move the map that packs a product's input into the product, where it fits in LDS";
+}
+
+def RepeatMaps : Pass<"ds4-repeat-maps", "::mlir::func::FuncOp"> {
+  let summary = "Compute a map again in the prologue of a product that would otherwise wait for it";
+}
+
+def FuseHeads : Pass<"ds4-fuse-heads", "::mlir::func::FuncOp"> {
+  let summary = "Move the maps that give one row's attention its query, key and value into it";
+}
+
+def MergeLaunches : Pass<"ds4-merge-launches", "::mlir::func::FuncOp"> {
+  let summary = "Run one row's maps, products and small anchors in the first launch that they can join";
 }
 
 def MergeMaps : Pass<"ds4-merge-maps", "::mlir::func::FuncOp"> {

@@ -72,6 +72,22 @@ SmallVector<Operation *> dissolve(plan::DispatchOp dispatch) {
   return ops;
 }
 
+bool isMap(Operation *op) {
+  auto dispatch = dyn_cast_if_present<plan::DispatchOp>(op);
+  return dispatch && llvm::all_of(dispatch.getBody()->without_terminator(),
+                                  [](Operation &inner) { return graph::isLight(&inner); });
+}
+
+llvm::SetVector<Operation *> findProducers(plan::DispatchOp dispatch) {
+  llvm::SetVector<Operation *> producers;
+  for (Operation &op : *dispatch.getBody())
+    for (Value operand : op.getOperands())
+      if (Operation *producer = operand.getDefiningOp();
+          producer && producer->getBlock() == dispatch->getBlock())
+        producers.insert(producer);
+  return producers;
+}
+
 void eraseDeadOps(plan::StageOp stage) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*stage.getBody())))
     if (isOpTriviallyDead(&op))

@@ -4,6 +4,7 @@
 #include "codegen/Tiling.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace ds4 {
 
@@ -17,6 +18,12 @@ plan::DispatchOp formDispatch(llvm::ArrayRef<mlir::Operation *> ops, mlir::Opera
 
 /// Puts a dispatch's ops in its place, and returns them.
 llvm::SmallVector<mlir::Operation *> dissolve(plan::DispatchOp dispatch);
+
+/// Whether `op` is a dispatch of only light ops.
+bool isMap(mlir::Operation *op);
+
+/// The ops of its stage whose results `dispatch` uses.
+llvm::SetVector<mlir::Operation *> findProducers(plan::DispatchOp dispatch);
 
 void eraseDeadOps(plan::StageOp stage);
 

@@ -15,22 +15,23 @@ class Sinker {
 public:
   explicit Sinker(graph::RemapOp remap) : remap(remap), builder(remap) {}
 
-  /// Whether `value` is a few element-wise ops on remaps and splats.
-  bool isCheap(Value value) {
-    constexpr size_t kMostOps = 128;
-    Operation *op = value.getDefiningOp();
-    if (!op || rebuilt.size() > kMostOps)
-      return false;
-    if (!rebuilt.try_emplace(op).second || isa<graph::RemapOp, graph::SplatOp>(op))
-      return true;
-    return graph::isLight(op) && op->hasTrait<OpTrait::Elementwise>() &&
-           llvm::all_of(op->getOperands(), [&](Value operand) { return isCheap(operand); });
+  bool isWorthwhile() {
+    Value input = remap.getInput();
+    bool isSliceOfStored = !input.getDefiningOp<graph::RemapOp>() &&
+                           graph::widthOf(remap) < graph::widthOf(input) &&
+                           !llvm::all_of(input.getUsers(), llvm::IsaPred<graph::RemapOp>);
+    // Ops on the result of the last product that they wait for are better off in its epilogue.
+    return !remap.getIndices() && !isSliceOfStored && isCheap(input) &&
+           (!lastProduct || !rebuilt.contains(lastProduct));
   }
 
   Value rebuild(Value value) {
     Operation *op = value.getDefiningOp();
     if (Value known = rebuilt.lookup(op))
       return known;
+    if (isa<graph::MatmulOp>(op))
+      return rebuilt[op] = graph::RemapOp::create(builder, remap.getLoc(), remap.getType(), value,
+                                                  nullptr, remap.getMap());
     SmallVector<Value> operands(op->getOperands());
     if (op->hasTrait<OpTrait::Elementwise>())
       for (Value &operand : operands)
@@ -45,7 +46,24 @@ public:
   }
 
 private:
+  /// Whether `value` is a few element-wise ops on remaps, splats and products.
+  bool isCheap(Value value) {
+    constexpr size_t kMostOps = 128;
+    Operation *op = value.getDefiningOp();
+    if (!op || rebuilt.size() > kMostOps)
+      return false;
+    auto inner = dyn_cast<graph::RemapOp>(op);
+    if (auto product = (inner ? Value(inner.getInput()) : value).getDefiningOp<graph::MatmulOp>();
+        product && (!lastProduct || lastProduct->isBeforeInBlock(product)))
+      lastProduct = product;
+    if (!rebuilt.try_emplace(op).second || isa<graph::RemapOp, graph::SplatOp, graph::MatmulOp>(op))
+      return true;
+    return graph::isLight(op) && op->hasTrait<OpTrait::Elementwise>() &&
+           llvm::all_of(op->getOperands(), [&](Value operand) { return isCheap(operand); });
+  }
+
   graph::RemapOp remap;
+  Operation *lastProduct = nullptr;
   OpBuilder builder;
   DenseMap<Operation *, Value> rebuilt;
 };
@@ -55,7 +73,7 @@ struct SinkRemapsPass : impl::SinkRemapsBase<SinkRemapsPass> {
     bool changed = false;
     for (auto remap : llvm::make_early_inc_range(getOperation().getOps<graph::RemapOp>())) {
       Sinker sinker(remap);
-      if (remap.getIndices() || !sinker.isCheap(remap.getInput()))
+      if (!sinker.isWorthwhile())
         continue;
       remap.replaceAllUsesWith(sinker.rebuild(remap.getInput()));
       remap.erase();

@@ -228,7 +228,7 @@ LogicalResult PackOp::verify() {
 
 int64_t MatmulOp::getSlots() {
   if (!getRoute())
-    return getWeight().getType().getRank() == 3 ? getWeight().getType().getDimSize(0) : 1;
+    return getWeight().getType().getRank() == 3 ? getWeight().getType().getDimSize(0) : getPieces();
   auto tasks = dyn_cast<TasksType>(getRoute().getType());
   return tasks ? tasks.getSlots() : widthOf(getRoute());
 }
@@ -247,7 +247,10 @@ LogicalResult MatmulOp::verify() {
                        getFirst() >= getStep()
                  : getFirst() != 0 || getStep() != 1)
     return emitOpError() << "needs a route, and a stack of whole steps, to choose among matrices";
-  if (widthOf(getInput()) != getSlots() * widthOf(getWeight()) &&
+  if (int64_t unit = std::max<int64_t>(weightTypeOf(getWeight()).blockWeights, 32) * getPieces();
+      getPieces() > 1 && (weight.getRank() != 2 || widthOf(getWeight()) % unit != 0))
+    return emitOpError() << "needs one matrix whose pieces are whole blocks";
+  if (widthOf(getInput()) * getPieces() != getSlots() * widthOf(getWeight()) &&
       failed(verifyWidth(*this, getInput(), "an input", widthOf(getWeight()))))
     return failure();
   if (isPackedRows(input) && partsOf(input) != getInputParts())

@@ -305,12 +305,16 @@ def Graph_MatmulOp : Graph_PureOp<"matmul", [Graph_Anchor]> {
     With a stack of matrices, a row has several *slots*, whose results lie side by side. Without a
     `route`, slot `s` takes matrix `s`. With one, it takes matrix `first + step * e`, where `e` is the
     row's choice for that slot. The input is one for all slots, or one for each, side by side.
+
+    One matrix may be cut into `pieces` of its columns. Each is then a slot, which takes that piece of the
+    input, and the slots add up to the product.
   }];
   let arguments = (ins Graph_AnyTensorOf<[Graph_Floats, Graph_Packed]>:$input,
                        Graph_AnyTensorOf<[Graph_Matrix, Graph_Stack]>:$weight,
                        Optional<AnyTypeOf<[Graph_Indices, Graph_Tasks]>>:$route,
                        DefaultValuedAttr<NaturalI64, "0">:$first,
-                       DefaultValuedAttr<PositiveI64, "1">:$step);
+                       DefaultValuedAttr<PositiveI64, "1">:$step,
+                       DefaultValuedAttr<PositiveI64, "1">:$pieces);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = [{
     $input `,` $weight (`by` $route^)? attr-dict `:` type($input) `,` type($weight)
@@ -321,7 +325,7 @@ def Graph_MatmulOp : Graph_PureOp<"matmul", [Graph_Anchor]> {
     /// The outputs of one slot.
     int64_t getColumns() { return getWeight().getType().getShape().drop_back().back(); }
     /// How many inputs a row holds: one, or one for each slot.
-    int64_t getInputParts() { return widthOf(getInput()) / widthOf(getWeight()); }
+    int64_t getInputParts() { return widthOf(getInput()) / widthOf(getWeight()) * getPieces(); }
     /// Whether both multiply the same inputs for the same slots, and so can share a launch.
     bool isSiblingOf(MatmulOp other);
   }];

@@ -58,9 +58,8 @@ static LogicalResult verifyYield(Operation *op, Block *body) {
   return success();
 }
 
-/// One anchor, or products that share their input, among light ops.
+/// Anchors that do not wait for each other, among light ops.
 static LogicalResult verifyFusedBody(Operation *op, Block *body) {
-  Operation *firstAnchor = nullptr;
   DenseSet<Operation *> afterAnchor;
   for (Operation &inner : body->without_terminator()) {
     bool computed = llvm::any_of(inner.getOperands(), [&](Value operand) {
@@ -68,23 +67,18 @@ static LogicalResult verifyFusedBody(Operation *op, Block *body) {
     });
     if (computed && inner.hasTrait<graph::Gather>())
       return inner.emitOpError() << "reads from memory what its own launch computes";
-    if (inner.hasTrait<graph::Anchor>() || llvm::any_of(inner.getOperands(), [&](Value operand) {
-          return afterAnchor.contains(operand.getDefiningOp());
-        }))
+    bool isAnchor = inner.hasTrait<graph::Anchor>();
+    bool follows = llvm::any_of(inner.getOperands(), [&](Value operand) {
+      return afterAnchor.contains(operand.getDefiningOp());
+    });
+    if (isAnchor && follows)
+      return op->emitOpError() << "has an anchor that waits for another";
+    if (isAnchor || follows)
       afterAnchor.insert(&inner);
-    if (isa<graph::SumOp, graph::PackOp>(inner) && afterAnchor.contains(&inner))
+    if (isa<graph::SumOp, graph::PackOp>(inner) && follows)
       return inner.emitOpError() << "needs more of a row than an epilogue sees";
-    if (graph::isLight(&inner))
-      continue;
-    if (!inner.hasTrait<graph::Anchor>())
+    if (!isAnchor && !graph::isLight(&inner))
       return inner.emitOpError() << "cannot run inside a launch";
-    if (!firstAnchor) {
-      firstAnchor = &inner;
-      continue;
-    }
-    auto first = dyn_cast<graph::MatmulOp>(firstAnchor), next = dyn_cast<graph::MatmulOp>(inner);
-    if (!first || !next || !first.isSiblingOf(next))
-      return op->emitOpError() << "has several anchors that are not products of one input";
   }
   return success();
 }

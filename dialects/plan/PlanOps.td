@@ -106,7 +106,8 @@ def Plan_DispatchOp : Plan_Op<"dispatch", [RecursiveMemoryEffects, NoRegionArgum
   let summary = "Ops that run in one launch";
   let description = [{
     It holds one anchor, or sibling products of one input, or only light ops (a *map*). The light ops
-    that feed the anchor are its prologue, and those that it feeds are its epilogue.
+    that feed the anchor are its prologue, and those that it feeds are its epilogue. It may also hold
+    several of these that do not wait for each other, and each then has its own blocks.
   }];
   let results = (outs Variadic<AnyType>:$results);
   let regions = (region SizedRegion<1>:$region);

@@ -103,6 +103,8 @@ def follow(opcode, operands, origins, codebooks):
         # An entry of a codebook stands for the codes that its address came from.
         result = origin(operands[1:2]) if codebooks else frozenset()
         result = result or frozenset([load_bytes(opcode)])
+    elif codebooks and re.match(r"ds_(read|load)", opcode):
+        result = origin(operands[1:2])
     elif re.match(r"ds_(read|load)|scratch_load|v_dot|v_(?!cmp).*_f\d\d", opcode):
         result = frozenset()  # codes pass through no floating-point arithmetic
     elif re.match(r"v_(?!cmp)", opcode):

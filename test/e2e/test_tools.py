@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import BUILD, DEVICE, SMALL_CHUNKS, refusal, run
+from harness import BUILD, DEVICE, SMALL_CHUNKS, plan_of, refusal, run
 from model_files import write_gguf
 from tiny_models import MODELS
 
@@ -102,6 +102,21 @@ def test_emitting_hip_writes_no_artifact(model, tmp_path):
     result = run("ds4-compile", model, "-o", output, "--device", "gfx1151", "--emit", "hip")
     assert "Q5_K" in result.stdout
     assert not output.exists()
+
+
+@pytest.mark.parametrize(
+    ("shape", "most"),
+    [
+        ("gemma-4-e2b-q8_0", 300),
+        ("gemma-4-31b-q4_k", 380),
+        ("qwen3.6-35b-a3b-q4_k_m", 340),
+        ("qwen3.8-27b-iq3_xxs", 400),
+        ("deepseek-v4-flash-q2", 620),
+    ],
+)
+def test_a_token_takes_few_launches(workspace, shape, most):
+    plan = plan_of(workspace.real_size(shape), "--device", "sm_90:96GiB")
+    assert most / 2 < plan["decode"]["launches"] <= most
 
 
 @pytest.mark.parametrize("target", ["gfx1151", "gfx906", "sm_90"])

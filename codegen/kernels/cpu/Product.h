@@ -72,8 +72,10 @@ template <class Input, class Program>
 DS4_INLINE Input packRow(Program program, u32 index) {
   Input input;
   program.part = index % Program::kParts;
-  computeSums(program, index / Program::kParts, 0);
-  input.pack(program, index / Program::kParts, 0);
+  for (u32 begin = 0; begin < Program::kWidth; begin += Program::kSpan) {
+    computeSums(program, index / Program::kParts, begin);
+    input.pack(program, index / Program::kParts, begin);
+  }
   return input;
 }
 

@@ -3,14 +3,15 @@
 #pragma once
 
 #include "codegen/kernels/Contexts.h"
+#include "codegen/kernels/HeadPrograms.h"
 #include "codegen/kernels/cpu/Floats.h"
 
 namespace ds4 {
 
 template <u32 Threads, u32 BlockHeads, class Split, class Rows, class Query, class Context,
-          class Sinks, class Out>
+          class Sinks, class Out, class... Appends>
 DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
-                               float scale, Out partials) {
+                               float scale, Out partials, Appends... appends) {
   constexpr u32 kHeadSize = Context::kHeadSize, kVectors = kHeadSize / 16;
   constexpr u32 kRowBlocks = Query::kWidth / kHeadSize / BlockHeads;
 
@@ -18,11 +19,18 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context contex
   u32 row = block / kRowBlocks / Split::kMost;
   if (row >= rows.count())
     return;
-  auto list = context.open(rows, row, row, block % kRowBlocks / (kRowBlocks / Context::kHeads));
+  u32 cacheHead = block % kRowBlocks / (kRowBlocks / Context::kHeads);
+  auto list = context.open(rows, row, row, cacheHead);
   u32 length = Split::length(list.count), begin = split * length;
   if (begin >= list.count)
     return;
   u32 end = smaller(begin + length, list.count);
+
+  // Only the twin of a GPU's kernel computes these here.
+  alignas(64) PlainRow<float, kHeadSize> staged[BlockHeads];
+  const auto *heads = openQuery<Threads, BlockHeads>(query, row, firstHead, staged);
+  if (end == list.count)
+    appendHead<Threads>(row, cacheHead, appends...);
 
   Floats weighted[BlockHeads][kVectors] = {}, totals[BlockHeads] = {};
   float peaks[BlockHeads];
@@ -36,14 +44,13 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context contex
   for (u32 batch = begin; batch < end; batch += 16) {
     u32 count = smaller(16, end - batch);
     for (u32 h = 0; h < BlockHeads; ++h) {
-      const auto &head = headOf<kHeadSize>(query, row, firstHead + h);
       alignas(64) float scores[16];
       float higher = peaks[h];
       for (u32 i = 0; i < 16; ++i) {
         const auto &key = list.key(batch + smaller(i, count - 1));
         Floats products = 0;
         for (u32 v = 0; v < kVectors; ++v)
-          products = multiplyAdd(loadFloats(head, v), loadFloats(key, v), products);
+          products = multiplyAdd(loadFloats(heads[h], v), loadFloats(key, v), products);
         scores[i] = i < count ? reduceVector(products, Plus()) * (scale * kLog2E) : -kInfinity;
         higher = scores[i] > higher ? scores[i] : higher;
       }

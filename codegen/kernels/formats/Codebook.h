@@ -1,4 +1,5 @@
-// What the formats share whose weights come four or eight at a time from a codebook.
+// What the formats share whose weights come four or eight at a time from a codebook. Each has
+// `codebook()` and `kCodebookWords`, and its `decode` can be given a copy of that table.
 #pragma once
 
 #include "codegen/kernels/formats/Fields.h"
@@ -28,11 +29,13 @@ DS4_INLINE Word applySigns(Word magnitudes, Word signs) {
   return ((magnitudes ^ ((negative << 8) - negative)) + negative) ^ 0x80808080;
 }
 
-/// Seven signs, and an eighth that makes the negative ones even.
+/// Seven signs, and an eighth that makes the negative ones even. Higher bits are undefined.
 template <class Word>
 DS4_INLINE Word withEvenParity(Word seven) {
-  Word folded = seven ^ seven >> 4;
-  return seven | (Word(0x6996) >> (folded & 15) & 1) << 7;
+  if constexpr (kSame<Word, u32>)
+    return seven | __builtin_popcount(seven) << 7;
+  else
+    return seven | (Word(0x6996) >> ((seven ^ seven >> 4) & 15) & 1) << 7;
 }
 
 /// Two words of codes from a codebook whose entries are eight magnitudes.

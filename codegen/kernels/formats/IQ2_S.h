@@ -7,6 +7,9 @@
 namespace ds4 {
 
 struct IQ2_S : FieldFormat<256, 82, 5> {
+  static constexpr u32 kCodebookWords = sizeof kIq2S / sizeof(u32);
+  static DS4_INLINE const u32 *codebook() { return kIq2S; }
+
   template <class Block>
   static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
     return {{block.word(group), block.word(8 + group), block.word(16 + group / 4),
@@ -14,12 +17,12 @@ struct IQ2_S : FieldFormat<256, 82, 5> {
   }
 
   template <class Word>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group) {
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, const u32 *table = codebook()) {
     auto [entries, signs, highPairs, scales, factor] = in.words;
     SignedGroup<Word, 2> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i)
-      decodeEight(kIq2S, field<8>(entries, i) | field<2>(highPairs, group % 4 * 4 + i) << 8,
+      decodeEight(table, field<8>(entries, i) | field<2>(highPairs, group % 4 * 4 + i) << 8,
                   signs >> 8 * i, out.codes + 2 * i);
 #pragma unroll
     for (u32 i = 0; i < 2; ++i)

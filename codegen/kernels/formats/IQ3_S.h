@@ -7,6 +7,9 @@
 namespace ds4 {
 
 struct IQ3_S : FieldFormat<256, 110, 6> {
+  static constexpr u32 kCodebookWords = sizeof kIq3S / sizeof(u32);
+  static DS4_INLINE const u32 *codebook() { return kIq3S; }
+
   template <class Block>
   static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
     // The signs run on into the tail.
@@ -16,14 +19,14 @@ struct IQ3_S : FieldFormat<256, 110, 6> {
   }
 
   template <class Word>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group) {
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, const u32 *table = codebook()) {
     auto [first, second, ninthBits, signs, scales, factor] = in.words;
     SignedGroup<Word, 1> out;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i) {
       Word entry = field<8>(i < 4 ? first : second, i % 4) | field<1>(ninthBits, group % 4 * 8 + i)
                                                                  << 8;
-      out.codes[i] = applySigns(gather(kIq3S, entry), signs >> 4 * i);
+      out.codes[i] = applySigns(gather(table, entry), signs >> 4 * i);
     }
     out.scales[0] = oddScale(factor, field<4>(scales, group % 4), 1.0f);
     return out;

@@ -7,6 +7,9 @@
 namespace ds4 {
 
 struct IQ3_XXS : FieldFormat<256, 98, 4> {
+  static constexpr u32 kCodebookWords = sizeof kIq3Xxs / sizeof(u32);
+  static DS4_INLINE const u32 *codebook() { return kIq3Xxs; }
+
   template <class Block>
   static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
     return {
@@ -14,12 +17,12 @@ struct IQ3_XXS : FieldFormat<256, 98, 4> {
   }
 
   template <class Word>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32) {
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32, const u32 *table = codebook()) {
     auto [first, second, signs, factor] = in.words;
     SignedGroup<Word, 1> out;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i)
-      out.codes[i] = applySigns(gather(kIq3Xxs, field<8>(i < 4 ? first : second, i % 4)),
+      out.codes[i] = applySigns(gather(table, field<8>(i < 4 ? first : second, i % 4)),
                                 withEvenParity(field<7>(signs, i / 2)) >> i % 2 * 4);
     out.scales[0] = oddScale(factor, signs >> 28, 0.25f);
     return out;

@@ -54,6 +54,34 @@ DS4_INLINE auto asOperand(const Group &group) {
   }
 }
 
+/// Lanes look up entries far apart, which LDS serves at once and a cache one line at a time.
+template <class Format>
+DS4_INLINE u32 *sharedCodebook() {
+  alignas(16) DS4_SHARED u32 words[Format::kCodebookWords];
+  return words;
+}
+
+/// A barrier must follow.
+template <u32 Threads, class Format>
+DS4_INLINE void stageCodebook() {
+  if constexpr (requires { Format::kCodebookWords; }) {
+    using Pair = Vec<u32, 2>;
+#pragma unroll
+    for (u32 first = 0; first < Format::kCodebookWords / 2; first += Threads)
+      if (u32 i = first + threadIndex(); i < Format::kCodebookWords / 2)
+        reinterpret_cast<Pair *>(sharedCodebook<Format>())[i] =
+            reinterpret_cast<const Pair *>(Format::codebook())[i];
+  }
+}
+
+template <class Format, bool StagedCodebook, class Fetched>
+DS4_INLINE auto decodeGroup(const Fetched &fetched, u32 group) {
+  if constexpr (StagedCodebook && requires { Format::kCodebookWords; })
+    return Format::decode(fetched, group, sharedCodebook<Format>());
+  else
+    return Format::decode(fetched, group);
+}
+
 /// How `Teams` teams walk along a panel: in *steps* of about 144 bytes or 256 weights a lane, dealt
 /// out in turn.
 template <class Matrix, u32 Teams>
@@ -80,7 +108,7 @@ struct Stream {
   }
 
   /// The inputs are `Stride` apart.
-  template <u32 Rows, u32 Stride, class Input>
+  template <u32 Rows, u32 Stride, bool StagedCodebook, class Input>
   static DS4_INLINE void multiply(u32 *words, u32 step, const Input *input, float *sums) {
     // As many as keep their inputs within 64 registers.
     constexpr u32 kRowsAtOnce = smaller(Rows, kSame<Input, ByteRow<Input::kWidth>> ? 4 : 2);
@@ -92,7 +120,8 @@ struct Stream {
       Held held = {words + i * Held::kWords};
 #pragma unroll
       for (u32 group = 0; group < Format::kGroups; ++group) {
-        auto decoded = asOperand<Input>(Format::decode(Format::fetch(held, group), group));
+        auto decoded = asOperand<Input>(
+            decodeGroup<Format, StagedCodebook>(Format::fetch(held, group), group));
 #pragma unroll
         for (u32 first = 0; first < Rows; first += kRowsAtOnce) {
 #pragma unroll
@@ -109,7 +138,7 @@ struct Stream {
 };
 
 /// `Strips` is how many one block takes.
-template <u32 Threads, u32 Rows, u32 Strips>
+template <u32 Threads, u32 Rows, u32 Strips, bool StagesCodebooks>
 struct MatVec {
   static constexpr u32 kTeams = Threads / kStripRows;
 
@@ -135,7 +164,14 @@ struct MatVec {
     };
     withHalf(branch, half, [&](auto matrix) { load(matrix, team, 0); });
 
+    if constexpr (StagesCodebooks) {
+      stageCodebook<Threads, typename First::Format>();
+      if constexpr (!kSame<typename First::Format, typename Second::Format>)
+        stageCodebook<Threads, typename Second::Format>();
+    }
     const auto *input = prepare(inputOf<Branch>(work.task.item(0)));
+    if constexpr (StagesCodebooks)
+      blockBarrier();
 
     withHalf(branch, half, [&]<class Matrix>(Matrix matrix) {
       using Walk = Stream<Matrix, kTeams>;
@@ -145,8 +181,8 @@ struct MatVec {
         float sums[Rows] = {};
 #pragma nounroll
         for (u32 round = 0; round < Walk::kRounds; ++round) {
-          Walk::template multiply<Rows, Branch::kParts>(words, round * Walk::kSlices + slice, input,
-                                                        sums);
+          Walk::template multiply<Rows, Branch::kParts, StagesCodebooks>(
+              words, round * Walk::kSlices + slice, input, sums);
           bool last = round + 1 == Walk::kRounds;
           load(matrix, last ? job + kTeams : job, last ? 0 : round + 1);
         }
@@ -190,11 +226,18 @@ DS4_INLINE Input *sharedInput() {
 }
 
 /// Every block computes the one input row for itself, which is cheaper than a launch.
-template <class Input, class Program>
+template <u32 Threads, class Input, class Program>
 DS4_INLINE const Input *runPrologue(Program program, u32 index) {
+  constexpr u32 kSpans = Program::kWidth / Program::kSpan, kTeams = Threads / Program::Lanes::kSize;
   program.part = index % Program::kParts;
-  computeSums(program, index / Program::kParts, 0);
-  sharedInput<Input>()->pack(program, index / Program::kParts, 0);
+#pragma unroll 2
+  for (u32 first = 0; first < kSpans; first += kTeams) {
+    u32 span = first + (kTeams > 1 ? threadIndex() / Program::Lanes::kSize : 0);
+    if (kSpans % kTeams != 0 && span >= kSpans)
+      break;
+    computeSums(program, index / Program::kParts, span * Program::kSpan);
+    sharedInput<Input>()->pack(program, index / Program::kParts, span * Program::kSpan);
+  }
   blockBarrier();
   return sharedInput<Input>();
 }

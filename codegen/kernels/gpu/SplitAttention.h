@@ -3,18 +3,18 @@
 // value comes from memory once.
 //
 // A team of lanes holds a key, 16 bytes of f16 to a lane, and keeps its own running softmax. The
-// teams' results meet in LDS.
+// teams' results meet in LDS. With `appends`, the block that has the row's own key stores it first.
 #pragma once
 
 #include "codegen/kernels/Contexts.h"
-#include "codegen/kernels/Team.h"
+#include "codegen/kernels/HeadPrograms.h"
 
 namespace ds4 {
 
 template <u32 Threads, u32 BlockHeads, class Split, class Rows, class Query, class Context,
-          class Sinks, class Out>
+          class Sinks, class Out, class... Appends>
 DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
-                               float scale, Out partials) {
+                               float scale, Out partials, Appends... appends) {
   constexpr u32 kHeadSize = Context::kHeadSize, kRowBlocks = Query::kWidth / kHeadSize / BlockHeads;
   constexpr u32 kGroup = BlockHeads, kGroupBlocks = kRowBlocks / Context::kHeads;
   constexpr u32 kRun = kHeadSize > 8 * kWaveSize ? 16 : 8;
@@ -36,6 +36,15 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context contex
     return;
   u32 last = smaller(begin + length, list.count) - 1;
 
+  DS4_SHARED Run teamValues[kTeams][kHeads][kLanes];
+  static_assert(sizeof teamValues >= kGroup * kHeadSize * sizeof(float));
+  const auto *heads = openQuery<Threads, kGroup>(
+      query, row, headBlock * kGroup, reinterpret_cast<PlainRow<float, kHeadSize> *>(teamValues));
+  if (last + 1 == list.count)
+    appendHead<Threads>(row, headBlock / kGroupBlocks, appends...);
+  if constexpr (kIsProgram<Query> || sizeof...(Appends) > 0)
+    blockBarrier();
+
   u32 team = threadIndex() / kLanes, lane = threadIndex() % kLanes;
   // Lanes past the head's end load its start, and have a query of zero.
   bool inHead = lane * kRun < kHeadSize;
@@ -45,11 +54,11 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context contex
   float peak[kHeads], total[kHeads];
 #pragma unroll
   for (u32 h = 0; h < kHeads; ++h) {
-    u32 head = headBlock * kGroup + smaller(firstHead + h, kGroup - 1);
-    q[h] = headOf<kHeadSize>(query, row, head).template load<kRun>(column) *
-           (inHead ? scale * kLog2E : 0);
-    SoftmaxStart start =
-        split + team % kShiftTeams == 0 ? startSoftmax(sinks, head) : SoftmaxStart();
+    u32 head = smaller(firstHead + h, kGroup - 1);
+    q[h] = heads[head].template load<kRun>(column) * (inHead ? scale * kLog2E : 0);
+    SoftmaxStart start = split + team % kShiftTeams == 0
+                             ? startSoftmax(sinks, headBlock * kGroup + head)
+                             : SoftmaxStart();
     peak[h] = start.peak;
     total[h] = start.total;
   }
@@ -103,7 +112,9 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context contex
     }
   }
 
-  DS4_SHARED Run teamValues[kTeams][kHeads][kLanes];
+  // Another wave may not have read its queries yet.
+  if constexpr (kIsProgram<Query>)
+    blockBarrier();
   DS4_SHARED float teamPeaks[kTeams][kHeads], teamTotals[kTeams][kHeads];
 #pragma unroll
   for (u32 h = 0; h < kHeads; ++h) {

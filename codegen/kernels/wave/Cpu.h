@@ -18,6 +18,8 @@ constexpr u32 kLoadsInFlight = 1;
 
 DS4_INLINE u32 threadIndex() { return 0; }
 DS4_INLINE void blockBarrier() {}
+/// A hint that AMD's code generator needs; see Amd.h.
+DS4_INLINE u32 settled(u32 value) { return value; }
 
 template <class T>
 DS4_INLINE void sharedAdd(T *counter, T amount) {

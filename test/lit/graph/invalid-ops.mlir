@@ -511,3 +511,11 @@ func.func @large_sinkhorn(%x: tensor<?x81xf32>) {
   %y = ds4.sinkhorn %x {iterations = 2, eps = 0.5 : f32} : (tensor<?x81xf32>) -> tensor<?x81xf32>
   return
 }
+
+// -----
+
+func.func @pieces_that_cut_a_block(%x: tensor<?x256xf32>, %w: tensor<4x256xf32, #ds4.encoding<"Q4_K">>) {
+  // expected-error @below {{needs one matrix whose pieces are whole blocks}}
+  %y = ds4.matmul %x, %w {pieces = 2} : tensor<?x256xf32>, tensor<4x256xf32, #ds4.encoding<"Q4_K">> -> tensor<?x8xf32>
+  return
+}

@@ -205,6 +205,17 @@ func.func @pack_takes_a_sum_of_the_row(%x: !row) -> !packed {
   return %y : !packed
 }
 
+// CHECK-LABEL: func.func @pack_takes_a_sum_of_64_values(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.sum
+// CHECK-NEXT:   = ds4.pack
+func.func @pack_takes_a_sum_of_64_values(%x: tensor<?x128xf32>) -> tensor<?x128xf32, #ds4.packed<i8>> {
+  %s = ds4.sum %x span 64 : tensor<?x128xf32>
+  %y = ds4.pack %s : tensor<?x128xf32> -> tensor<?x128xf32, #ds4.packed<i8>>
+  return %y : tensor<?x128xf32, #ds4.packed<i8>>
+}
+
 // CHECK-LABEL: func.func @pack_leaves_a_sum_of_a_head(
 // CHECK-NEXT: plan.stage
 // CHECK-NEXT: plan.dispatch

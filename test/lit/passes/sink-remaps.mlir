@@ -79,3 +79,38 @@ func.func @sum_stays(%x: !row) -> !row {
   %y = ds4.remap %sum by #stretch : !few -> !row
   return %y : !row
 }
+
+// CHECK-LABEL: @slice_of_a_stored_value_stays
+// CHECK: %[[WIDE:.+]] = math.exp
+// CHECK-NEXT: ds4.remap %[[WIDE]]
+func.func @slice_of_a_stored_value_stays(%x: !few) -> (!row, !few) {
+  %wide = ds4.remap %x by #stretch : !few -> !row
+  %e = math.exp %wide : !row
+  %y = ds4.remap %e by #slice : !row -> !few
+  return %e, %y : !row, !few
+}
+
+// CHECK-LABEL: @earlier_product_is_remapped
+// CHECK: %[[EARLY:.+]] = ds4.matmul
+// CHECK: %[[LATE:.+]] = ds4.matmul
+// CHECK-DAG: ds4.remap %[[EARLY]] by affine_map<(d0) -> (d0 floordiv 8)>
+// CHECK-DAG: ds4.remap %[[LATE]] by affine_map<(d0) -> (d0 floordiv 8)>
+// CHECK: arith.addf %{{.+}} : tensor<?x32xf32>
+func.func @earlier_product_is_remapped(%x: !row, %w: tensor<4x32xf32, #ds4.encoding<"F32">>) -> !row {
+  %early = ds4.matmul %x, %w : !row, tensor<4x32xf32, #ds4.encoding<"F32">> -> !few
+  %late = ds4.matmul %x, %w : !row, tensor<4x32xf32, #ds4.encoding<"F32">> -> !few
+  %part = ds4.remap %late by affine_map<(c) -> (c)> : !few -> !few
+  %sum = arith.addf %early, %part : !few
+  %y = ds4.remap %sum by #stretch : !few -> !row
+  return %y : !row
+}
+
+// CHECK-LABEL: @an_epilogue_stays
+// CHECK: %[[E:.+]] = math.exp %{{.+}} : tensor<?x4xf32>
+// CHECK-NEXT: ds4.remap %[[E]]
+func.func @an_epilogue_stays(%x: !row, %w: tensor<4x32xf32, #ds4.encoding<"F32">>) -> !row {
+  %product = ds4.matmul %x, %w : !row, tensor<4x32xf32, #ds4.encoding<"F32">> -> !few
+  %e = math.exp %product : !few
+  %y = ds4.remap %e by #stretch : !few -> !row
+  return %y : !row
+}

@@ -58,44 +58,10 @@ func.func @composite_in_a_dispatch(%x: tensor<?x32xf32>) {
 plan.device @cpu "cpu"
 func.func @products_in_a_row(%x: tensor<?x32xf32>, %w: tensor<32x32xf32, #ds4.encoding<"F32">>) {
   plan.stage on @cpu {
-    // expected-error @below {{has several anchors that are not products of one input}}
+    // expected-error @below {{has an anchor that waits for another}}
     %0 = plan.dispatch -> tensor<?x32xf32> {
       %h = ds4.matmul %x, %w : tensor<?x32xf32>, tensor<32x32xf32, #ds4.encoding<"F32">> -> tensor<?x32xf32>
       %y = ds4.matmul %h, %w : tensor<?x32xf32>, tensor<32x32xf32, #ds4.encoding<"F32">> -> tensor<?x32xf32>
-      plan.yield %y : tensor<?x32xf32>
-    }
-  }
-  return
-}
-
-// -----
-
-plan.device @cpu "cpu"
-func.func @product_then_another_anchor(%x: tensor<?x32xf32>, %peaks: tensor<?x1xf32>, %s: !ds4.sampling,
-    %rows: !ds4.rows, %w: tensor<32x32xf32, #ds4.encoding<"F32">>) {
-  plan.stage on @cpu {
-    // expected-error @below {{has several anchors that are not products of one input}}
-    %0 = plan.dispatch -> tensor<?x32xf32> {
-      %y = ds4.matmul %x, %w : tensor<?x32xf32>, tensor<32x32xf32, #ds4.encoding<"F32">> -> tensor<?x32xf32>
-      %token = ds4.draw %x, %peaks, %s, %rows
-          : (tensor<?x32xf32>, tensor<?x1xf32>, !ds4.sampling, !ds4.rows) -> tensor<?x1xi32>
-      plan.yield %y : tensor<?x32xf32>
-    }
-  }
-  return
-}
-
-// -----
-
-plan.device @cpu "cpu"
-func.func @another_anchor_then_product(%x: tensor<?x32xf32>, %peaks: tensor<?x1xf32>, %s: !ds4.sampling,
-    %rows: !ds4.rows, %w: tensor<32x32xf32, #ds4.encoding<"F32">>) {
-  plan.stage on @cpu {
-    // expected-error @below {{has several anchors that are not products of one input}}
-    %0 = plan.dispatch -> tensor<?x32xf32> {
-      %token = ds4.draw %x, %peaks, %s, %rows
-          : (tensor<?x32xf32>, tensor<?x1xf32>, !ds4.sampling, !ds4.rows) -> tensor<?x1xi32>
-      %y = ds4.matmul %x, %w : tensor<?x32xf32>, tensor<32x32xf32, #ds4.encoding<"F32">> -> tensor<?x32xf32>
       plan.yield %y : tensor<?x32xf32>
     }
   }
@@ -261,16 +227,16 @@ func.func @launch_without_output() {
 // -----
 
 !row = tensor<?x32xf32>
-!stack = tensor<4x16x32xf32, #ds4.encoding<"F32">>
-!route = tensor<?x2xi32>
+!square = tensor<32x32xf32, #ds4.encoding<"F32">>
 plan.device @cpu "cpu"
-func.func @products_of_two_routes(%x: !row, %w: !stack, %r: !route, %s: !route) {
+func.func @anchor_after_an_epilogue(%x: !row, %w: !square) {
   plan.stage on @cpu {
-    // expected-error @below {{has several anchors that are not products of one input}}
-    %0:2 = plan.dispatch -> !row, !row {
-      %a = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
-      %b = ds4.matmul %x, %w by %s : !row, !stack, !route -> !row
-      plan.yield %a, %b : !row, !row
+    // expected-error @below {{has an anchor that waits for another}}
+    %0 = plan.dispatch -> tensor<?x2xi32> {
+      %scores = ds4.matmul %x, %w : !row, !square -> !row
+      %odds = math.exp %scores : !row
+      %best = ds4.top_k %odds : (!row) -> tensor<?x2xi32>
+      plan.yield %best : tensor<?x2xi32>
     }
   }
   return

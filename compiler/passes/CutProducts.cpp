@@ -1,0 +1,54 @@
+#include "compiler/passes/Passes.h"
+
+#include "compiler/passes/Regions.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace ds4 {
+#define GEN_PASS_DEF_CUTPRODUCTS
+#include "compiler/passes/Passes.h.inc"
+
+/// Replaces a remap of a product by the sum of the same columns of each piece.
+static void addUp(graph::RemapOp remap, graph::MatmulOp product) {
+  ImplicitLocOpBuilder builder(remap.getLoc(), remap);
+  Value sum;
+  for (int64_t piece = 0; piece < product.getPieces(); ++piece) {
+    AffineExpr column = remap.getMap().getResult(0) + piece * product.getColumns();
+    Value term = graph::RemapOp::create(builder, remap.getType(), product, nullptr,
+                                        AffineMap::get(1, 0, column));
+    sum = sum ? arith::AddFOp::create(builder, sum, term) : term;
+  }
+  remap.replaceAllUsesWith(sum);
+  remap.erase();
+}
+
+static void cutIn(plan::StageOp stage, const codegen::Site &site) {
+  auto isPlainRemap = [](Operation *user) {
+    auto remap = dyn_cast<graph::RemapOp>(user);
+    return remap && !remap.getIndices();
+  };
+  for (auto product : llvm::to_vector(stage.getOps<graph::MatmulOp>())) {
+    int64_t pieces = codegen::productPieces(site, product);
+    if (pieces == 1 || product.getPieces() > 1 ||
+        !graph::isFloatRows(product.getInput().getType()) ||
+        !llvm::all_of(product->getUsers(), isPlainRemap))
+      continue;
+    product.setPieces(pieces);
+    product.getResult().setType(
+        graph::getRowTensor(pieces * product.getColumns(), product.getType().getElementType()));
+    for (Operation *user : llvm::to_vector(product->getUsers()))
+      addUp(cast<graph::RemapOp>(user), product);
+  }
+}
+
+namespace {
+struct CutProductsPass : impl::CutProductsBase<CutProductsPass> {
+  void runOnOperation() override {
+    if (failed(forEachStage(getOperation(), cutIn)))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace ds4
