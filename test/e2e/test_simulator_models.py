@@ -119,6 +119,9 @@ def test_graphs_change_nothing_and_nothing_is_allocated_late(
     assert sum(kernel["launches"] for kernel in kernels) > 5 * decode["launches"]
     assert sum(kernel["bytes_fetched"] for kernel in kernels) > 5 * decode["weight_bytes"]
     assert all(kernel["vector_instructions"] > 0 for kernel in kernels)
+    # The gate and up matrices of the first layer are Q4_K and Q5_K, of 144 and 176 bytes a block.
+    gating = report["kernels"]["matmul_q4_k_q5_k_1536x512_r1"]
+    assert 1 <= gating["distinct_bytes"] / gating["launches"] / (768 * 2 * (144 + 176)) <= 1.03
 
 
 def synthesize(shape, path):

@@ -193,6 +193,8 @@ Status Processor::run(const Launch &launch, Corruption corruption, Work &work) {
     status = runBlock(launch, launch.grid.position(i), work);
   ++work.launches;
   work.bytesFetched += block->bytesFetched;
+  if (block->lines)
+    work.distinctBytes += kLineBytes * std::exchange(*block->lines, {}).size();
   memory.freeLatest(*arguments);
   return status;
 }

@@ -31,13 +31,15 @@ struct Launch {
 };
 
 struct Work {
-  uint64_t launches = 0, bytesFetched = 0, vectorInstructions = 0;
+  uint64_t launches = 0, bytesFetched = 0, distinctBytes = 0, vectorInstructions = 0;
 };
 
 class Processor {
 public:
   explicit Processor(AddressSpace &memory);
 
+  /// It slows every load, so `Work::distinctBytes` is 0 without it.
+  void countLines() { block->lines.emplace(); }
   Status run(const Launch &launch, Corruption corruption, Work &work);
 
 private:

@@ -51,6 +51,8 @@ Status Machine::configure() {
     }
     devices.push_back(std::move(device));
   }
+  if (environmentVariable("DS4_SIM_REPORT"))
+    processor.countLines();
   DS4_ASSIGN(faults, Faults::parse(environmentVariable("DS4_SIM_FAULT").value_or("")));
   return {};
 }
@@ -58,10 +60,11 @@ Status Machine::configure() {
 std::string Machine::report() const {
   std::string kernels;
   for (const auto &[name, work] : workByKernel)
-    kernels += fmt::format(
-        R"({}    "{}": {{"launches": {}, "bytes_fetched": {}, "vector_instructions": {}}})",
-        kernels.empty() ? "" : ",\n", name, work.launches, work.bytesFetched,
-        work.vectorInstructions);
+    kernels +=
+        fmt::format(R"({}    "{}": {{"launches": {}, "bytes_fetched": {}, "distinct_bytes": {}, )"
+                    R"("vector_instructions": {}}})",
+                    kernels.empty() ? "" : ",\n", name, work.launches, work.bytesFetched,
+                    work.distinctBytes, work.vectorInstructions);
   auto leaks =
       std::ranges::count_if(devices, [](const Device &device) { return device.used > 0; }) +
       std::ssize(pinned) + std::ranges::distance(modules) + std::ranges::distance(streams) +

@@ -71,6 +71,8 @@ public:
     if (allocation->isWatched() && address != checked)
       if (Race race = allocation->record<How, Bytes>(address, block.globalTurn); race != Race::None)
         return stopAtRace(wave, How, "an allocation", address - allocation->base, race);
+    if (How == Access::Read && block.lines && address / kLineBytes != checked / kLineBytes)
+      block.lines->insert(address / kLineBytes);
     checked = address;
     return allocation->at(address);
   }

@@ -5,10 +5,13 @@
 #include "test/sim/isa/Memory.h"
 
 #include <bit>
+#include <optional>
+#include <unordered_set>
 
 namespace ds4::sim {
 
 constexpr unsigned kMaxLdsBytes = 160 << 10;
+constexpr unsigned kLineBytes = 128;
 
 /// What a fault injected into a launch does to all that it stores.
 enum class Corruption : uint8_t { None, Nan, WrongValue };
@@ -27,6 +30,8 @@ struct Block {
   Turn<uint16_t> ldsTurn; ///< Narrow numbers, because most accesses are to LDS.
 
   uint64_t bytesFetched;
+  /// The lines of global memory that the launch has read, if they are counted.
+  std::optional<std::unordered_set<uint64_t>> lines;
 };
 
 struct Wave {
