@@ -37,20 +37,19 @@ CARDS = {
 }
 
 
-def shape(kinds: list[str]) -> dict[str, Any]:
-    """A layer for each format, in which all else is small."""
+def shape(kind: str) -> dict[str, Any]:
+    """One layer, since the simulator's check for races takes several times a model's memory."""
+    parts = {
+        **{f"{part}_norm": ("F32", [WIDTH]) for part in ("attn", "ffn")},
+        **{f"attn_{part}": ("Q8_0", [WIDTH, 64]) for part in "qkv"},
+        "attn_output": ("Q8_0", [64, WIDTH]),
+        **{f"ffn_{part}": (kind, [WIDTH, INNER]) for part in ("gate", "up")},
+        "ffn_down": ("Q4_0", [INNER, WIDTH]),
+    }
     tensors = [["token_embd.weight", "Q8_0", [WIDTH, 512]], ["output_norm.weight", "F32", [WIDTH]]]
-    for layer, kind in enumerate(kinds):
-        parts = {
-            **{f"{part}_norm": ("F32", [WIDTH]) for part in ("attn", "ffn")},
-            **{f"attn_{part}": ("Q8_0", [WIDTH, 64]) for part in "qkv"},
-            "attn_output": ("Q8_0", [64, WIDTH]),
-            **{f"ffn_{part}": (kind, [WIDTH, INNER]) for part in ("gate", "up")},
-            "ffn_down": ("Q4_0", [INNER, WIDTH]),
-        }
-        tensors += [[f"blk.{layer}.{name}.weight", *layout] for name, layout in parts.items()]
+    tensors += [[f"blk.0.{name}.weight", *layout] for name, layout in parts.items()]
     sizes = {
-        "block_count": len(kinds),
+        "block_count": 1,
         "context_length": 256,
         "embedding_length": WIDTH,
         "feed_forward_length": INNER,
@@ -69,7 +68,7 @@ def shape(kinds: list[str]) -> dict[str, Any]:
 def run(*command: str | Path, **variables: str) -> None:
     result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     if result.returncode != 0:
-        sys.exit(result.stderr.strip())
+        sys.exit(f"{result.stderr}error: {command[0]} ended with status {result.returncode}")
 
 
 def count(model: Path, target: str) -> dict[str, dict[str, int]]:
@@ -103,19 +102,17 @@ def main() -> None:
     parser.add_argument("--formats", nargs="+", choices=formats, default=formats)
     args = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as folder:
-        model, description = Path(folder, "model.gguf"), Path(folder, "shape.json")
-        description.write_text(json.dumps(shape(args.formats)))
-        run(sys.executable, SCRIPTS / "synth_gguf.py", description, model)
-        counts = {target: count(model, target) for target in args.targets}
-
     print("Bytes read over the weights', lane instructions a weight byte, ALU over memory time\n")
     print("| Format |", " | ".join(args.targets), "|")
     print("|---|" + "--:|" * len(args.targets))
-    for kind in args.formats:
-        kernel = f"matmul_{kind.lower()}_{2 * INNER}x{WIDTH}_r1"
-        cells = [describe(counts[target][kernel], kind, CARDS[target]) for target in args.targets]
-        print(f"| {kind} |", " | ".join(cells), "|")
+    with tempfile.TemporaryDirectory() as folder:
+        model, description = Path(folder, "model.gguf"), Path(folder, "shape.json")
+        for kind in args.formats:
+            description.write_text(json.dumps(shape(kind)))
+            run(sys.executable, SCRIPTS / "synth_gguf.py", description, model)
+            kernel = f"matmul_{kind.lower()}_{2 * INNER}x{WIDTH}_r1"
+            cells = [describe(count(model, t)[kernel], kind, CARDS[t]) for t in args.targets]
+            print(f"| {kind} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

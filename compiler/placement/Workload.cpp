@@ -26,21 +26,34 @@ static bool isTable(Operation *op) {
   return lookup && graph::isPanelled(lookup.getTable().getType());
 }
 
-/// The routed products, and the element-wise work on their results that needs little else.
+static bool isRouted(Operation *op) {
+  auto product = dyn_cast<graph::MatmulOp>(op);
+  return product && product.getRoute();
+}
+
+/// The routed products, and the element-wise work on their results that needs little else: nothing
+/// as wide as their input, so the residual stream stays where it is.
 static DenseSet<Operation *> findExperts(ArrayRef<Operation *> ops) {
   DenseSet<Operation *> experts, derived;
+  const auto *first = llvm::find_if(ops, isRouted);
+  if (first == ops.end())
+    return experts;
+  int64_t inputWidth = graph::widthOf(cast<graph::MatmulOp>(*first).getInput());
+  auto isLittle = [&](Value operand) {
+    return !graph::isRowTensor(operand.getType()) || derived.contains(operand.getDefiningOp()) ||
+           graph::widthOf(operand) < inputWidth;
+  };
   auto operandsIn = [](Operation *op, const DenseSet<Operation *> &set) {
     return llvm::count_if(op->getOperands(),
                           [&](Value operand) { return set.contains(operand.getDefiningOp()); });
   };
   for (Operation *op : ops) {
-    auto product = dyn_cast<graph::MatmulOp>(op);
     int64_t inside = operandsIn(op, experts);
     bool combines = graph::isLight(op) && op->hasTrait<OpTrait::Elementwise>() &&
                     inside + operandsIn(op, derived) == op->getNumOperands();
-    if ((product && product.getRoute()) || (inside > 0 && (combines || graph::isFree(op))))
+    if (isRouted(op) || (inside > 0 && (combines || graph::isFree(op))))
       experts.insert(op);
-    else if (combines || graph::isFree(op))
+    else if (combines || (graph::isFree(op) && llvm::all_of(op->getOperands(), isLittle)))
       derived.insert(op);
   }
   return experts;

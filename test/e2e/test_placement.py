@@ -141,6 +141,14 @@ def test_n_cpu_moe_moves_exactly_those_experts(place):
     assert place(MIXTURE, ["gfx1201", "cpu"], "--cpu-moe")["devices"][1]["holds"].endswith("0-39")
 
 
+@pytest.mark.parametrize(("shape", "width"), [(DEEPSEEK, 4096), (MIXTURE, 2048)])
+def test_experts_get_their_input_and_routing_but_no_residual(place, shape, width):
+    """Both models score 256 experts and choose at most 8."""
+    report = place(shape, ["gfx1201", "cpu"], "-c", 4096, "--cpu-moe")
+    received = [s["input_bytes_per_token"] for s in report["stages"] if s["device"] == 1]
+    assert 4 * width < max(received) <= 4 * (width + 256 + 8)
+
+
 def test_long_chunks_stream_the_cpus_weights_and_short_ones_do_not(place):
     flags = (MIXTURE, ["gfx1201:12GiB", "cpu:64GiB"], "-c", 4096)
     long = place(*flags, "-ub", 2048)
