@@ -63,7 +63,8 @@ private:
   void setAway(size_t part, std::optional<unsigned> device) {
     if (away[part])
       loads.remove(part, *away[part]);
-    if ((away[part] = device))
+    away[part] = device;
+    if (device)
       loads.add(part, *device);
   }
 
@@ -280,9 +281,11 @@ std::optional<Assignment> searchAssignment(const Workload &workload, ArrayRef<Ro
 std::vector<Assignment> listAssignments(const Workload &workload, ArrayRef<Room> rooms,
                                         size_t most) {
   size_t count = 1;
-  for (size_t part = 0; part < workload.parts.size(); ++part)
-    if ((count *= rooms.size()) > most)
+  for (size_t part = 0; part < workload.parts.size(); ++part) {
+    count *= rooms.size();
+    if (count > most)
       return {};
+  }
   std::vector<Assignment> fitting;
   for (size_t number = 0; number < count; ++number) {
     Assignment assignment;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t kPositions = 64;
 
+// NOLINTNEXTLINE(bugprone-random-generator-seed): each case seeds it, so that it can be repeated.
 class RandomPlans : public testing::Test {
 protected:
   /// The devices have no budgets yet.
