@@ -134,17 +134,19 @@ def test_tensor_split_divides_the_layers_as_llama_cpp_does(place):
 
 
 def test_n_cpu_moe_moves_exactly_those_experts(place):
-    assert holdings(place(MIXTURE, ["gfx1201", "cpu"], "-ncmoe", 5))[1] == (
+    assert holdings(place(MIXTURE, ["gfx1201", "cpu:512GiB"], "-ncmoe", 5))[1] == (
         "cpu",
         "the experts of layers 0-4",
     )
-    assert place(MIXTURE, ["gfx1201", "cpu"], "--cpu-moe")["devices"][1]["holds"].endswith("0-39")
+    assert place(MIXTURE, ["gfx1201", "cpu:512GiB"], "--cpu-moe")["devices"][1]["holds"].endswith(
+        "0-39"
+    )
 
 
 @pytest.mark.parametrize(("shape", "width"), [(DEEPSEEK, 4096), (MIXTURE, 2048)])
 def test_experts_get_their_input_and_routing_but_no_residual(place, shape, width):
     """Both models score 256 experts and choose at most 8."""
-    report = place(shape, ["gfx1201", "cpu"], "-c", 4096, "--cpu-moe")
+    report = place(shape, ["gfx1201", "cpu:512GiB"], "-c", 4096, "--cpu-moe")
     received = [s["input_bytes_per_token"] for s in report["stages"] if s["device"] == 1]
     assert 4 * width < max(received) <= 4 * (width + 256 + 8)
 
