@@ -3,7 +3,6 @@
 test_several_devices.py and test_quantized_cache.py run each of these kinds of plan on tiny models.
 """
 
-
 import pytest
 
 from harness import device_flags, inspect, plan_of, refusal, run
