@@ -109,7 +109,10 @@ LogicalResult emitProduct(KernelWriter &writer, const Job &job) {
     return writer.kernel.emitOpError("needs sorted choices; run --ds4-sort-choices first");
 
   ProductTile tile = productTile(site, job);
-  writer.setThreads(tile.threads);
+  // A launch that other work shares keeps all its threads.
+  int threads = writer.setThreads(tile.threads / tile.lanePanels, tile.lanePanels > 1);
+  tile.lanePanels = tile.threads / threads;
+  tile.threads = threads;
   writer.includeForDevice(site.isCpu() ? "Product.h" : site.isPrefill() ? "MatMul.h" : "MatVec.h");
   FailureOr<std::string> rows = emitInput(writer, product, tile);
   if (failed(rows))
@@ -122,8 +125,8 @@ LogicalResult emitProduct(KernelWriter &writer, const Job &job) {
     callee = fmt::format("MatMul<{}, {}, {}, {}, {}, {}>::run", site.isExact() ? "float" : "f16",
                          tile.threads, size, tile.strips, tile.depth, tile.tokenWaves);
   else
-    callee = fmt::format("MatVec<{}, {}, {}, {}>::run", tile.threads, size, tile.strips,
-                         tile.stagesCodebooks);
+    callee = fmt::format("MatVec<{}, {}, {}, {}, {}>::run", tile.threads, size, tile.strips,
+                         tile.stagesCodebooks, tile.lanePanels);
   auto [schedule, tasks] = scheduleOf(writer, product);
   for (auto [index, branch] : llvm::enumerate(branches)) {
     FailureOr<std::string> members = emitBranch(writer, branch);

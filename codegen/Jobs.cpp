@@ -103,9 +103,16 @@ SmallVector<ProductBranch> findBranches(const Job &products) {
 
 ProductTile productTile(const Site &site, const Job &products) {
   int64_t strips = 0;
-  for (const ProductBranch &branch : findBranches(products))
+  bool mixesFormats = false;
+  for (const ProductBranch &branch : findBranches(products)) {
     strips += branch.strips();
-  return productTile(site, products.products(), strips);
+    mixesFormats |= &graph::weightTypeOf(branch.first().getWeight()) !=
+                    &graph::weightTypeOf(branch.second().getWeight());
+  }
+  ProductTile tile = productTile(site, products.products(), strips);
+  if (!mixesFormats && sharesInputLoads(site, products.products().front(), strips))
+    tile.lanePanels = 2;
+  return tile;
 }
 
 std::optional<int64_t> sharedLaunchLds(const Site &site, const Job &job) {

@@ -86,17 +86,19 @@ bool canPairColumns(int64_t distance) {
   return distance % kPanelRows == 0 || kPanelRows % distance == 0;
 }
 
-/// Of kernels/formats/codebooks.
+/// Of the staged tables of kernels/formats/Codebook.h.
 static int64_t codebookBytes(ArrayRef<graph::MatmulOp> products) {
   llvm::SmallSetVector<StringRef, 4> types;
   for (graph::MatmulOp product : products)
     types.insert(graph::weightTypeOf(product.getWeight()).name);
   return llvm::sum_of(llvm::map_range(types, [](StringRef type) {
     return StringSwitch<int64_t>(type)
-        .Cases({"IQ1_S", "IQ1_M", "IQ2_S"}, 8192)
-        .Case("IQ2_XS", 4096)
-        .Cases({"IQ2_XXS", "IQ3_S"}, 2048)
-        .Case("IQ3_XXS", 1024)
+        .Cases({"IQ1_S", "IQ1_M"}, 16 << 10)
+        .Case("IQ2_S", 10 << 10)
+        .Case("IQ2_XS", 5 << 10)
+        .Case("IQ3_S", 4 << 10)
+        .Case("IQ2_XXS", 3 << 10)
+        .Case("IQ3_XXS", 2 << 10)
         .Default(0);
   }));
 }
@@ -129,6 +131,16 @@ ProductTile productTile(const Site &site, ArrayRef<graph::MatmulOp> siblings, in
   }
   tile.ldsBytes += tile.strips * stripBytes;
   return tile;
+}
+
+bool sharesInputLoads(const Site &site, graph::MatmulOp product, int64_t blocks) {
+  if (site.isCpu() || site.isPrefill() || taskSize(site, product) == 1 ||
+      !graph::storageOf(product.getInput().getType()).isInteger(8))
+    return false;
+  // Such blocks take twice the registers, so a last round that is mostly empty costs more than the
+  // loads save.
+  int64_t resident = int64_t{site.target->computeUnits} * site.family().decodeBlocksPerUnit;
+  return blocks <= resident || 4 * roundUp(blocks, resident) <= 5 * blocks;
 }
 
 int64_t productPieces(const Site &site, graph::MatmulOp product) {

@@ -51,7 +51,13 @@ struct ProductTile {
   /// For decode on a GPU: whether codebooks are copied to LDS, and all that a block has there.
   bool stagesCodebooks = false;
   int64_t ldsBytes = 0;
+  /// For decode on a GPU: the panels of a strip in which one lane owns a row.
+  int lanePanels = 1;
 };
+
+/// Whether a product of a few rows, which waits for its inputs and not for its weights, is faster
+/// when each lane multiplies them by two panels.
+bool sharesInputLoads(const Site &site, graph::MatmulOp product, int64_t blocks);
 
 /// `totalStrips` is for one slot of all the `siblings`.
 ProductTile productTile(const Site &site, llvm::ArrayRef<graph::MatmulOp> siblings,

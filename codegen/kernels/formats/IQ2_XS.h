@@ -6,8 +6,7 @@
 
 namespace ds4 {
 
-struct IQ2_XS : FieldFormat<256, 74, 4> {
-  static constexpr u32 kCodebookWords = sizeof kIq2Xs / sizeof(u32);
+struct IQ2_XS : FieldFormat<256, 74, 4>, SignedCodebook<IQ2_XS, sizeof kIq2Xs / sizeof(u32), 7> {
   static DS4_INLINE const u32 *codebook() { return kIq2Xs; }
 
   template <class Block>
@@ -16,14 +15,14 @@ struct IQ2_XS : FieldFormat<256, 74, 4> {
         {block.word(2 * group), block.word(2 * group + 1), block.tail(group / 2), block.tail(4)}};
   }
 
-  template <class Word>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, const u32 *table = codebook()) {
+  template <class Word, class Table = InMemory>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, Table table = {}) {
     auto [first, second, scales, factor] = in.words;
     SignedGroup<Word, 2> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) {
-      Word both = field<16>(i < 2 ? first : second, i % 2);
-      decodeEight(table, both & 511, withEvenParity(both >> 9), out.codes + 2 * i);
+      Word both = field<16>(i < 2 ? first : second, i % 2), entry = both & 511;
+      decodeEight(table, 2 * entry, 2 * entry + 1, both >> 9, out.codes + 2 * i);
     }
 #pragma unroll
     for (u32 i = 0; i < 2; ++i)

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "codegen/kernels/Product.h"
+#include "codegen/kernels/formats/Codebook.h"
 
 namespace ds4 {
 
@@ -56,28 +57,26 @@ DS4_INLINE auto asOperand(const Group &group) {
 
 /// Lanes look up entries far apart, which LDS serves at once and a cache one line at a time.
 template <class Format>
-DS4_INLINE u32 *sharedCodebook() {
-  alignas(16) DS4_SHARED u32 words[Format::kCodebookWords];
-  return words;
+DS4_INLINE Vec<u32, 2> *sharedCodebook() {
+  DS4_SHARED Vec<u32, 2> pairs[Format::kStagedPairs];
+  return pairs;
 }
 
 /// A barrier must follow.
 template <u32 Threads, class Format>
 DS4_INLINE void stageCodebook() {
-  if constexpr (requires { Format::kCodebookWords; }) {
-    using Pair = Vec<u32, 2>;
+  if constexpr (requires { Format::kStagedPairs; }) {
 #pragma unroll
-    for (u32 first = 0; first < Format::kCodebookWords / 2; first += Threads)
-      if (u32 i = first + threadIndex(); i < Format::kCodebookWords / 2)
-        reinterpret_cast<Pair *>(sharedCodebook<Format>())[i] =
-            reinterpret_cast<const Pair *>(Format::codebook())[i];
+    for (u32 first = 0; first < Format::kStagedPairs; first += Threads)
+      if (u32 i = first + threadIndex(); i < Format::kStagedPairs)
+        sharedCodebook<Format>()[i] = Format::stagedPair(i);
   }
 }
 
 template <class Format, bool StagedCodebook, class Fetched>
 DS4_INLINE auto decodeGroup(const Fetched &fetched, u32 group) {
-  if constexpr (StagedCodebook && requires { Format::kCodebookWords; })
-    return Format::decode(fetched, group, sharedCodebook<Format>());
+  if constexpr (StagedCodebook && requires { Format::kStagedPairs; })
+    return Format::decode(fetched, group, Staged{sharedCodebook<Format>()});
   else
     return Format::decode(fetched, group);
 }
@@ -107,40 +106,50 @@ struct Stream {
     }
   }
 
-  /// The inputs are `Stride` apart.
-  template <u32 Rows, u32 Stride, bool StagedCodebook, class Input>
-  static DS4_INLINE void multiply(u32 *words, u32 step, const Input *input, float *sums) {
+  /// The inputs are `Stride` apart, and each load of them serves all `Panels`.
+  template <u32 Stride, bool StagedCodebook, u32 Panels, u32 Words, u32 Rows, class Input>
+  static DS4_INLINE void multiply(u32 (&words)[Panels][Words], u32 step, const Input *input,
+                                  float (&sums)[Panels][Rows]) {
     // As many as keep their inputs within 64 registers.
-    constexpr u32 kRowsAtOnce = smaller(Rows, kSame<Input, ByteRow<Input::kWidth>> ? 4 : 2);
+    constexpr u32 kRowsAtOnce = smaller(Rows, kSame<Input, ByteRow<Input::kWidth>> ? 4 / Panels : 2);
 #pragma unroll
     for (u32 i = 0; i < kStepBlocks; ++i) {
       u32 block = step * kStepBlocks + i;
       if (!kEven && block >= Matrix::kBlocks)
         break;
-      Held held = {words + i * Held::kWords};
 #pragma unroll
       for (u32 group = 0; group < Format::kGroups; ++group) {
-        auto decoded = asOperand<Input>(
-            decodeGroup<Format, StagedCodebook>(Format::fetch(held, group), group));
+        auto decode = [&](u32 panel) {
+          Held held = {words[panel] + i * Held::kWords};
+          return asOperand<Input>(decodeGroup<Format, StagedCodebook>(Format::fetch(held, group), group));
+        };
+        decltype(decode(0)) decoded[Panels];
+#pragma unroll
+        for (u32 p = 0; p < Panels; ++p)
+          decoded[p] = decode(p);
 #pragma unroll
         for (u32 first = 0; first < Rows; first += kRowsAtOnce) {
 #pragma unroll
-          for (u32 r = first; r < first + kRowsAtOnce; ++r)
-            accumulate<1>(decoded, input + (r ? opaque(r * Stride) : 0),
-                          block * Format::kGroups + group, sums + r);
+          for (u32 r = first; r < first + kRowsAtOnce; ++r) {
+            const Input *row = input + (r ? opaque(r * Stride) : 0);
 #pragma unroll
-          for (u32 r = first; r < first + kRowsAtOnce; ++r)
-            finishFirst(sums[r]);
+            for (u32 p = 0; p < Panels; ++p)
+              accumulate<1>(decoded[p], row, block * Format::kGroups + group, sums[p] + r);
+          }
+#pragma unroll
+          for (u32 k = 0; k < kRowsAtOnce * Panels; ++k)
+            finishFirst(sums[k % Panels][first + k / Panels]);
         }
       }
     }
   }
 };
 
-/// `Strips` is how many one block takes.
-template <u32 Threads, u32 Rows, u32 Strips, bool StagesCodebooks>
+/// `Strips` is how many one block takes. With 2 `Panels`, which must be of one format, a lane owns a
+/// row in both of a strip's, and half as many threads do the same sums.
+template <u32 Threads, u32 Rows, u32 Strips, bool StagesCodebooks, u32 Panels>
 struct MatVec {
-  static constexpr u32 kTeams = Threads / kStripRows;
+  static constexpr u32 kTeams = Threads * Panels / kStripRows;
 
   /// `prepare(index)` returns that packed row. It runs while the first weights are on their way.
   template <class Branch, class Schedule, class Prepare>
@@ -151,16 +160,20 @@ struct MatVec {
     branch.matrix = work.task.matrix;
     using First = Stream<decltype(branch.first()), kTeams>;
     using Second = Stream<decltype(branch.second()), kTeams>;
-    u32 half = threadIndex() / (Threads / 2), team = threadIndex() / kPanelRows % kTeams;
+    u32 half = Panels == 1 ? threadIndex() / (Threads / 2) : 0;
+    u32 team = threadIndex() / kPanelRows % kTeams;
     u32 firstStrip = work.firstStrip, strips = smaller(Strips, kStripsOf<Branch> - firstStrip);
 
     // A job is one slice of one strip.
-    u32 words[larger(First::kWords, Second::kWords)];
+    u32 words[Panels][larger(First::kWords, Second::kWords)];
     auto load = [&]<class Matrix>(Matrix matrix, u32 job, u32 round) {
       using Walk = Stream<Matrix, kTeams>;
-      if (job < strips * Walk::kSlices)
-        Walk::load(matrix, Branch::Pairing::panel(firstStrip + job / Walk::kSlices, half),
-                   round * Walk::kSlices + job % Walk::kSlices, words);
+      if (job >= strips * Walk::kSlices)
+        return;
+      u32 strip = firstStrip + job / Walk::kSlices, step = round * Walk::kSlices + job % Walk::kSlices;
+      Walk::load(matrix, Branch::Pairing::panel(strip, half), step, words[0]);
+      if constexpr (Panels == 2)
+        Walk::load(branch.second(), Branch::Pairing::panel(strip, 1), step, words[1]);
     };
     withHalf(branch, half, [&](auto matrix) { load(matrix, team, 0); });
 
@@ -178,18 +191,17 @@ struct MatVec {
 #pragma nounroll
       for (u32 job = team; job < strips * Walk::kSlices; job += kTeams) {
         u32 slice = job % Walk::kSlices;
-        float sums[Rows] = {};
+        float sums[Panels][Rows] = {};
 #pragma nounroll
         for (u32 round = 0; round < Walk::kRounds; ++round) {
-          Walk::template multiply<Rows, Branch::kParts, StagesCodebooks>(
-              words, round * Walk::kSlices + slice, input, sums);
+          Walk::template multiply<Branch::kParts, StagesCodebooks>(words, round * Walk::kSlices + slice, input, sums);
           bool last = round + 1 == Walk::kRounds;
           load(matrix, last ? job + kTeams : job, last ? 0 : round + 1);
         }
 #pragma unroll
-        for (u32 r = 0; r < Rows; ++r)
-          partial(job / Walk::kSlices, r, slice)[half * kPanelRows + threadIndex() % kPanelRows] =
-              sums[r];
+        for (u32 k = 0; k < Panels * Rows; ++k)
+          partial(job / Walk::kSlices, k % Rows, slice)[(half + k / Rows) * kPanelRows + threadIndex() % kPanelRows] =
+              sums[k / Rows][k % Rows];
       }
     });
     blockBarrier();
