@@ -63,11 +63,12 @@ static View viewOfState(Type type, const StateLayout &layout) {
             fmt::format("Recent<{}, {}, {}>", layout.width, recent.getWindow(), layout.slots)};
   auto cache = dyn_cast<graph::CacheType>(type);
   if (!cache)
-    return {"float", fmt::format("Recurrent<{}, {}>", layout.heads, layout.width)};
+    return {"float",
+            fmt::format("Recurrent<{}, {}, {}>", layout.heads, layout.width, layout.slots)};
   std::string row = cacheRowType(cache);
   return {row,
-          fmt::format("Cache<{}, {}, {}, {}, {}>", row, layout.heads, cache.getWindow(),
-                      layout.slots, layout.stride),
+          fmt::format("Cache<{}, {}, {}, {}, {}, {}>", row, layout.heads, cache.getWindow(),
+                      layout.slots, layout.stride, cache.getStart()),
           true};
 }
 

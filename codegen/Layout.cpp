@@ -54,7 +54,9 @@ StateLayout::StateLayout(Type state, graph::OptionsAttr options) {
   } else {
     auto recurrent = cast<graph::RecurrentType>(state);
     heads = recurrent.getHeads();
-    slots = width = recurrent.getHeadSize();
+    width = recurrent.getHeadSize();
+    // The matrix, and the log of a DeltaMemory in kernels/States.h.
+    slots = width + int64_t{4} * kMaxDecodeRows + 2;
     rewindLimit = 0;
   }
   rowBytes = width * int64_t{sizeof(float)};

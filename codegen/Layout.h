@@ -18,7 +18,8 @@ struct StateLayout {
   /// Without any, it has one for each `stride` positions of the context.
   int64_t slots = 0;
   int64_t stride = 1;
-  /// How many of the latest positions can be taken back, if not all.
+  /// How many of the latest positions can be taken back, if not all. Every state can also take back
+  /// a sequence's rows of a decode step, but for the first.
   std::optional<int64_t> rewindLimit;
 };
 

@@ -116,6 +116,7 @@ Value RegionFunction::lower(Operation *op, Value column) {
                           splitsType(merge.getSplits(), merge.getHeadSize()) + "::merge");
       })
       .Case([&](graph::ConvolveOp) { return callGather(op, column, "LookBack.h", "convolve"); })
+      .Case([&](graph::PreviousOp) { return callGather(op, column, "LookBack.h", "previous"); })
       .Case([&](graph::PoolOp pool) {
         return callGather(op, column, "LookBack.h",
                           fmt::format("pool<{}>", pool.getBiases().getType().getDimSize(0)));

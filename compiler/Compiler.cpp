@@ -5,6 +5,7 @@
 #include "compiler/ProgramWriter.h"
 #include "compiler/Recipe.h"
 #include "compiler/Refusal.h"
+#include "compiler/import/DraftLayer.h"
 #include "compiler/models/Models.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
@@ -180,15 +181,22 @@ private:
   std::vector<Placement> placements;
 };
 
+Result<ModelSource> openSource(const CompileOptions &options) {
+  DS4_ASSIGN(ModelSource source, openModel(options.model, supportedArchitectures()));
+  if (options.draftLayer)
+    DS4_TRY(addDraftLayer(source, *options.draftLayer));
+  return source;
+}
+
 } // namespace
 
 Result<std::string> emitStage(const CompileOptions &options, Stage stage) {
-  DS4_ASSIGN(ModelSource source, openModel(options.model, supportedArchitectures()));
+  DS4_ASSIGN(ModelSource source, openSource(options));
   return Compiler(options, std::move(source)).emit(stage);
 }
 
 Result<Artifact> compileModel(const CompileOptions &options, bool planOnly) {
-  DS4_ASSIGN(ModelSource source, openModel(options.model, supportedArchitectures()));
+  DS4_ASSIGN(ModelSource source, openSource(options));
   return Compiler(options, std::move(source)).compile(planOnly);
 }
 

@@ -25,10 +25,14 @@ struct PlanOptions {
   int64_t chunk = 512;
   int64_t maxInputs = 8;
   bool exact = false;
+  /// Whether drafts are verified, which takes steps of a few rows.
+  bool drafts = false;
 };
 
 struct CompileOptions {
   std::string model;
+  /// The file of a draft layer, or an empty name for the model's own.
+  std::optional<std::string> draftLayer;
   PlanOptions plan;
   /// The CPU, if it is to join the devices only when they are short.
   std::optional<DeviceBudget> spare;

@@ -14,7 +14,7 @@ static std::string deviceSymbol(size_t index) { return fmt::format("device{}", i
 graph::OptionsAttr optionsAttr(MLIRContext *context, const PlanOptions &options,
                                int64_t positions) {
   return graph::OptionsAttr::get(context, positions, options.sequences, options.chunk,
-                                 options.exact, options.maxInputs);
+                                 options.exact, options.maxInputs, options.drafts);
 }
 
 /// Devices that draw on one host's memory may use the largest of their budgets between them.

@@ -25,7 +25,8 @@ struct Cached {
     DS4_INLINE const auto &key(u32 i) const { return keys[Keys::slot(first + i)]; }
     DS4_INLINE const auto &value(u32 i) const { return values[Keys::slot(first + i)]; }
     DS4_INLINE bool sees(u32 position, u32 i) const {
-      return Keys::kWindow > 0 ? position - (first + i) < Keys::kWindow : i <= position;
+      u32 oldest = Keys::oldest(position);
+      return first + i - oldest <= position - oldest;
     }
   };
 
@@ -35,7 +36,7 @@ struct Cached {
   template <class Rows>
   DS4_INLINE List open(Rows rows, u32 firstRow, u32 lastRow, u32 head) const {
     u32 sequence = rows.sequence(firstRow), end = rows.position(firstRow) + 1;
-    u32 first = Keys::kWindow > 0 ? end - smaller(end, Keys::kWindow) : 0;
+    u32 first = Keys::oldest(end - 1);
     return {keys.head(sequence, head), values.head(sequence, head), first,
             end + (lastRow - firstRow) - first};
   }

@@ -19,6 +19,13 @@ DS4_INLINE float convolve(u32 row, u32 column, Recent recent, Taps taps, Rows ro
   return sum;
 }
 
+template <class Recent, class Rows, class... Fresh>
+DS4_INLINE float previous(u32 row, u32 column, Recent recent, Rows rows, Fresh... fresh) {
+  u32 position = rows.position(row);
+  float value = recent.back(rows, row, smaller(1, position), fresh...)[column];
+  return position > 0 ? value : 0;
+}
+
 template <u32 Block, class Recent, class Biases, class Rows, class Value, class Score>
 DS4_INLINE float poolWith(u32 row, u32 column, Biases biases, Rows rows, Value value, Score score) {
   constexpr u32 kBlocks = Recent::kWindow / Block, kWidth = Recent::kWidth / kBlocks;

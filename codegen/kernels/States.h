@@ -29,13 +29,20 @@ DS4_INLINE const PlainRow<float, Size> &headOf(Tensor tensor, u32 row, u32 head)
 
 /// Laid out [sequence][head][slot], so that attention streams each head. It is a ring of `Slots`
 /// if it has a `Window`, and else has a slot for each `Stride` positions of the context.
-template <class R, u32 Heads, u32 Window, u32 Slots, u32 Stride>
+template <class R, u32 Heads, u32 Window, u32 Slots, u32 Stride, u32 Start>
 struct Cache {
   using Row = R;
   static constexpr u32 kHeads = Heads, kHeadSize = Row::kSize, kWindow = Window, kStride = Stride;
 
   Row *data;
   i64 positions;
+
+  /// The oldest position that a row at this one sees.
+  static DS4_INLINE u32 oldest(u32 position) {
+    if constexpr (Window > 0)
+      return position - smaller(position - smaller(position, Start), Window - 1);
+    return 0;
+  }
 
   static DS4_INLINE u32 slot(u32 position) {
     if constexpr (Window > 0)
@@ -91,15 +98,41 @@ struct Recent {
   }
 };
 
-/// Laid out [sequence][head][value][key]: the state's columns, which do not interact, are runs.
-template <u32 Heads, u32 HeadSize>
+/// One head of the delta rule's state. Its matrix is laid out [value][key]: the columns, which do
+/// not interact, are runs.
+///
+/// A matrix cannot go back. So a decode step stores it after a sequence's first row, and only logs
+/// how the other rows would change it. The next step applies those that were kept, to the same
+/// bits.
+template <u32 Size>
+struct DeltaMemory {
+  /// A step's blocks read the old entries while others write the new.
+  static constexpr u32 kEntries = 2 * kMaxDecodeRows;
+  static_assert(kEntries <= Size);
+
+  float columns[Size][Size];
+  // Position p makes column c into `column * kept + key * change[c]`, by entry p % kEntries.
+  float keys[kEntries][Size], changes[kEntries][Size], kept[Size];
+  /// How many positions each column holds.
+  float lengths[Size];
+
+  /// The first position whose entry a row at `position` must still apply.
+  DS4_INLINE u32 firstLogged(u32 column, u32 position) const {
+    float behind = float(position) - lengths[column];
+    return position - smaller(u32(behind > 0 ? behind : 0), smaller(position, kMaxDecodeRows - 1));
+  }
+};
+
+template <u32 Heads, u32 HeadSize, u32 Slots>
 struct Recurrent {
+  using Memory = DeltaMemory<HeadSize>;
   static constexpr u32 kHeads = Heads, kHeadSize = HeadSize;
+  static_assert(sizeof(Memory) == Slots * HeadSize * sizeof(float));
 
   float *data;
 
-  DS4_INLINE float *column(u32 sequence, u32 head, u32 index) const {
-    return aligned16(data) + (u64(sequence * Heads + head) * HeadSize + index) * HeadSize;
+  DS4_INLINE Memory *head(u32 sequence, u32 index) const {
+    return reinterpret_cast<Memory *>(aligned16(data)) + (sequence * Heads + index);
   }
 };
 

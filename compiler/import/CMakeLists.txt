@@ -1,5 +1,6 @@
 add_library(ds4-import STATIC
   Checks.cpp
+  DraftLayer.cpp
   FileKind.cpp
   GgufModel.cpp
   GgufVocabulary.cpp

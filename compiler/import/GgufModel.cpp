@@ -109,6 +109,15 @@ static Result<std::string> architectureOf(const Path &path, const Metadata &meta
   return architecture;
 }
 
+Result<ModelSource> openGgufFile(const Path &path) {
+  std::error_code ignored;
+  DS4_ASSIGN(Shard shard, openShard(absolute(path, ignored).lexically_normal()));
+  ModelSource source{.path = shard.file.path(), .metadata = std::move(shard.header.metadata)};
+  DS4_ASSIGN(source.architecture, source.metadata.text("general.architecture", "none"));
+  DS4_TRY(addFile(source, shard.file, shard.header.bytes, std::move(shard.header.tensors)));
+  return source;
+}
+
 Result<ModelSource> openGgufModel(const Path &path,
                                   std::span<const std::string_view> architectures) {
   DS4_ASSIGN(Shard shard, openShard(path));

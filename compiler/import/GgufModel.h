@@ -9,4 +9,7 @@ namespace ds4 {
 Result<ModelSource> openGgufModel(const Path &path,
                                   std::span<const std::string_view> architectures);
 
+/// The header of one file, whatever it holds.
+Result<ModelSource> openGgufFile(const Path &path);
+
 } // namespace ds4

@@ -19,6 +19,8 @@ struct ModelSource {
   Vocabulary vocabulary;
   std::string chatTemplate;
   fb::SamplingDefaultsT sampling;
+  /// How the names of the draft (MTP) layer's tensors start, if one is to be compiled.
+  std::string draftPrefix;
 };
 
 /// Opens a GGUF file, any shard of one, a Hugging Face folder, or `hf:OWNER/NAME`. Reads no weight.

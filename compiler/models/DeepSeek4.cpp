@@ -113,8 +113,7 @@ struct DeepSeek4 {
                        b.scoringCache(size, kIndexedRatio), b.dimension("attention.indexer.top_k"));
   }
 
-  Value attention(Value x) {
-    int64_t ratio = b.count("attention.compress_ratios");
+  Value attention(Value x, int64_t ratio, int64_t firstKey) {
     const Turns &turns = turnsByRatio.at(ratio);
     Value latent = b.linear(x, "attn_q_a", b.dimension("attention.q_lora_rank"));
     Value row = b.linear(x, "attn_kv", headSize);
@@ -124,7 +123,8 @@ struct DeepSeek4 {
     if (ratio == kIndexedRatio)
       key = pooled(x, "indexer_compressor", b.headSize("attention.indexer.key_length"), ratio);
     Value window = b.append(
-        "window", b.latentCache(headSize, turned, b.dimension("attention.sliding_window"), 1),
+        "window",
+        b.latentCache(headSize, turned, b.dimension("attention.sliding_window"), 1, firstKey),
         b.rope(b.rmsNorm(row, "attn_kv_a_norm"), turns.own));
 
     latent = b.rmsNorm(latent, "attn_q_a_norm");
@@ -187,17 +187,49 @@ struct DeepSeek4 {
     });
     x = b.repeat(x, streams);
     b.layers(layers, [&](int64_t layer) {
-      x = sublayer(x, "attn", [&](Value h) { return attention(h); });
+      x = sublayer(x, "attn",
+                   [&](Value h) { return attention(h, b.count("attention.compress_ratios"), 0); });
       x = sublayer(x, "ffn", [&](Value h) { return feedForwardBlock(h, layer < hashLayers); });
     });
     return x;
   }
 
-  Value logits(Value x) {
-    Value mixes = b.linear(b.normalize(x), "output_hc_fn", streams);
-    mixes = b.mul(mixes, b.vector("output_hc_scale", 1, streams));
-    mixes = b.add(b.sigmoid(b.add(mixes, b.vector("output_hc_base", streams))), eta);
-    return b.unembed(b.rmsNorm(b.weightedSum(x, mixes), "output_norm"));
+  /// antirez/ds4 has a matrix for the token and one for the streams. llama.cpp joins the two.
+  Value draftInput(Value previous) {
+    bool isJoined = b.has("nextn.eh_proj");
+    Value token = b.rmsNorm(b.lookup("token_embd", width), isJoined ? "nextn.enorm" : "enorm");
+    Value normed = b.rmsNorm(previous, isJoined ? "nextn.hnorm" : "hnorm", width);
+    llvm::SmallVector<Value> parts;
+    for (int64_t stream = 0; stream < streams; ++stream) {
+      Value own = b.slice(normed, stream * width, width);
+      parts.push_back(isJoined ? b.linear(b.concatenate({token, own}), "nextn.eh_proj", width)
+                               : b.linear(own, "h_proj", width));
+    }
+    Value x = b.concatenate(parts);
+    return isJoined ? x : b.add(x, b.repeat(b.linear(token, "e_proj", width), streams));
+  }
+
+  Value draftLayer(Value previous) {
+    turnsByRatio.clear();
+    addTurns(0);
+    // No streams come before position 0, so its row is no key.
+    Value x = sublayer(draftInput(previous), "attn",
+                       [&](Value h) { return attention(h, /*ratio=*/0, /*firstKey=*/1); });
+    return sublayer(x, "ffn", [&](Value h) { return feedForwardBlock(h, /*byHash=*/false); });
+  }
+
+  Value logits(Value x, const std::string &mix, std::string_view norm) {
+    Value mixes = b.linear(b.normalize(x), mix + "_fn", streams);
+    mixes = b.mul(mixes, b.vector(mix + "_scale", 1, streams));
+    mixes = b.add(b.sigmoid(b.add(mixes, b.vector(mix + "_base", streams))), eta);
+    return b.unembed(b.rmsNorm(b.weightedSum(x, mixes), norm));
+  }
+
+  Value draftLogits(Value x) {
+    if (b.has("e_proj"))
+      return logits(x, "hc_head", "norm");
+    return logits(x, "output_hc",
+                  b.has("nextn.shared_head_norm") ? "nextn.shared_head_norm" : "output_norm");
   }
 };
 
@@ -206,7 +238,9 @@ struct DeepSeek4 {
 int64_t buildDeepSeek4(ModelBuilder &b) {
   DeepSeek4 model{b};
   b.forward([&] { return model.forward(); });
-  b.head([&](Value x) { return model.logits(x); });
+  b.head([&](Value x) { return model.logits(x, "output_hc", "output_norm"); });
+  b.draft([](Value x) { return x; }, [&](Value x) { return model.draftLayer(x); },
+          [&](Value x) { return model.draftLogits(x); });
   return b.dimension("context_length");
 }
 

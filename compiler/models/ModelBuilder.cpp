@@ -49,12 +49,39 @@ void ModelBuilder::forward(function_ref<Value()> body) {
   endEntry("hidden", hidden)->setAttr(graph::kPrefillAttr, builder.getUnitAttr());
 }
 
-void ModelBuilder::head(function_ref<Value(Value)> body) {
+void ModelBuilder::head(Body body) {
   Block &entry =
       beginEntry("head", {{"picks", builder.getType<graph::RowsType>()}, {"hidden", hiddenType}});
   Value logits = body(graph::PickOp::create(builder, entry.getArgument(1), rows));
   endEntry("logits", logits);
   buildSampler(logits.getType());
+}
+
+void ModelBuilder::draft(Body carry, Body layer, Body logits) {
+  if (source().draftPrefix.empty() || failed())
+    return;
+  constexpr StringLiteral kCarried = "carried";
+  Block &main = symbols.lookup<func::FuncOp>("forward").front();
+  builder.setInsertionPoint(main.getTerminator());
+  rows = main.getArgument(0);
+  Value carried = carry(main.getTerminator()->getOperand(0));
+  auto type = builder.getType<graph::RecentType>(graph::widthOf(carried), 2);
+  auto previous = [&](Value recent) -> Value {
+    return graph::PreviousOp::create(builder, carried.getType(), recent, rows, ValueRange());
+  };
+  enterDraft();
+  layer(previous(append(kCarried, type, carried)));
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(main)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+
+  // A further draft goes on from this one's row, until `forward` overwrites it.
+  beginEntry("draft", {{"picks", builder.getType<graph::RowsType>()}});
+  Value recent = state(inLayer(kCarried), type), before = previous(recent), own = layer(before);
+  graph::PutOp::create(builder, inLayer(kCarried),
+                       graph::AppendOp::create(builder, type, own, recent, rows, before));
+  endEntry("logits", logits(own));
+  enterLayer(std::nullopt);
 }
 
 void ModelBuilder::layers(int64_t count, function_ref<void(int64_t)> body) {

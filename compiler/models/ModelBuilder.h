@@ -37,6 +37,7 @@ struct Route {
 class ModelBuilder : public ModelFile {
 public:
   using Value = mlir::Value;
+  using Body = llvm::function_ref<Value(Value)>;
 
   ModelBuilder(const ModelSource &source, mlir::ModuleOp module, CacheTypes cacheTypes);
 
@@ -44,7 +45,11 @@ public:
   void forward(llvm::function_ref<Value()> body);
   /// Builds `head`, whose `body` turns the picked rows of `forward`'s result into logits, and
   /// `sample`.
-  void head(llvm::function_ref<Value(Value hidden)> body);
+  void head(Body body);
+  /// If the model is to draft, builds `draft`. The draft `layer` takes a row's token and what the
+  /// position before *carried*, and returns what its own carries. `carry` makes the same of the
+  /// main model's result, and `forward` runs enough of the layer on that to keep its caches filled.
+  void draft(Body carry, Body layer, Body logits);
   /// Calls `body` within each of the first `count` layers.
   void layers(int64_t count, llvm::function_ref<void(int64_t layer)> body);
   /// The same for work that belongs before the first layer.
@@ -105,6 +110,8 @@ public:
   Value stretch(Value x, int64_t times);
   /// The whole row `times` in a row.
   Value repeat(Value x, int64_t times);
+  /// Parts of equal width, side by side.
+  Value concatenate(llvm::ArrayRef<Value> parts);
   /// Cuts `x` into as many parts as `weights` has columns, and adds them up, each times its weight.
   Value weightedSum(Value x, Value weights);
   /// The sum of a row of a few columns, as one column.
@@ -129,7 +136,8 @@ public:
   KeyValues remember(Value k, Value v, int64_t headSize, int64_t window = 0);
   /// The type of a cache of one head that is both keys and values, whose last `turned` values are
   /// positional.
-  graph::CacheType latentCache(int64_t size, int64_t turned, int64_t window, int64_t stride);
+  graph::CacheType latentCache(int64_t size, int64_t turned, int64_t window, int64_t stride,
+                               int64_t start = 0);
   /// The type of a cache of one head that only `topBlocks` reads.
   graph::CacheType scoringCache(int64_t size, int64_t stride);
   Value append(std::string_view name, mlir::Type state, Value x);

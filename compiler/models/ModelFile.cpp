@@ -18,6 +18,8 @@ ModelFile::ModelFile(const ModelSource &source)
     : model(source), expected{"v.", "a.", "mm.", "mtp."} {
   for (const fb::TensorT &tensor : source.tensors)
     tensors[tensor.name] = &tensor;
+  if (!source.draftPrefix.empty())
+    expected.push_back(source.draftPrefix);
 }
 
 /// Names that differ only in their numbers are listed once.
@@ -147,17 +149,38 @@ std::string ModelFile::text(std::string_view name, std::string_view fallback) {
 //===----------------------------------------------------------------------===//
 
 std::string ModelFile::inLayer(std::string_view name) const {
-  return layer ? fmt::format("blk.{}.{}", *layer, name) : std::string(name);
+  if (layer)
+    return fmt::format("blk.{}.{}", *layer, name);
+  return (inDraft ? model.draftPrefix : "") + std::string(name);
 }
 
 std::string ModelFile::tensorName(std::string_view name) const {
-  std::string full = inLayer(name);
-  bool complete = tensors.contains(full) || name.ends_with(".bias") || name.ends_with(".scale");
-  return complete ? full : full + ".weight";
+  auto complete = [&](const std::string &full) {
+    bool isComplete = tensors.contains(full) || name.ends_with(".bias") || name.ends_with(".scale");
+    return isComplete ? full : full + ".weight";
+  };
+  std::string own = complete(inLayer(name));
+  if (inDraft && !tensors.contains(own))
+    if (std::string shared = complete(std::string(name)); tensors.contains(shared))
+      return shared;
+  return own;
+}
+
+bool ModelFile::isOfDraftFile(StringRef name) const {
+  return inDraft && model.files.back().is_draft && name.starts_with(model.draftPrefix);
+}
+
+void ModelFile::refuseDraftFile(const std::string &reason) {
+  if (status)
+    status = fail("'{}' cannot draft for '{}': {}; give the MTP file that goes with the model, or "
+                  "use --draft ngram",
+                  model.files.back().path, model.path.string(), reason);
 }
 
 const fb::TensorT *ModelFile::find(const std::string &name) {
   const fb::TensorT *tensor = tensors.lookup(name);
+  if (!tensor && isOfDraftFile(name))
+    refuseDraftFile(fmt::format("it has no tensor '{}'", name));
   require(tensor != nullptr,
           "has no tensor '{}', which a {} model needs; download or convert it again", name,
           model.architecture);
@@ -172,8 +195,13 @@ int64_t ModelFile::rowsOf(std::string_view name) {
 const fb::TensorT *ModelFile::use(const std::string &name, int64_t rows, int64_t columns) {
   const fb::TensorT *tensor = find(name);
   used.insert(name);
-  if (!tensor ||
-      !require(std::cmp_equal(tensor->rows, rows) && std::cmp_equal(tensor->columns, columns),
+  if (!tensor)
+    return nullptr;
+  bool fits = std::cmp_equal(tensor->rows, rows) && std::cmp_equal(tensor->columns, columns);
+  if (!fits && isOfDraftFile(name))
+    refuseDraftFile(fmt::format("it has {} rows of {} in tensor '{}', and the model needs {} of {}",
+                                tensor->rows, tensor->columns, name, rows, columns));
+  if (!require(fits,
                "has {} rows of {} in tensor '{}', but its metadata calls for {} of {}; "
                "download or convert it again",
                tensor->rows, tensor->columns, name, rows, columns))

@@ -38,7 +38,10 @@ public:
   }
 
   /// Names from here on are those of a layer, or with no layer those of the whole model.
-  void enterLayer(std::optional<int64_t> index) { layer = index; }
+  void enterLayer(std::optional<int64_t> index) {
+    layer = index;
+    inDraft = false;
+  }
 
   // Settings, by their keys after the architecture's name. Any may be an array with a value for
   // each layer; outside of a layer, the largest counts.
@@ -67,6 +70,12 @@ public:
 protected:
   static constexpr int64_t kLargestCount = 1 << 24;
 
+  /// Names from here on are those of the draft layer or, if it has no such tensor, the whole
+  /// model's.
+  void enterDraft() {
+    layer.reset();
+    inDraft = true;
+  }
   std::string inLayer(std::string_view name) const;
   std::string tensorName(std::string_view name) const;
   bool isUsed(std::string_view name) const { return used.contains(tensorName(name)); }
@@ -78,12 +87,15 @@ private:
   template <class T>
   T pick(std::string_view name, const std::vector<T> &perLayer);
   const fb::TensorT *find(const std::string &name);
+  bool isOfDraftFile(llvm::StringRef name) const;
+  void refuseDraftFile(const std::string &reason);
 
   const ModelSource &model;
   llvm::StringMap<const fb::TensorT *> tensors;
   llvm::StringSet<> used;
   std::vector<std::string> expected;
   std::optional<int64_t> layer;
+  bool inDraft = false;
   Status status;
 };
 

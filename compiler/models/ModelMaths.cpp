@@ -83,6 +83,20 @@ Value ModelBuilder::repeat(Value x, int64_t times) {
   return remap(x, widthOf(x) * times, column() % widthOf(x));
 }
 
+Value ModelBuilder::concatenate(ArrayRef<Value> parts) {
+  int64_t count = std::ssize(parts), width = widthOf(parts.front());
+  Value sum;
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    std::vector<double> isOwn(count);
+    isOwn[index] = 1;
+    Value mask = remap(table(fmt::format("part_{}_of_{}", index, count), isOwn), count * width,
+                       column().floorDiv(width));
+    Value term = mul(repeat(part, count), mask);
+    sum = sum ? add(sum, term) : term;
+  }
+  return sum;
+}
+
 Value ModelBuilder::weightedSum(Value x, Value weights) {
   int64_t width = widthOf(x) / widthOf(weights);
   Value sum;

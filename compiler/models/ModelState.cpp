@@ -20,14 +20,14 @@ KeyValues ModelBuilder::remember(Value k, Value v, int64_t headSize, int64_t win
     require(!isa<Float8E4M3FNType>(element),
             "is a {} model, and only deepseek4 has an fp8 cache; use q8_0", source().architecture);
     return graph::CacheType::get(builder.getContext(), widthOf(k) / headSize, headSize,
-                                 failed() ? builder.getF32Type() : element, window, 1, 0);
+                                 failed() ? builder.getF32Type() : element, window, 1, 0, 0);
   };
   Value keys = append("keys", cacheOf(cacheTypes.keys), k);
   return {keys, append("values", cacheOf(cacheTypes.values), v)};
 }
 
 graph::CacheType ModelBuilder::latentCache(int64_t size, int64_t turned, int64_t window,
-                                           int64_t stride) {
+                                           int64_t stride, int64_t start) {
   bool rounds = isa<Float8E4M3FNType>(cacheTypes.keys);
   require(!rounds || (size % 64 == 0 && turned % 16 == 0 && turned < size),
           "has heads of {} values, {} of them positional, but an fp8 cache needs multiples of 64 "
@@ -35,7 +35,7 @@ graph::CacheType ModelBuilder::latentCache(int64_t size, int64_t turned, int64_t
           size, turned);
   return graph::CacheType::get(builder.getContext(), 1, size,
                                failed() ? builder.getF32Type() : cacheTypes.keys, window, stride,
-                               rounds && !failed() ? turned : 0);
+                               rounds && !failed() ? turned : 0, start);
 }
 
 graph::CacheType ModelBuilder::scoringCache(int64_t size, int64_t stride) {
@@ -50,7 +50,7 @@ graph::CacheType ModelBuilder::scoringCache(int64_t size, int64_t stride) {
     // Four bits would choose other blocks, for a small part of the memory.
     element = builder.getI8Type();
   }
-  return graph::CacheType::get(builder.getContext(), 1, size, element, 0, stride, 0);
+  return graph::CacheType::get(builder.getContext(), 1, size, element, 0, stride, 0, 0);
 }
 
 Value ModelBuilder::attention(Value q, const KeyValues &cached, double scale,

@@ -33,7 +33,7 @@ int64_t mainLayers(ModelFile &file) {
   file.enterLayer(std::nullopt);
   file.require(!present || file.has("blk.0.attn_norm"),
                "is a draft (MTP) model, not a whole one; give the model that it goes with");
-  if (!present)
+  if (!present && file.source().draftPrefix.empty())
     warn("the model declares a draft (MTP) layer that is not in its file; it runs without one");
   if (!counted)
     return blocks;
@@ -50,6 +50,9 @@ Result<int64_t> buildModel(const ModelSource &source, mlir::ModuleOp module,
     return fail("there is no builder for the architecture '{}'", source.architecture);
   ModelBuilder builder(source, module, cacheTypes);
   int64_t trainedContext = architecture->build(builder);
+  builder.require(source.draftPrefix.empty() || module.lookupSymbol("draft"),
+                  "is a {} model, whose draft (MTP) layers are not supported; use --draft ngram",
+                  source.architecture);
   DS4_TRY(builder.finish());
   return trainedContext;
 }

@@ -67,27 +67,45 @@ struct Qwen35 {
     return (layer + 1) % b.dimension("full_attention_interval") != 0;
   }
 
-  Value forward() {
+  Angles angles() {
     // For text, the three components of a position are equal, so rope's sections do not matter.
     Rope rope(b, headSize, "rope.dimension_count", graph::Pairing::Halves,
               b.positive("rope.freq_base"));
     rope.scale(b);
+    return b.angles("rope_frequencies", rope);
+  }
+
+  Value block(Value x, bool isRecurrent, const Angles &turns) {
+    Value h = b.rmsNorm(x, "attn_norm");
+    x = b.add(x, isRecurrent ? deltaNet(h) : attention(h, turns));
+    return b.add(x, feedForwardBlock(b.rmsNorm(x, "post_attention_norm")));
+  }
+
+  Value forward() {
     Value x = b.lookup("token_embd", width);
-    Angles angles = b.angles("rope_frequencies", rope);
-    b.layers(mainLayers(b), [&](int64_t layer) {
-      Value h = b.rmsNorm(x, "attn_norm");
-      x = b.add(x, isDeltaNet(layer) ? deltaNet(h) : attention(h, angles));
-      x = b.add(x, feedForwardBlock(b.rmsNorm(x, "post_attention_norm")));
-    });
+    Angles turns = angles();
+    b.layers(mainLayers(b), [&](int64_t layer) { x = block(x, isDeltaNet(layer), turns); });
     return x;
+  }
+
+  Value draftLayer(Value previous) {
+    Value token = b.rmsNorm(b.lookup("token_embd", width), "nextn.enorm");
+    Value x = b.concatenate({token, b.rmsNorm(previous, "nextn.hnorm")});
+    x = b.linear(x, "nextn.eh_proj", width);
+    x = block(x, /*isRecurrent=*/false, angles());
+    return b.rmsNorm(x, b.has("nextn.shared_head_norm") ? "nextn.shared_head_norm" : "output_norm");
   }
 };
 
 } // namespace
 
 int64_t buildQwen35(ModelBuilder &b) {
-  b.forward([&] { return Qwen35{b}.forward(); });
-  b.head([&](Value x) { return b.unembed(b.rmsNorm(x, "output_norm")); });
+  Qwen35 model{b};
+  auto normed = [&](Value x) { return b.rmsNorm(x, "output_norm"); };
+  b.forward([&] { return model.forward(); });
+  b.head([&](Value x) { return b.unembed(normed(x)); });
+  b.draft(
+      normed, [&](Value x) { return model.draftLayer(x); }, [&](Value x) { return b.unembed(x); });
   return b.dimension("context_length");
 }
 

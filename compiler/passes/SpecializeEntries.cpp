@@ -24,6 +24,9 @@ struct SpecializeEntriesPass : impl::SpecializeEntriesBase<SpecializeEntriesPass
       if (function->hasAttr(graph::kRowsAttr))
         continue;
       SmallVector<int64_t> bounds = {1, kMaxDecodeRows};
+      // A kernel does the arithmetic of all the rows that it has room for.
+      if (options->getDrafts())
+        bounds.insert(bounds.begin() + 1, kMaxDecodeRows / 2);
       if (function->removeAttr(graph::kPrefillAttr) && options->getChunk() > kMaxDecodeRows)
         bounds.push_back(options->getChunk());
 

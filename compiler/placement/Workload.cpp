@@ -96,9 +96,8 @@ static DenseSet<Operation *> findKeepers(func::FuncOp forward, ArrayRef<Operatio
       return get && states.contains(get.getGlobalAttr());
     };
     auto keeps = [&](Operation *user) { return keepers.contains(user); };
-    if (isWork(&op) &&
-        (llvm::any_of(op.getResults(), updates) ||
-         (graph::isFree(&op) && !op.use_empty() && llvm::all_of(op.getUsers(), keeps))))
+    if (isWork(&op) && (llvm::any_of(op.getResults(), updates) ||
+                        (!op.use_empty() && llvm::all_of(op.getUsers(), keeps))))
       keepers.insert(&op);
   }
   return keepers;

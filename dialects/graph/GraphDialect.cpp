@@ -78,7 +78,8 @@ LogicalResult PackedAttr::verify(EmitError emitError, Type storage, int64_t part
 }
 
 LogicalResult OptionsAttr::verify(EmitError emitError, int64_t positions, int64_t sequences,
-                                  int64_t chunk, bool /*exact*/, int64_t maxInputs) {
+                                  int64_t chunk, bool /*exact*/, int64_t maxInputs,
+                                  bool /*drafts*/) {
   if (positions < 1 || sequences < 1 || chunk < 1 || maxInputs < 1)
     return emitError() << "positions, sequences, chunk and maxInputs must be positive";
   return success();
@@ -91,7 +92,8 @@ LogicalResult SplitsAttr::verify(EmitError emitError, int64_t most, int64_t gran
 }
 
 LogicalResult CacheType::verify(EmitError emitError, int64_t heads, int64_t headSize,
-                                Type elementType, int64_t window, int64_t stride, int64_t halves) {
+                                Type elementType, int64_t window, int64_t stride, int64_t halves,
+                                int64_t start) {
   if (heads < 1 || headSize < 1)
     return emitError() << "a cache needs at least one head of one value";
   bool scaled = isa<Float8E4M3FNType, Float4E2M1FNType>(elementType);
@@ -102,6 +104,8 @@ LogicalResult CacheType::verify(EmitError emitError, int64_t heads, int64_t head
                        << elementType;
   if (window < 0 || stride < 1 || (window > 0 && stride > 1))
     return emitError() << "a cache has a positive window, a positive stride, or neither";
+  if (start < 0 || (start > 0 && window == 0))
+    return emitError() << "only a ring has a start, which is positive";
   if (int64_t multiple = scaled ? 64 : quantized ? 16 : 1; headSize % multiple != 0)
     return emitError() << "heads of " << elementType << " are a multiple of " << multiple
                        << " values";

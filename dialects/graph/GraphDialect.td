@@ -65,11 +65,12 @@ def Graph_OptionsAttr : Graph_Attr<"Options", "options"> {
   let summary = "What a module is compiled for, as its `ds4.options` attribute";
   let description = [{
     `positions` is the context of each sequence, `chunk` bounds a prefill step, and `maxInputs` bounds
-    the copies that a stage takes from other devices.
+    the copies that a stage takes from other devices. With `drafts`, steps of a few rows are common.
   }];
   let parameters = (ins "int64_t":$positions, "int64_t":$sequences, "int64_t":$chunk,
                         DefaultValuedParameter<"bool", "false">:$exact,
-                        DefaultValuedParameter<"int64_t", "8">:$maxInputs);
+                        DefaultValuedParameter<"int64_t", "8">:$maxInputs,
+                        DefaultValuedParameter<"bool", "false">:$drafts);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }
@@ -110,7 +111,8 @@ def Graph_Cache : Graph_Type<"Cache", "cache"> {
   let summary = "state that grows by one row for each position of each sequence";
   let description = [{
     With a `window` it is a ring, whose readers see only that many positions, their own included. With
-    a `stride` it has one row for each whole block of that many positions.
+    a `stride` it has one row for each whole block of that many positions. Readers of a ring from
+    position `start` on see no row before it.
 
     Rows of `f8E4M3FN` have a power of two as the scale of each 64 values, but keep their last `halves`
     values in f16. Rows of `f4E2M1FN` have one for each 32. Rows of `i8` and `i4` hold the values of
@@ -119,13 +121,14 @@ def Graph_Cache : Graph_Type<"Cache", "cache"> {
   let parameters = (ins "int64_t":$heads, "int64_t":$headSize, "::mlir::Type":$elementType,
                         DefaultValuedParameter<"int64_t", "0">:$window,
                         DefaultValuedParameter<"int64_t", "1">:$stride,
-                        DefaultValuedParameter<"int64_t", "0">:$halves);
+                        DefaultValuedParameter<"int64_t", "0">:$halves,
+                        DefaultValuedParameter<"int64_t", "0">:$start);
   let builders = [TypeBuilder<(ins "int64_t":$heads, "int64_t":$headSize, "::mlir::Type":$element), [{
-    return $_get($_ctxt, heads, headSize, element, 0, 1, 0);
+    return $_get($_ctxt, heads, headSize, element, 0, 1, 0, 0);
   }]>];
   let assemblyFormat = [{
     `<` $heads `,` $headSize `,` $elementType (`window` $window^)? (`stride` $stride^)?
-    (`halves` $halves^)? `>`
+    (`halves` $halves^)? (`start` $start^)? `>`
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{

@@ -174,6 +174,15 @@ LogicalResult ConvolveOp::verify() {
   return verifyWidth(*this, getResult(), "a result", recent.getWidth());
 }
 
+LogicalResult PreviousOp::verify() {
+  RecentType recent = getRecent().getType();
+  if (recent.getWindow() < 2)
+    return emitOpError() << "needs a window of two positions or more";
+  if (failed(verifyFresh(*this, getFresh(), recent, 1)))
+    return failure();
+  return verifyWidth(*this, getResult(), "a result", recent.getWidth());
+}
+
 LogicalResult PoolOp::verify() {
   RecentType recent = getValues().getType();
   int64_t block = getBiases().getType().getDimSize(0), blocks = recent.getWindow() / block;
@@ -308,7 +317,7 @@ static LogicalResult verifyAttention(Op op) {
     auto type = cast<CacheType>(summaries.getType());
     if (op.getKeys() != op.getValues() ||
         type != CacheType::get(op.getContext(), keys.getHeads(), keys.getHeadSize(),
-                               keys.getElementType(), 0, type.getStride(), keys.getHalves()))
+                               keys.getElementType(), 0, type.getStride(), keys.getHalves(), 0))
       return op.emitOpError() << "needs keys that are their own values, and summaries like them";
   }
   return sinks ? verifyWidth(op, sinks, "sinks", widthOf(op.getQuery()) / keys.getHeadSize())

@@ -212,6 +212,13 @@ def Graph_ConvolveOp : Graph_PureOp<"convolve", [Graph_Light, Graph_Gather, Grap
   let results = (outs Graph_Floats:$result);
 }
 
+def Graph_PreviousOp : Graph_PureOp<"previous", [Graph_Light, Graph_Gather, Graph_Costly,
+                                                 Graph_LooksBack]> {
+  let summary = "The row of the position before each row's own, or zeros at position 0";
+  let arguments = (ins Graph_Recent:$recent, Graph_Rows:$rows, Variadic<Graph_Floats>:$fresh);
+  let results = (outs Graph_Floats:$result);
+}
+
 def Graph_PoolOp : Graph_PureOp<"pool", [Graph_Light, Graph_Gather, Graph_Costly, Graph_LooksBack,
                                          AllTypesMatch<["values", "scores"]>]> {
   let summary = "Average the block of positions that a row completes, by a softmax for each column";

@@ -1,6 +1,7 @@
 #include "runtime/engine/Engine.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace ds4 {
@@ -33,7 +34,7 @@ void Engine::RowBuffer::assign(std::span<const Row> rows, std::span<const int> p
 
 Engine::Engine(Executor executor)
     : planExecutor(std::move(executor)), lengths(program().sequences),
-      furthest(program().sequences), samplings(program().sequences) {}
+      furthest(program().sequences), settled(program().sequences), samplings(program().sequences) {}
 
 Result<Engine> Engine::load(const ArtifactFile &artifact, const LoadOptions &options) {
   DS4_ASSIGN(Executor executor, Executor::reserve(artifact, options));
@@ -56,7 +57,7 @@ Result<Engine> Engine::load(Executor executor) {
 int Engine::maxRows() const { return std::max(static_cast<int>(program().chunk), kMaxDecodeRows); }
 
 bool Engine::canResume(int sequence, int position) const {
-  return position == 0 ||
+  return position == 0 || position >= settled[sequence] ||
          std::cmp_less_equal(furthest[sequence] - position, program().rewind_limit);
 }
 
@@ -65,7 +66,14 @@ Status Engine::recordLists() {
     if (entry->name == "forward") {
       DS4_ASSIGN(forwardLists[entry->rows], planExecutor.record({{"forward", entry->rows}}));
     }
-  for (uint32_t picks : {1, kMaxDecodeRows}) {
+  for (const auto &entry : planExecutor.plan().entries) {
+    uint32_t picks = entry->rows;
+    if (entry->name == "draft") {
+      DS4_ASSIGN(draftLogitsLists[picks], planExecutor.record({{"draft", picks}}));
+      DS4_ASSIGN(draftLists[picks], planExecutor.record({{"draft", picks}, {"sample", picks}}));
+    }
+    if (entry->name != "head")
+      continue;
     DS4_ASSIGN(headLists[picks], planExecutor.record({{"head", picks}}));
     DS4_ASSIGN(sampleLists[picks], planExecutor.record({{"head", picks}, {"sample", picks}}));
     for (const auto &[size, list] : forwardLists) {
@@ -102,19 +110,24 @@ Status Engine::setSampling(int sequence, const Sampling &sampling) {
 }
 
 // Kernels index memory by these numbers without checking them.
+Status Engine::checkRow(const Row &row) const {
+  if (row.token < 0 || std::cmp_greater_equal(row.token, program().vocabulary))
+    return fail("token {} is outside the vocabulary of {}", row.token, program().vocabulary);
+  if (row.sequence < 0 || std::cmp_greater_equal(row.sequence, lengths.size()))
+    return fail("there is no sequence {}: the artifact has {}; compile with a larger --parallel",
+                row.sequence, lengths.size());
+  if (row.position < 0 || std::cmp_greater_equal(row.position, program().context))
+    return fail("position {} is outside the context of {}; compile with a larger --ctx",
+                row.position, program().context);
+  return {};
+}
+
 Status Engine::checkRows(std::span<const Row> rows) const {
   if (rows.empty() || std::cmp_greater(rows.size(), maxRows()))
     return fail("a step has {} rows; it must have 1 to {}", rows.size(), maxRows());
   for (size_t i = 0; i < rows.size(); ++i) {
     const Row &row = rows[i];
-    if (row.token < 0 || std::cmp_greater_equal(row.token, program().vocabulary))
-      return fail("token {} is outside the vocabulary of {}", row.token, program().vocabulary);
-    if (row.sequence < 0 || std::cmp_greater_equal(row.sequence, lengths.size()))
-      return fail("there is no sequence {}: the artifact has {}; compile with a larger --parallel",
-                  row.sequence, lengths.size());
-    if (row.position < 0 || std::cmp_greater_equal(row.position, program().context))
-      return fail("position {} is outside the context of {}; compile with a larger --ctx",
-                  row.position, program().context);
+    DS4_TRY(checkRow(row));
     if (rows.size() > kMaxDecodeRows && row.sequence != rows[0].sequence)
       return fail("a step of {} rows mixes sequences, which only steps of up to {} may",
                   rows.size(), kMaxDecodeRows);
@@ -148,6 +161,17 @@ Status Engine::checkPicks(std::span<const Row> rows, std::span<const int> picks,
   return {};
 }
 
+void Engine::advance(std::span<const Row> rows) {
+  for (const Row &row : rows) {
+    lengths[row.sequence] = settled[row.sequence] = row.position + 1;
+    furthest[row.sequence] =
+        std::max(row.position > 0 ? furthest[row.sequence] : 0, row.position + 1);
+  }
+  if (rows.size() <= kMaxDecodeRows)
+    for (const Row &row : rows)
+      settled[row.sequence] = std::min(settled[row.sequence], row.position + 1);
+}
+
 /// Writes those of the inputs that are given or have changed, in their order in memory.
 Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks,
                    Output output) {
@@ -161,11 +185,7 @@ Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span
     rowBuffer.assign(rows);
     writes.push_back({rowsPort, rowBuffer.bytes()});
   }
-  for (const Row &row : rows) {
-    lengths[row.sequence] = row.position + 1;
-    furthest[row.sequence] =
-        std::max(row.position > 0 ? furthest[row.sequence] : 0, row.position + 1);
-  }
+  advance(rows);
   return planExecutor.run(list, std::max(rows.size(), picks.size()), writes);
 }
 
@@ -234,6 +254,41 @@ Status Engine::sample(std::span<const Row> rows, std::span<const int> picks,
                   planExecutor.deviceDescription(), tokens[i], position, program().vocabulary);
   }
   return {};
+}
+
+Status Engine::draftStep(std::span<const Row> rows, Output output, std::span<uint8_t> results) {
+  bool wantsTokens = output == Output::Tokens;
+  const Lists &lists = wantsTokens ? draftLists : draftLogitsLists;
+  if (lists.empty())
+    return fail("the artifact has no draft layer; compile it with --mtp");
+  if (rows.empty() || rows.size() > kMaxDecodeRows)
+    return fail("a draft has {} rows; it must have 1 to {}", rows.size(), kMaxDecodeRows);
+  for (const Row &row : rows) {
+    DS4_TRY(checkRow(row));
+    if (std::ranges::count(rows, row.sequence, &Row::sequence) > 1)
+      return fail("a draft has several rows of sequence {}", row.sequence);
+  }
+  constexpr std::array kInOrder = {0, 1, 2, 3, 4, 5, 6, 7};
+  static_assert(kInOrder.size() == kMaxDecodeRows);
+  std::span picks = std::span(kInOrder).first(rows.size());
+  DS4_TRY(checkPicks(rows, picks, wantsTokens ? 1 : program().vocabulary,
+                     results.size() / sizeof(float)));
+  pickBuffer.assign(rows);
+  DS4_TRY(run(lists.lower_bound(rows.size())->second, {}, picks, output));
+  return planExecutor.read(wantsTokens ? tokensPort : logitsPort, results);
+}
+
+Status Engine::draft(std::span<const Row> rows, std::span<int> tokens) {
+  DS4_TRY(draftStep(rows, Output::Tokens, bytesToFill(tokens)));
+  // A draft layer that overflows costs only its guesses.
+  for (int &token : tokens)
+    if (token < 0 || std::cmp_greater_equal(token, program().vocabulary))
+      token = kNoToken;
+  return {};
+}
+
+Status Engine::computeDraftLogits(std::span<const Row> rows, std::span<float> logits) {
+  return draftStep(rows, Output::Logits, bytesToFill(logits));
 }
 
 Result<std::optional<int>> Engine::feed(int sequence, int position, std::span<const int> tokens,

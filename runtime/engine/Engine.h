@@ -34,13 +34,19 @@ public:
   Result<std::optional<int>> feed(int sequence, int position, std::span<const int> tokens,
                                   const std::function<bool()> &shouldStop = {});
 
+  /// For an artifact with a draft layer: guesses what `sample` would give for each row, one of a
+  /// sequence at most. A row continues its sequence, or that sequence's last drafted row. A guess
+  /// may be `kNoToken`. Nothing that `sample` gives can change by it.
+  Status draft(std::span<const Row> rows, std::span<int> tokens);
+  Status computeDraftLogits(std::span<const Row> rows, std::span<float> logits);
+
   /// The positions that the state holds of a sequence.
   int length(int sequence) const { return lengths[sequence]; }
   /// Whether the state still holds all that a row at `position`, up to the length, needs.
   bool canResume(int sequence, int position) const;
   /// For timing only: lets a sequence resume at `position`, with whatever its state holds.
   void pretendLength(int sequence, int position) {
-    lengths[sequence] = furthest[sequence] = position;
+    lengths[sequence] = furthest[sequence] = settled[sequence] = position;
   }
   int maxRows() const;
   const fb::ProgramT &program() const { return planExecutor.program(); }
@@ -66,6 +72,7 @@ private:
 
   explicit Engine(Executor executor);
   Status recordLists();
+  Status checkRow(const Row &row) const;
   Status checkRows(std::span<const Row> rows) const;
   Status checkPicks(std::span<const Row> rows, std::span<const int> picks, size_t perPick,
                     size_t outputSize) const;
@@ -73,18 +80,24 @@ private:
              Output output);
   Status step(std::span<const Row> rows, std::span<const int> picks, Output output,
               std::span<uint8_t> results);
+  Status draftStep(std::span<const Row> rows, Output output, std::span<uint8_t> results);
+  void advance(std::span<const Row> rows);
 
   Executor planExecutor;
   Port rowsPort, picksPort, samplingPort, logitsPort, tokensPort;
   Lists forwardLists;
   Lists headLists;
   Lists sampleLists; ///< Head and sample.
+  Lists draftLogitsLists;
+  Lists draftLists; ///< Draft and sample.
   /// Forward, head and sample in one, by rows and then by picks.
   std::map<size_t, Lists> decodeLists;
 
   std::vector<int> lengths;
   /// The most that each length has been since its sequence started.
   std::vector<int> furthest;
+  /// From here on, a sequence's rows are of a decode step that can take them back.
+  std::vector<int> settled;
   std::vector<Sampling> samplings;
   bool samplingChanged = true;
   // Kept for their capacity, so that a decode step allocates nothing.

@@ -13,7 +13,7 @@ namespace ds4 {
 static constexpr uint64_t kBandwidthSampleBytes = uint64_t{2} << 30;
 
 Result<Executor> Executor::reserve(const ArtifactFile &artifact, const LoadOptions &options) {
-  DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(artifact, options.weights));
+  DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(artifact, options.moved));
   DS4_ASSIGN(PlanChoice choice, choosePlan(artifact, options));
   DS4_ASSIGN(auto devices, openDevices(choice, options));
   DS4_ASSIGN(Executor executor,

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "runtime/device/GpuOptions.h"
-#include "runtime/support/File.h"
+#include "runtime/format/SourceFiles.h"
 
 #include <vector>
 
 namespace ds4 {
 
 struct LoadOptions {
-  Path weights;          ///< Where the model is now, if it has moved.
+  MovedFiles moved;
   std::vector<int> gpus; ///< The ordinals of the GPUs to consider. Empty is all.
   /// Consider only plans that use no other targets, unless empty.
   std::vector<std::string> targets;

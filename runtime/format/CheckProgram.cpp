@@ -289,6 +289,8 @@ private:
     for (auto [name, count] : {Need{"forward", rows}, {"head", picks}, {"sample", picks}})
       if (!findEntry(plan, name, count))
         return fail("there is no entry '{}' for {} rows", name, count);
+    if (program.drafter == fb::Drafter::Mtp && !findEntry(plan, "draft", picks))
+      return fail("there is no entry 'draft' for {} rows", picks);
     for (auto [name, bytes] : {Need{"rows", sizeof(RowTable) + rows * sizeof(Row)},
                                {"picks", sizeof(RowTable) + picks * sizeof(Row)},
                                {"sampling", program.sequences * sizeof(Sampling)},
@@ -318,6 +320,7 @@ Status checkProgram(const fb::ProgramT &program) {
   DS4_TRY(checkRange("the context", program.context, 1, kMaxCount));
   DS4_TRY(checkRange("the number of sequences", program.sequences, 1, kMaxSequences));
   DS4_TRY(checkRange("the prefill chunk", program.chunk, 1, kMaxCount));
+  DS4_TRY(checkRange("the number of drafted tokens", program.draft_tokens, 0, kMaxDecodeRows - 1));
   for (const auto &file : program.files) {
     DS4_TRY(inside("file", file->path, checkRange("its size", file->size, 0, kMaxBytes)));
     DS4_TRY(inside("file", file->path,

@@ -10,11 +10,17 @@ struct OpenSource {
   uint64_t start = 0; ///< Where in `file` the source file begins.
 };
 
-/// One for each of `program.files`. `movedTo`, unless empty, is where the model is now: its file,
-/// one of its shards, or their folder.
-Result<std::vector<OpenSource>> openSourceFiles(const fb::ProgramT &program, const Path &movedTo);
+/// Where files are now. Each is empty if it has not moved.
+struct MovedFiles {
+  Path model; ///< Its file, one of its shards, or their folder.
+  Path draft;
+};
 
-/// The same, but without `movedTo` the embedded files are used if there are any.
-Result<std::vector<OpenSource>> openWeights(const ArtifactFile &artifact, const Path &movedTo);
+/// One for each of `program.files`.
+Result<std::vector<OpenSource>> openSourceFiles(const fb::ProgramT &program,
+                                                const MovedFiles &moved);
+
+/// The same, but unless the model has moved, the embedded files are used if there are any.
+Result<std::vector<OpenSource>> openWeights(const ArtifactFile &artifact, const MovedFiles &moved);
 
 } // namespace ds4

@@ -40,7 +40,8 @@ FAMILY_FIXTURES = {
     "conformance-qwen35moe": ("qwen35moe/model-00002-of-00003.gguf", "logits.npy"),
 }
 FIXTURES = LLAMA_FIXTURES | FAMILY_FIXTURES
-SHAPES = sorted(path.stem for path in (ROOT / "test/data/shapes").glob("*.json"))
+DRAFT_SHAPE = "deepseek-v4-flash-mtp"
+SHAPES = sorted({path.stem for path in (ROOT / "test/data/shapes").glob("*.json")} - {DRAFT_SHAPE})
 
 
 def run(tool, *arguments, status=0, stdin="", cache=BUILD / "cache"):

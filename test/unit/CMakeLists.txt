@@ -15,6 +15,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(format)
+add_subdirectory(draft)
 add_subdirectory(engine)
 add_subdirectory(text)
 add_subdirectory(chat)

@@ -26,7 +26,8 @@ static std::string stampOf(const Path &path) {
 
 static Result<std::string> cacheKey(const Path &model, const CompileFlags &flags,
                                     const Path &compiler) {
-  std::set<std::string> files = {stampOf(model), stampOf(compiler)};
+  std::set<std::string> files = {stampOf(model), stampOf(compiler),
+                                 stampOf(flags.mtp.value_or(""))};
   std::error_code notAFolder;
   for (const auto &entry : std::filesystem::directory_iterator(model, notAFolder))
     files.insert(stampOf(entry.path()));

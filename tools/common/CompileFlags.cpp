@@ -1,10 +1,12 @@
 #include "tools/common/CompileFlags.h"
 
+#include "runtime/format/Step.h"
 #include "tools/common/Options.h"
 
 #include <fmt/format.h>
 
 #include <charconv>
+#include <filesystem>
 
 namespace ds4 {
 
@@ -34,6 +36,39 @@ static std::vector<double> parseShares(const std::string &text) {
   if (std::ranges::max(shares) == 0)
     throw CLI::ValidationError("--tensor-split", "at least one share must be over 0");
   return shares;
+}
+
+std::optional<fb::Drafter> CompileFlags::drafter() const {
+  if (draft.empty())
+    return mtp ? std::optional(fb::Drafter::Mtp) : std::nullopt;
+  return draft == "mtp"     ? fb::Drafter::Mtp
+         : draft == "ngram" ? fb::Drafter::Ngram
+                            : fb::Drafter::None;
+}
+
+uint32_t defaultDraftTokens(fb::Drafter drafter) {
+  return drafter == fb::Drafter::Mtp ? 2 : drafter == fb::Drafter::Ngram ? kMaxDecodeRows - 1 : 0;
+}
+
+static void addDraftFlags(CLI::App &app, CompileFlags &flags) {
+  auto setFile = [&flags](const std::string &file) {
+    std::error_code ignored;
+    flags.mtp = file.empty() ? "" : std::filesystem::absolute(file, ignored).lexically_normal();
+  };
+  std::initializer_list<CLI::Option *> options = {
+      app.add_option_function<std::string>(
+             "--mtp", setFile, "Draft tokens with this MTP file, or with the model's own MTP layer")
+          ->expected(0, 1)
+          ->type_name("[FILE]"),
+      app.add_option("--draft", flags.draft,
+                     "What drafts tokens; ngram copies from the context, and works with any model")
+          ->check(CLI::IsMember({"mtp", "ngram", "none"})),
+      addOptional(app, "--mtp-draft,--draft-max,--spec-draft-n-max", flags.draftTokens,
+                  "The most tokens to draft at once (default: 2, or 7 for ngram)")
+          ->check(CLI::Range(0, kMaxDecodeRows - 1)),
+  };
+  for (CLI::Option *option : options)
+    option->group("Drafting");
 }
 
 void addCompileFlags(CLI::App &app, CompileFlags &flags) {
@@ -86,6 +121,7 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   };
   for (CLI::Option *option : options)
     option->group("Compiling");
+  addDraftFlags(app, flags);
 }
 
 std::vector<std::string> toArguments(const CompileFlags &flags) {
@@ -109,6 +145,13 @@ std::vector<std::string> toArguments(const CompileFlags &flags) {
   add("--max-split-inputs", number(flags.maxSplitInputs));
   add("--precision", flags.precision);
   add("--toolchain", flags.toolchain);
+  if (flags.mtp) {
+    arguments.emplace_back("--mtp");
+    if (!flags.mtp->empty())
+      arguments.push_back(*flags.mtp);
+  }
+  add("--draft", flags.draft);
+  add("--mtp-draft", number(flags.draftTokens));
   if (flags.embedWeights)
     arguments.emplace_back("--embed-weights");
   return arguments;

@@ -1,6 +1,7 @@
 // The compiler's flags, which the tools that compile on demand take too.
 #pragma once
 
+#include "runtime/format/Program_generated.h"
 #include "tools/common/Tool.h"
 
 #include <cstdint>
@@ -28,7 +29,16 @@ struct CompileFlags {
   std::string precision;                  ///< fast or exact.
   std::string toolchain;                  ///< auto, hiprtc or clang.
   bool embedWeights = false;
+  std::optional<std::string> mtp;      ///< An absolute path, or empty for the model's own layer.
+  std::string draft;                   ///< mtp, ngram or none.
+  std::optional<uint32_t> draftTokens; ///< 0 to 7.
+
+  /// By `draft`, or else by `mtp`. Empty if neither was given.
+  std::optional<fb::Drafter> drafter() const;
 };
+
+/// How many tokens it drafts at most, unless a flag says.
+uint32_t defaultDraftTokens(fb::Drafter drafter);
 
 void addCompileFlags(CLI::App &app, CompileFlags &flags);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 
@@ -39,7 +40,9 @@ std::string describeHoldings(const fb::PlanT &plan, uint32_t device) {
           buffer->device == device ? layers[number].here : layers[number].elsewhere;
       ++(name.find("_exps") != name.npos ? matrices.experts : matrices.others);
     } else if (buffer->device == device) {
-      phrases.emplace_back(name.substr(0, name.rfind(".weight")));
+      name = name.starts_with("mtp.") ? "the draft layer" : name.substr(0, name.rfind(".weight"));
+      if (std::ranges::find(phrases, name) == phrases.end())
+        phrases.emplace_back(name);
     }
   }
 

@@ -38,6 +38,32 @@ static std::string valueOf(const std::vector<std::string> &arguments, std::strin
   return arguments.end() - found > 1 ? found[1] : "";
 }
 
+/// Any artifact can verify drafts, so n-grams need nothing of it.
+static std::string findDraftMismatch(const fb::ProgramT &program, const CompileFlags &flags) {
+  fb::Drafter drafter = flags.drafter().value_or(program.drafter);
+  if (drafter == fb::Drafter::Mtp && program.drafter != fb::Drafter::Mtp)
+    return "has no draft layer";
+  if (drafter == fb::Drafter::Mtp && !flags.mtp.value_or("").empty() &&
+      !program.files.back()->is_draft)
+    return "drafts with the model's own layer, not with a file";
+  if (drafter != fb::Drafter::None && drafter == program.drafter &&
+      flags.draftTokens > program.draft_tokens)
+    return fmt::format("has --mtp-draft {}, less than {}", program.draft_tokens,
+                       *flags.draftTokens);
+  return "";
+}
+
+static Result<DraftOptions> resolveDrafting(const fb::ProgramT &program, const ModelFlags &flags) {
+  const CompileFlags &compile = flags.compile;
+  fb::Drafter drafter = compile.drafter().value_or(program.drafter);
+  if (drafter == fb::Drafter::None && !compile.drafter() && compile.draftTokens > 0U)
+    return fail("--mtp-draft says how many tokens to draft, but not how; add --draft ngram, or "
+                "compile with --mtp");
+  uint32_t usual = drafter == program.drafter ? program.draft_tokens : defaultDraftTokens(drafter);
+  auto most = static_cast<int>(compile.draftTokens.value_or(usual));
+  return DraftOptions{most > 0 ? drafter : fb::Drafter::None, most, !flags.fixedDrafts};
+}
+
 /// The first way in which the artifact differs from the flags, or nothing.
 static std::string findMismatch(const ArtifactFile &artifact, const CompileFlags &flags) {
   const fb::ProgramT &program = artifact.program;
@@ -74,7 +100,7 @@ static std::string findMismatch(const ArtifactFile &artifact, const CompileFlags
         return fmt::format("was built by {}, not {}", code->toolchain, flags.toolchain);
   if (flags.embedWeights && artifact.embedded.empty())
     return "does not hold its weights";
-  return "";
+  return findDraftMismatch(program, flags);
 }
 
 /// The artifact's own flags, with those that were given now in place of theirs.
@@ -84,7 +110,8 @@ static std::string recompileCommand(const ArtifactFile &artifact, const CompileF
   bool replaced = false;
   for (const std::string &word : artifact.program.flags) {
     if (word.starts_with("--"))
-      replaced = word != "--target" && std::ranges::find(given, word) != given.end();
+      replaced = (word != "--target" && std::ranges::find(given, word) != given.end()) ||
+                 (word == "--draft" && flags.mtp);
     if (!replaced)
       command.push_back(word);
   }
@@ -107,6 +134,8 @@ Result<OpenedModel> openModel(const ModelFlags &flags) {
 
   const fb::ProgramT &program = model.artifact.program;
   model.context = static_cast<int>(std::min(program.context, compile.context.value_or(UINT32_MAX)));
+  DS4_ASSIGN(model.drafting, resolveDrafting(program, flags));
+  model.load.moved.draft = compile.mtp.value_or("");
   model.load.gpus = compile.gpus;
   for (const std::string &device : compile.devices) {
     size_t start = device.find('/') + 1;

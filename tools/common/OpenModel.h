@@ -1,6 +1,7 @@
 // From what the user named to an artifact that honours the flags.
 #pragma once
 
+#include "runtime/draft/DraftOptions.h"
 #include "runtime/format/Artifact.h"
 #include "tools/common/RunFlags.h"
 
@@ -11,6 +12,7 @@ struct OpenedModel {
   LoadOptions load;
   /// The artifact's context, or the smaller one that `--ctx` asks for.
   int context;
+  DraftOptions drafting;
 };
 
 /// Compiles a model into the cache if it is not there yet. An artifact is refused, with the command

@@ -13,7 +13,7 @@ void addModelFlags(CLI::App &app, ModelFlags &flags) {
       ->required();
   std::initializer_list<CLI::Option *> options = {
       app.add_option_function<std::string>(
-          "--weights", [&flags](const std::string &path) { flags.load.weights = path; },
+          "--weights", [&flags](const std::string &path) { flags.load.moved.model = path; },
           "Where the model is now, if it has moved: its file, a shard or its folder"),
       app.add_option("-t,--threads", flags.load.threads,
                      "Threads on the CPU (default: one for each physical core)")
@@ -35,6 +35,9 @@ void addModelFlags(CLI::App &app, ModelFlags &flags) {
   for (CLI::Option *option : options)
     option->group("Loading");
   addCompileFlags(app, flags.compile);
+  app.add_flag("--draft-fixed", flags.fixedDrafts,
+               "Always draft the most tokens, even where fewer would be faster")
+      ->group("Drafting");
 }
 
 void addSamplingFlags(CLI::App &app, SamplingFlags &flags) {

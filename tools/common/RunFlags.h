@@ -13,6 +13,7 @@ struct ModelFlags {
   std::string model; ///< An artifact, or anything that `ds4-compile` takes.
   CompileFlags compile;
   LoadOptions load;
+  bool fixedDrafts = false;
 };
 
 void addModelFlags(CLI::App &app, ModelFlags &flags);

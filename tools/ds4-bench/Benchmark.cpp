@@ -1,6 +1,6 @@
 #include "tools/ds4-bench/Benchmark.h"
 
-#include "runtime/engine/Engine.h"
+#include "runtime/draft/Decoder.h"
 #include "runtime/format/Plans.h"
 #include "runtime/support/Stopwatch.h"
 #include "tools/common/OpenModel.h"
@@ -20,8 +20,10 @@ Result<std::vector<BenchTest>> listTests(const BenchOptions &options, int contex
       if (prompt > 0)
         tests.push_back({.prompt = prompt, .depth = depth});
     for (int generation : options.generations)
-      if (generation > 0)
-        tests.push_back({.generation = generation, .depth = depth, .sequences = sequences});
+      for (int step : options.steps)
+        if (generation > 0)
+          tests.push_back(
+              {.generation = generation, .depth = depth, .sequences = sequences, .step = step});
   }
   for (const BenchTest &test : tests)
     if (int64_t needed = int64_t{test.depth} + test.prompt + test.generation; needed > context)
@@ -33,7 +35,9 @@ Result<std::vector<BenchTest>> listTests(const BenchOptions &options, int contex
 class Bench {
 public:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): every run gets the same tokens.
-  explicit Bench(Engine &engine) : engine(engine) {}
+  Bench(Engine &engine, const DraftOptions &drafting)
+      : engine(engine), decoder(engine, 0, drafting),
+        drafts(drafting.drafter != fb::Drafter::None) {}
 
   Status measure(BenchTest &test, const BenchOptions &options) {
     for (int sequence = 0; sequence < test.sequences; ++sequence)
@@ -41,6 +45,9 @@ public:
         DS4_TRY(engine.feed(sequence, length, randomTokens(test.depth - length)));
       else
         engine.pretendLength(sequence, test.depth);
+
+    if (drafts && test.generation > 0 && test.sequences == 1 && test.step == 1)
+      test.drafts.emplace();
 
     constexpr int kWarmUpSteps = 8;
     BenchTest warmUp = test;
@@ -51,6 +58,10 @@ public:
     for (int repetition = 0; repetition < options.repetitions; ++repetition) {
       DS4_ASSIGN(double rate, runOnce(test));
       test.tokensPerSecond.push_back(rate);
+      if (test.drafts) {
+        test.drafts->drafted += decoder.counts().drafted;
+        test.drafts->accepted += decoder.counts().accepted;
+      }
     }
     if (options.profile) {
       engine.executor().startProfile();
@@ -70,9 +81,12 @@ private:
   /// Returns tokens per second. Each run starts at the test's depth, and ends with a token read.
   Result<double> runOnce(const BenchTest &test) {
     std::vector<int> tokens = randomTokens(size_t(test.prompt + test.generation) * test.sequences);
+    std::vector<int> text = randomTokens(test.drafts ? test.depth + 1 : 0);
     Stopwatch stopwatch;
     if (test.prompt > 0)
       DS4_TRY(engine.feed(0, test.depth, tokens));
+    else if (test.drafts)
+      DS4_TRY(generate(text, test.generation));
     else
       DS4_TRY(decode(test, tokens));
     double seconds = stopwatch.seconds();
@@ -81,25 +95,39 @@ private:
     return static_cast<double>(tokens.size()) / seconds;
   }
 
+  /// Drafts can be right only about the model's own tokens.
+  Status generate(std::vector<int> &text, int count) {
+    decoder.restart();
+    while (count > 0) {
+      DS4_ASSIGN(std::span<const int> tokens, decoder.step(text, count));
+      text.insert(text.end(), tokens.begin(), tokens.end());
+      count -= static_cast<int>(tokens.size());
+    }
+    return {};
+  }
+
   Status decode(const BenchTest &test, std::span<const int> tokens) {
-    std::array<Row, kMaxDecodeRows> rows;
     std::array<int, kMaxDecodeRows> picks;
     std::array<int, kMaxDecodeRows> sampled;
     std::iota(picks.begin(), picks.end(), 0);
+    std::vector<Row> rows;
     auto token = tokens.begin();
-    for (int position = test.depth; position < test.depth + test.generation; ++position) {
-      for (int first = 0; first < test.sequences; first += kMaxDecodeRows) {
-        size_t count = std::min(kMaxDecodeRows, test.sequences - first);
-        for (size_t i = 0; i < count; ++i)
-          rows[i] = {*token++, position, first + static_cast<int>(i)};
-        DS4_TRY(
-            engine.sample({rows.data(), count}, {picks.data(), count}, {sampled.data(), count}));
+    for (int first = test.depth, end = first + test.generation; first < end; first += test.step) {
+      rows.clear();
+      for (int sequence = 0; sequence < test.sequences; ++sequence)
+        for (int position = first; position < std::min(first + test.step, end); ++position)
+          rows.push_back({*token++, position, sequence});
+      for (size_t at = 0; at < rows.size(); at += kMaxDecodeRows) {
+        size_t count = std::min<size_t>(kMaxDecodeRows, rows.size() - at);
+        DS4_TRY(engine.sample({&rows[at], count}, {picks.data(), count}, {sampled.data(), count}));
       }
     }
     return {};
   }
 
   Engine &engine;
+  Decoder decoder;
+  bool drafts;
   std::mt19937 random;
 };
 
@@ -115,7 +143,7 @@ Result<BenchResults> runBenchmark(const BenchOptions &options) {
     for (int sequence = 0; std::cmp_less(sequence, program.sequences); ++sequence)
       DS4_TRY(engine.setSampling(sequence, resolveSampling(options.sampling, program)));
 
-  Bench bench(engine);
+  Bench bench(engine, model.drafting);
   for (BenchTest &test : tests)
     DS4_TRY(bench.measure(test, options));
   const Executor &executor = engine.executor();

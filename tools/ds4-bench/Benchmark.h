@@ -1,6 +1,7 @@
 // Times prefill and decode on random tokens.
 #pragma once
 
+#include "runtime/draft/DraftOptions.h"
 #include "runtime/engine/Executor.h"
 #include "tools/common/RunFlags.h"
 
@@ -12,6 +13,7 @@ struct BenchOptions {
   std::vector<int> prompts = {512};
   std::vector<int> generations = {128};
   std::vector<int> depths = {0};
+  std::vector<int> steps = {1};
   int repetitions = 5;
   bool profile = false;
 };
@@ -22,7 +24,11 @@ struct BenchTest {
   int generation = 0;
   int depth = 0;
   int sequences = 1;
+  /// The tokens of a sequence in each decode step.
+  int step = 1;
 
+  /// Of all repetitions, if the test drafts.
+  std::optional<DraftCounts> drafts;
   std::vector<double> tokensPerSecond; ///< Of each repetition.
   std::vector<KernelProfile> profile;
 };

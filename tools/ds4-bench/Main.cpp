@@ -1,3 +1,4 @@
+#include "runtime/format/Step.h"
 #include "tools/common/Options.h"
 #include "tools/ds4-bench/Report.h"
 
@@ -15,6 +16,9 @@ int main(int argc, char **argv) {
       ->check(atLeast(0));
   addList(app, "-d,--n-depth", options.depths, "Tokens in the context beforehand (default: 0)")
       ->check(atLeast(0));
+  addList(app, "--step", options.steps,
+          "Tokens in each decode step, as when drafts are verified (default: 1)")
+      ->check(CLI::Range(1, kMaxDecodeRows));
   app.add_option("-r,--repetitions", options.repetitions, "Timed runs of each test (default: 5)")
       ->check(atLeast(1));
   app.add_option("-o,--output", output, "The form of the results (default: md)")
@@ -22,7 +26,7 @@ int main(int argc, char **argv) {
   app.add_flag("--profile", options.profile, "Run each test once more, and time each kernel");
   app.footer(
       "Decode is greedy unless a sampling flag is given. With --parallel N it is summed over "
-      "N sequences.\n\n"
+      "N sequences. One sequence with --step 1 drafts, if drafting is on.\n\n"
       "Example:\n  ds4-bench model.ds4bin -p 2048 -n 128 -d 0,16384 -r 3");
 
   return runTool(app, argc, argv, [&]() -> Status {

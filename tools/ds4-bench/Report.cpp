@@ -6,6 +6,7 @@
 #include "tools/common/Json.h"
 #include "tools/common/Table.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -28,15 +29,19 @@ double standardDeviation(const std::vector<double> &values) {
 }
 
 std::string nameOf(const BenchTest &test) {
-  return fmt::format("{}{}{}{}", test.prompt > 0 ? "pp" : "tg", test.prompt + test.generation,
+  return fmt::format("{}{}{}{}{}", test.prompt > 0 ? "pp" : "tg", test.prompt + test.generation,
                      test.sequences > 1 ? fmt::format(" x{}", test.sequences) : "",
+                     test.step > 1 ? fmt::format(" by {}", test.step) : "",
                      test.depth > 0 ? fmt::format(" @ d{}", test.depth) : "");
 }
 
 /// Of a decode test: the weights that it reads in a second, over the measured bandwidth.
 double bandwidthShare(const BenchTest &test, const BenchResults &results) {
-  double stepsPerSecond =
-      mean(test.tokensPerSecond) / test.sequences * divideUp(test.sequences, kMaxDecodeRows);
+  int rows = test.sequences * test.step;
+  double stepsPerSecond = mean(test.tokensPerSecond) / rows * divideUp(rows, kMaxDecodeRows);
+  if (test.drafts)
+    stepsPerSecond *= 1 - static_cast<double>(test.drafts->accepted) / test.generation /
+                              static_cast<double>(test.tokensPerSecond.size());
   return stepsPerSecond * static_cast<double>(results.decodeWeightBytes) / results.bandwidth;
 }
 
@@ -85,6 +90,12 @@ std::string resultsAsMarkdown(const BenchResults &results) {
                      fmt::format("{:.2f} ± {:.2f}", mean(test.tokensPerSecond),
                                  standardDeviation(test.tokensPerSecond)),
                      test.generation > 0 ? percent(bandwidthShare(test, results)) : ""});
+  if (std::ranges::any_of(results.tests, [](const BenchTest &test) { return !!test.drafts; })) {
+    table.front().emplace_back("drafts accepted");
+    for (size_t row = 1; const BenchTest &test : results.tests)
+      table[row++].push_back(
+          test.drafts ? fmt::format("{} of {}", test.drafts->accepted, test.drafts->drafted) : "");
+  }
   std::string text = fmt::format("{} on {}; measured memory bandwidth {:.1f} GB/s\n\n{}",
                                  printable(results.model), results.device,
                                  results.bandwidth / kBytesPerGigabyte, formatMarkdownTable(table));
@@ -103,12 +114,17 @@ std::string resultsAsJson(const BenchResults &results) {
                 {"n_gen", test.generation},
                 {"n_depth", test.depth},
                 {"n_parallel", test.sequences},
+                {"n_step", test.step},
                 {"avg_ts", mean(test.tokensPerSecond)},
                 {"stddev_ts", standardDeviation(test.tokensPerSecond)},
                 {"samples_ts", test.tokensPerSecond},
                 {"bandwidth_gbs", results.bandwidth / kBytesPerGigabyte}};
     if (test.generation > 0)
       row["bandwidth_share"] = bandwidthShare(test, results);
+    if (test.drafts) {
+      row["n_drafted"] = test.drafts->drafted;
+      row["n_accepted"] = test.drafts->accepted;
+    }
     for (const KernelFigures &kernel : figuresOf(test.profile))
       row["profile"].push_back({{"kernel", kernel.name},
                                 {"launches", kernel.launches},

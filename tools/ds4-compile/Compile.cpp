@@ -26,6 +26,13 @@ static Result<CompileOptions> resolveOptions(const CompileCommand &command) {
   plan.sequences = flags.parallel.value_or(plan.sequences);
   plan.chunk = flags.ubatch.value_or(plan.chunk);
   plan.maxInputs = flags.maxSplitInputs.value_or(plan.maxInputs);
+  fb::Drafter drafter = flags.drafter().value_or(fb::Drafter::None);
+  if (!flags.drafter() && flags.draftTokens > 0U)
+    return fail(
+        "--mtp-draft says how many tokens to draft, but not how; add --mtp or --draft ngram");
+  if (drafter == fb::Drafter::Mtp)
+    options.draftLayer = flags.mtp.value_or("");
+  plan.drafts = drafter != fb::Drafter::None;
   const char *cacheType = plan.exact ? "f32" : "f16";
   options.cacheTypeK = flags.cacheTypeK.empty() ? cacheType : flags.cacheTypeK;
   options.cacheTypeV = flags.cacheTypeV.empty() ? cacheType : flags.cacheTypeV;
@@ -80,6 +87,10 @@ Status runCompile(const CompileCommand &command) {
     DS4_TRY(AtomicFile::create(output));
   DS4_ASSIGN(Artifact artifact, compileModel(options, command.planOnly));
   artifact.program.flags = toArguments(command.flags);
+  fb::Drafter drafter = command.flags.drafter().value_or(fb::Drafter::None);
+  artifact.program.drafter = drafter;
+  if (drafter != fb::Drafter::None)
+    artifact.program.draft_tokens = command.flags.draftTokens.value_or(defaultDraftTokens(drafter));
   std::string report =
       command.json ? describePlanAsJson(artifact.program) : describePlan(artifact.program);
   if (!command.planOnly) {

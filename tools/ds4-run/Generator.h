@@ -1,7 +1,7 @@
 // Replies to prompts, one after another, in one sequence.
 #pragma once
 
-#include "runtime/engine/Engine.h"
+#include "runtime/draft/Decoder.h"
 #include "tools/common/OpenModel.h"
 
 namespace ds4 {
@@ -19,6 +19,7 @@ struct ReplyReport {
   size_t generatedTokens = 0;
   double decodeSeconds = 0; ///< Of all generated tokens but the first, which the prompt yields.
   bool filledContext = false;
+  std::optional<DraftCounts> drafts; ///< Empty unless drafting is on.
 
   void log() const;
 };
@@ -35,10 +36,17 @@ public:
   Result<ReplyReport> reply(std::span<const int> prompt, const std::function<Status(int)> &onToken);
 
 private:
-  Generator(Engine engine, ReplyLimits limits)
-      : engine(std::move(engine)), limits(std::move(limits)) {}
+  Generator(Engine loaded, const DraftOptions &drafting, ReplyLimits limits)
+      : engine(std::make_unique<Engine>(std::move(loaded))), decoder(*engine, 0, drafting),
+        drafts(drafting.drafter != fb::Drafter::None), limits(std::move(limits)) {}
 
-  Engine engine;
+  /// Passes on the tokens of one step, and returns whether the reply goes on.
+  Result<bool> emit(std::span<const int> tokens, const std::function<Status(int)> &onToken,
+                    ReplyReport &report);
+
+  std::unique_ptr<Engine> engine;
+  Decoder decoder;
+  bool drafts;
   ReplyLimits limits;
   std::vector<int> held; ///< The tokens in the state.
 };

@@ -14,6 +14,7 @@ struct RunOptions {
   std::optional<std::string> system;
   std::optional<std::string> logitsFile;
   std::optional<int> step;
+  bool dumpsDrafts = false;
   int maxTokens = -1;
   bool raw = false;
   bool ignoreEos = false;

@@ -46,7 +46,7 @@ static Facts programFacts(const fb::ProgramT &program, const fb::PlanT &plan) {
 static Result<Path> modelPath(const OpenedModel &model, std::span<const OpenSource> sources) {
   const fb::ProgramT &program = model.artifact.program;
   std::error_code ignored;
-  if (model.load.weights.empty()) {
+  if (model.load.moved.model.empty()) {
     if (!exists(Path(program.model), ignored))
       return fail(
           "the self-test compiles a CPU twin from the model, but '{}' is missing; say where "
@@ -59,7 +59,7 @@ static Result<Path> modelPath(const OpenedModel &model, std::span<const OpenSour
 }
 
 static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path &model,
-                                        const std::string &recipe) {
+                                        const Path &draft, const std::string &recipe) {
   std::error_code ignored;
   if (!exists(compilerPath(), ignored))
     return fail("the self-test needs '{}' to compile a CPU twin; install the compiler",
@@ -73,6 +73,8 @@ static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path 
   for (size_t i = 0; i < program.flags.size(); ++i) {
     if (program.flags[i] == "--ctx")
       ++i;
+    else if (i > 0 && program.flags[i - 1] == "--mtp" && !draft.empty())
+      command.push_back(draft);
     else
       command.push_back(program.flags[i]);
   }
@@ -166,9 +168,11 @@ Status runSelfTest(const OpenedModel &model) {
   for (const auto &device : devices)
     DS4_TRY(printFact("device", device->description()));
 
-  DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(model.artifact, options.weights));
+  DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(model.artifact, options.moved));
   DS4_ASSIGN(Path source, modelPath(model, sources));
-  DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, plan.recipe));
+  const Path &last = sources.back().file.path();
+  Path draft = program.files.back()->is_draft && last != model.artifact.path ? last : Path();
+  DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, draft, plan.recipe));
   bool testsCpu = std::ranges::any_of(choice.gpus, std::logical_not());
   DS4_ASSIGN(auto cpu, openCpu(options.threads, twinIsa(options, testsCpu)));
   DS4_TRY(printFact("twin", cpu->description()));

@@ -39,15 +39,16 @@ static std::string npyHeader(size_t rows, size_t columns) {
 }
 
 Status dumpLogits(const OpenedModel &model, std::span<const int> tokens, std::optional<int> step,
-                  const Path &path) {
+                  bool ofDrafts, const Path &path) {
   const fb::ProgramT &program = model.artifact.program;
   size_t stepRows = std::min<size_t>(step.value_or(program.chunk), tokens.size());
   if (stepRows > program.chunk && stepRows > kMaxDecodeRows)
     return fail("--step {} is more than the artifact's prefill chunk of {}; compile with a larger "
                 "--ubatch",
                 *step, program.chunk);
+  size_t dumpedRows = ofDrafts ? divideUp(tokens.size(), stepRows) : tokens.size();
   DS4_ASSIGN(AtomicFile file, AtomicFile::create(path));
-  DS4_TRY(file.append(asBytes(npyHeader(tokens.size(), program.vocabulary))));
+  DS4_TRY(file.append(asBytes(npyHeader(dumpedRows, program.vocabulary))));
   DS4_ASSIGN(Engine engine, Engine::load(model.artifact, model.load));
 
   std::vector<float> logits;
@@ -58,8 +59,13 @@ Status dumpLogits(const OpenedModel &model, std::span<const int> tokens, std::op
       picks.push_back(static_cast<int>(rows.size()));
       rows.push_back({.token = tokens[at], .position = static_cast<int>(at)});
     }
-    logits.resize(rows.size() * program.vocabulary);
-    DS4_TRY(engine.computeLogits(rows, picks, logits));
+    logits.resize((ofDrafts ? 1 : rows.size()) * program.vocabulary);
+    if (ofDrafts) {
+      DS4_TRY(engine.computeDraftLogits({rows.data(), 1}, logits));
+      DS4_TRY(engine.forward(rows));
+    } else {
+      DS4_TRY(engine.computeLogits(rows, picks, logits));
+    }
     DS4_TRY(file.append(bytesToWrite(std::span(logits))));
   }
   return file.commit();

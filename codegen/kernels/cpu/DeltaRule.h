@@ -15,6 +15,24 @@ DS4_INLINE float dotFloats(const Floats *a, const Floats *b) {
   return reduceVector(sums, Plus());
 }
 
+/// Makes the matrix hold all the positions before this one.
+template <u32 Size>
+DS4_INLINE void catchUp(DeltaMemory<Size> &memory, u32 position) {
+  if (position == 0)
+    __builtin_memset(memory.columns, 0, sizeof memory.columns);
+#pragma nounroll
+  for (u32 c = 0; c < Size; ++c) {
+    for (u32 logged = memory.firstLogged(c, position); logged < position; ++logged) {
+      u32 entry = logged % memory.kEntries;
+      float kept = memory.kept[entry], change = memory.changes[entry][c];
+#pragma clang loop vectorize(assume_safety)
+      for (u32 i = 0; i < Size; ++i)
+        memory.columns[c][i] =
+            multiplyAdd(memory.keys[entry][i], change, memory.columns[c][i] * kept);
+    }
+  }
+}
+
 template <u32 KeyHeads, class Rows, class Input, class Decay, class Strength, class State,
           class Out>
 DS4_INLINE void deltaRule(u32 block, Rows rows, Input input, Decay decay, Strength strength,
@@ -25,8 +43,11 @@ DS4_INLINE void deltaRule(u32 block, Rows rows, Input input, Decay decay, Streng
   if (!leadsSequence(rows, leader))
     return;
   u32 sequence = rows.sequence(leader);
-  if (rows.position(leader) == 0)
-    __builtin_memset(state.column(sequence, head.index, 0), 0, kSize * kSize * sizeof(float));
+  auto &memory = *state.head(sequence, head.index);
+  catchUp(memory, rows.position(leader));
+
+  float tentative[kSize][kSize];
+  auto *before = memory.columns;
 
   for (u32 row = leader; row < rows.count(); ++row) {
     if (rows.sequence(row) != sequence)
@@ -44,20 +65,32 @@ DS4_INLINE void deltaRule(u32 block, Rows rows, Input input, Decay decay, Streng
     for (u32 v = 0; v < kVectors; ++v)
       key[v] *= keyFactor;
     float kept = exponential(decay.at(row, head.index)), share = strength.at(row, head.index);
+    bool logs = Rows::kBound <= kMaxDecodeRows && row != leader;
+    u32 entry = rows.position(row) % memory.kEntries;
+    auto *after = logs ? tentative : memory.columns;
+    if (logs) {
+      __builtin_memcpy(memory.keys[entry], key, sizeof memory.keys[entry]);
+      memory.kept[entry] = kept;
+    }
 
 #pragma nounroll
     for (u32 c = 0; c < kSize; ++c) {
       Floats column[kVectors];
-      __builtin_memcpy(column, state.column(sequence, head.index, c), sizeof column);
+      __builtin_memcpy(column, before[c], sizeof column);
       for (Floats &part : column)
         part *= kept;
       float change =
           share * (reinterpret_cast<float *>(parts[2])[c] - dotFloats<kVectors>(column, key));
       for (u32 v = 0; v < kVectors; ++v)
         column[v] = multiplyAdd(key[v], Floats(change), column[v]);
-      __builtin_memcpy(state.column(sequence, head.index, c), column, sizeof column);
+      __builtin_memcpy(after[c], column, sizeof column);
+      if (logs)
+        memory.changes[entry][c] = change;
+      else
+        memory.lengths[c] = float(rows.position(row) + 1);
       out.store(row, head.index * kSize + c, dotFloats<kVectors>(column, query) * queryFactor);
     }
+    before = after;
   }
 }
 

@@ -60,19 +60,44 @@ struct DeltaColumn {
   static constexpr u32 kSize = State::kHeadSize, kTeams = 4 * Lanes, kThreads = kTeams * Lanes;
   static constexpr u32 kHeadBlocks = kSize / kTeams, kRowBlocks = State::kHeads * kHeadBlocks;
   using Values = Spread<kSize, Lanes>;
+  using Memory = typename State::Memory;
 
   DeltaHead<kSize, KeyHeads> head;
   u32 first, index;
-  float *home;
+  Memory *memory;
   Values values;
 
   template <class Rows>
   DS4_INLINE DeltaColumn(u32 block, Rows rows, u32 row, State state)
       : head{block / kHeadBlocks % State::kHeads}, first(block % kHeadBlocks * kTeams),
-        index(first + threadIndex() / Lanes),
-        home(state.column(rows.sequence(row), head.index, index)), values(Values::load(home)) {
-    if (rows.position(row) == 0)
+        index(first + threadIndex() / Lanes), memory(state.head(rows.sequence(row), head.index)),
+        values(Values::load(memory->columns[index])) {
+    u32 position = rows.position(row);
+    if (position == 0)
       values = {};
+#pragma nounroll
+    for (u32 logged = memory->firstLogged(index, position); logged < position; ++logged) {
+      u32 entry = logged % Memory::kEntries;
+      values.scale(memory->kept[entry]);
+      values.add(Values::load(memory->keys[entry]), memory->changes[entry][index]);
+    }
+  }
+
+  DS4_INLINE void store(u32 lastPosition) const {
+    values.store(memory->columns[index]);
+    if (threadIndex() % Lanes == 0)
+      memory->lengths[index] = float(lastPosition + 1);
+  }
+
+  DS4_INLINE void log(u32 position, float kept, const Values &key, float change) const {
+    u32 entry = position % Memory::kEntries;
+    if (threadIndex() % Lanes == 0)
+      memory->changes[entry][index] = change;
+    if (index != 0)
+      return;
+    key.store(memory->keys[entry]);
+    if (threadIndex() == 0)
+      memory->kept[entry] = kept;
   }
 
   template <class Out>
@@ -117,12 +142,16 @@ DS4_INLINE void deltaRule(u32 block, Rows rows, Input input, Decay decay, Streng
 
     key.scale(head.keyFactor(key.dot(key)));
     column.values.scale(kept);
-    column.values.add(key, share * (value - column.values.dot(key)));
+    float change = settled(share * (value - column.values.dot(key)));
+    column.values.add(key, change);
     float result = settled(column.values.dot(query) * head.queryFactor(query.dot(query)));
     if (threadIndex() % Lanes == 0)
       column.emit(out, row, result);
+    if (Rows::kBound == 1 || row == leader)
+      column.store(rows.position(row));
+    else
+      column.log(rows.position(row), kept, key, change);
   }
-  column.values.store(column.home);
 }
 
 /// Takes 8 tokens at a time. With g the running sum of their decays, token t changes a column S by
@@ -241,7 +270,7 @@ DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay,
     }
     blockBarrier();
   }
-  column.values.store(column.home);
+  column.store(rows.position(count - 1));
 }
 
 } // namespace ds4

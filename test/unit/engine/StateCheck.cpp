@@ -78,9 +78,25 @@ TEST(State, GoingBackAsFarAsAllowedLeavesNoTrace) {
   feed(0, 1, 0, kResume);
   feed(1, 1, kResume, kResume + limit);
   EXPECT_EQ(engine->canResume(1, kResume - 1),
-            std::cmp_less(limit, engine->program().rewind_limit));
+            std::cmp_less(limit, engine->program().rewind_limit) ||
+                (limit == 0 && kResume % kMaxDecodeRows != 1));
   EXPECT_TRUE(feed(0, 1, kResume, kLength) ==
               std::vector(straight.begin() + kResume, straight.end()));
+}
+
+TEST(State, AChunkCanFollowRowsThatWereTakenBack) {
+  constexpr int kStart = 16, kKept = 3;
+  int chunk = engine->maxRows(), resume = kStart + kKept;
+  feed(0, 0, 0, resume, 1);
+  std::vector<Logits> straight = feed(0, 0, resume, resume + chunk, chunk);
+
+  feed(0, 1, 0, kStart);
+  std::vector<Row> rows;
+  for (int position = kStart; position < kStart + kMaxDecodeRows; ++position)
+    rows.push_back({tokenOf(position < resume ? 0 : 1, position), position, 1});
+  step(rows);
+  EXPECT_EQ(engine->canResume(1, kStart), engine->program().rewind_limit > 0);
+  EXPECT_TRUE(feed(0, 1, resume, resume + chunk, chunk) == straight);
 }
 
 } // namespace

@@ -78,9 +78,9 @@ TEST_F(ArtifactTest, FindsMovedWeightsByFileOrFolder) {
   create_directory(moved);
   rename(model.program.model, moved / "toy.gguf");
   EXPECT_THAT(errorOf(openSourceFiles(model.program, {})), HasSubstr("--weights"));
-  EXPECT_EQ(errorOf(openSourceFiles(model.program, moved)), "");
+  EXPECT_EQ(errorOf(openSourceFiles(model.program, {moved})), "");
   rename(moved / "toy.gguf", moved / "renamed.gguf");
-  EXPECT_EQ(errorOf(openSourceFiles(model.program, moved / "renamed.gguf")), "");
+  EXPECT_EQ(errorOf(openSourceFiles(model.program, {moved / "renamed.gguf"})), "");
 }
 
 TEST_F(ArtifactTest, RefusesOtherWeights) {

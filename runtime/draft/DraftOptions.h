@@ -1,0 +1,26 @@
+// How a sequence drafts, and what came of it.
+#pragma once
+
+#include "runtime/format/Program_generated.h"
+
+namespace ds4 {
+
+struct DraftOptions {
+  fb::Drafter drafter = fb::Drafter::None;
+  /// Below `kMaxDecodeRows`.
+  int mostTokens = 0;
+  /// Whether to draft fewer, or none, where that is faster.
+  bool adapts = true;
+};
+
+struct DraftCounts {
+  size_t drafted = 0;
+  size_t accepted = 0;
+
+  /// From 0 to 1.
+  double acceptance() const {
+    return drafted > 0 ? static_cast<double>(accepted) / static_cast<double>(drafted) : 0;
+  }
+};
+
+} // namespace ds4
