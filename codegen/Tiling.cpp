@@ -93,7 +93,8 @@ static int64_t codebookBytes(ArrayRef<graph::MatmulOp> products) {
     types.insert(graph::weightTypeOf(product.getWeight()).name);
   return llvm::sum_of(llvm::map_range(types, [](StringRef type) {
     return StringSwitch<int64_t>(type)
-        .Cases({"IQ1_S", "IQ1_M"}, 16 << 10)
+        .Case("IQ1_M", 20 << 10)
+        .Case("IQ1_S", 16 << 10)
         .Case("IQ2_S", 10 << 10)
         .Case("IQ2_XS", 5 << 10)
         .Case("IQ3_S", 4 << 10)

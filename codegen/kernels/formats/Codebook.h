@@ -1,6 +1,6 @@
 // What the formats share whose weights come four or eight at a time from a codebook. Their `decode`
-// takes `InMemory`, or a `Staged` table of `kStagedPairs`, which trades LDS for arithmetic: pair `i`
-// of it is `stagedPair(i)`.
+// takes `InMemory`, or a `Staged` table of `kStagedPairs`, which trades LDS for arithmetic: pair
+// `i` of it is `stagedPair(i)`.
 #pragma once
 
 #include "codegen/kernels/formats/Fields.h"
@@ -12,6 +12,12 @@ using WordPair = Vec<u32, 2>;
 struct InMemory {};
 struct Staged {
   const WordPair *pairs;
+
+  DS4_INLINE void read(u32 index, u32 *words) const {
+    WordPair pair = pairs[index];
+    words[0] = pair.x;
+    words[1] = pair.y;
+  }
 };
 
 template <class Word>
@@ -46,24 +52,48 @@ struct SignedCodebook {
   }
 
   /// Two words of codes from those two words of the codebook.
-  template <class Word>
-  static DS4_INLINE void decodeEight(InMemory, Word first, Word second, Word signs, Word *codes) {
-    signs = allSigns(signs);
-#pragma unroll
-    for (u32 i = 0; i < 2; ++i) {
-      Word ones = bitsToBytes(signs >> 4 * i);
-      codes[i] = negate(gather(Format::codebook(), i ? second : first), (ones << 8) - ones, ones);
-    }
+  template <class Word, class Table>
+  static DS4_INLINE void decodeFours(Table table, Word first, Word second, Word signs,
+                                     Word *codes) {
+    codes[0] = gather(wordsOf(table), first);
+    codes[1] = gather(wordsOf(table), second);
+    applySigns(table, signs, codes);
   }
 
-  static DS4_INLINE void decodeEight(Staged table, u32 first, u32 second, u32 signs, u32 *codes) {
-    const u32 *codebook = reinterpret_cast<const u32 *>(table.pairs);
-    WordPair masks = table.pairs[kCodebookPairs + signs];
-    codes[0] = negate(codebook[first], masks.x, masks.x & 0x01010101);
-    codes[1] = negate(codebook[second], masks.y, masks.y & 0x01010101);
+  /// The same from a codebook whose entries are two words.
+  template <class Word>
+  static DS4_INLINE void decodeEight(InMemory table, Word entry, Word signs, Word *codes) {
+    decodeFours(table, 2 * entry, 2 * entry + 1, signs, codes);
+  }
+
+  static DS4_INLINE void decodeEight(Staged table, u32 entry, u32 signs, u32 *codes) {
+    table.read(entry, codes);
+    applySigns(table, signs, codes);
   }
 
 private:
+  static DS4_INLINE const u32 *wordsOf(InMemory) { return Format::codebook(); }
+  static DS4_INLINE const u32 *wordsOf(Staged table) {
+    return reinterpret_cast<const u32 *>(table.pairs);
+  }
+
+  template <class Word>
+  static DS4_INLINE void applySigns(InMemory, Word signs, Word *codes) {
+#pragma unroll
+    for (u32 i = 0; i < 2; ++i) {
+      Word ones = bitsToBytes(allSigns(signs) >> 4 * i);
+      codes[i] = negate(codes[i], (ones << 8) - ones, ones);
+    }
+  }
+
+  static DS4_INLINE void applySigns(Staged table, u32 signs, u32 *codes) {
+    u32 masks[2];
+    table.read(kCodebookPairs + signs, masks);
+#pragma unroll
+    for (u32 i = 0; i < 2; ++i)
+      codes[i] = negate(codes[i], masks[i], masks[i] & 0x01010101);
+  }
+
   /// Bits above the eighth are undefined.
   template <class Word>
   static DS4_INLINE Word allSigns(Word signs) {
@@ -84,7 +114,8 @@ private:
 /// `factor * (2 * level + 1) * unit`
 template <class Word>
 DS4_INLINE Real<Word> oddScale(Word factor, Word level, float unit) {
-  return halfToFloat(factor) * unit * toFloat(2 * level + 1);
+  Real<Word> step = halfToFloat(factor) * unit;
+  return multiplyAdd(toFloat(level), 2 * step, step);
 }
 
 } // namespace ds4

@@ -24,9 +24,7 @@ struct TernaryCodebook {
   }
 
   static DS4_INLINE void decodeEight(Staged table, u32 entry, u32 *codes) {
-    WordPair pair = table.pairs[entry];
-    codes[0] = pair.x;
-    codes[1] = pair.y;
+    table.read(entry, codes);
   }
 };
 
@@ -55,6 +53,29 @@ struct IQ1_S : FieldFormat<256, 50, 3>, TernaryCodebook {
 /// The entries' low bytes; a nibble for each, its shift over its high bits; then four times 16
 /// bits: a nibble of the f16 factor over four 3-bit scales.
 struct IQ1_M : FieldFormat<256, 56, 4>, TernaryCodebook {
+  /// After the codebook, the staged table has both nibbles of every byte, taken apart.
+  static constexpr u32 kStagedPairs = TernaryCodebook::kStagedPairs + 2 * 256;
+
+  static DS4_INLINE WordPair stagedPair(u32 i) {
+    if (i < TernaryCodebook::kStagedPairs)
+      return TernaryCodebook::stagedPair(i);
+    u32 parts[2];
+    splitNibble(InMemory(), i / 2 % 256, i % 2, parts);
+    return {parts[0], parts[1]};
+  }
+
+  /// The high bits of an entry, in place, and what its shift adds to four codes.
+  template <class Word>
+  static DS4_INLINE void splitNibble(InMemory, Word byte, u32 index, Word *parts) {
+    Word nibble = field<4>(byte, index);
+    parts[0] = (nibble & 7) << 8;
+    parts[1] = ((nibble >> 3) - 1) & 0x02020202;
+  }
+
+  static DS4_INLINE void splitNibble(Staged table, u32 byte, u32 index, u32 *parts) {
+    Staged{table.pairs + TernaryCodebook::kStagedPairs + index}.read(2 * byte, parts);
+  }
+
   template <class Block>
   static DS4_INLINE Fetched<typename Block::Word> fetch(const Block &block, u32 group) {
     return {{block.word(group), block.word(8 + group / 2), tailWord(block, 0), tailWord(block, 2)}};
@@ -66,11 +87,11 @@ struct IQ1_M : FieldFormat<256, 56, 4>, TernaryCodebook {
     CodeGroup<Word, 5, 9, 2, false> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) {
-      Word nibble = field<4>(nibbles, group % 2 * 4 + i);
-      Word *codes = out.codes + 2 * i, shift = ((nibble >> 3) - 1) & 0x02020202;
-      decodeEight(table, field<8>(entries, i) | (nibble & 7) << 8, codes);
-      codes[0] |= shift;
-      codes[1] |= shift;
+      Word parts[2], *codes = out.codes + 2 * i;
+      splitNibble(table, field<8>(nibbles, group % 2 * 2 + i / 2), i % 2, parts);
+      decodeEight(table, field<8>(entries, i) | parts[0], codes);
+      codes[0] |= parts[1];
+      codes[1] |= parts[1];
     }
     Word factor = field<4>(early, 3) | field<4>(early, 7) << 4 | field<4>(late, 3) << 8 |
                   field<4>(late, 7) << 12;

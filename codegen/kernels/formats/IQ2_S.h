@@ -22,7 +22,7 @@ struct IQ2_S : FieldFormat<256, 82, 5>, SignedCodebook<IQ2_S, sizeof kIq2S / siz
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) {
       Word entry = field<8>(entries, i) | field<2>(highPairs, group % 4 * 4 + i) << 8;
-      decodeEight(table, 2 * entry, 2 * entry + 1, field<8>(signs, i), out.codes + 2 * i);
+      decodeEight(table, entry, field<8>(signs, i), out.codes + 2 * i);
     }
 #pragma unroll
     for (u32 i = 0; i < 2; ++i)

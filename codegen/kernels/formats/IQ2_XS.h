@@ -21,8 +21,8 @@ struct IQ2_XS : FieldFormat<256, 74, 4>, SignedCodebook<IQ2_XS, sizeof kIq2Xs / 
     SignedGroup<Word, 2> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) {
-      Word both = field<16>(i < 2 ? first : second, i % 2), entry = both & 511;
-      decodeEight(table, 2 * entry, 2 * entry + 1, both >> 9, out.codes + 2 * i);
+      Word both = field<16>(i < 2 ? first : second, i % 2);
+      decodeEight(table, both & 511, both >> 9, out.codes + 2 * i);
     }
 #pragma unroll
     for (u32 i = 0; i < 2; ++i)

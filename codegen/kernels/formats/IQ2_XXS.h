@@ -19,10 +19,8 @@ struct IQ2_XXS : FieldFormat<256, 66, 3>, SignedCodebook<IQ2_XXS, sizeof kIq2Xxs
     auto [entries, signs, factor] = in.words;
     SignedGroup<Word, 1> out;
 #pragma unroll
-    for (u32 i = 0; i < 4; ++i) {
-      Word entry = field<8>(entries, i);
-      decodeEight(table, 2 * entry, 2 * entry + 1, field<7>(signs, i), out.codes + 2 * i);
-    }
+    for (u32 i = 0; i < 4; ++i)
+      decodeEight(table, field<8>(entries, i), field<7>(signs, i), out.codes + 2 * i);
     out.scales[0] = oddScale(factor, signs >> 28, 0.125f);
     return out;
   }

@@ -24,10 +24,11 @@ struct IQ3_S : FieldFormat<256, 110, 6>, SignedCodebook<IQ3_S, sizeof kIq3S / si
     Word entries[8];
 #pragma unroll
     for (u32 i = 0; i < 8; ++i)
-      entries[i] = field<8>(i < 4 ? first : second, i % 4) | field<1>(ninthBits, group % 4 * 8 + i) << 8;
+      entries[i] = field<8>(i < 4 ? first : second, i % 4) | field<1>(ninthBits, group % 4 * 8 + i)
+                                                                 << 8;
 #pragma unroll
     for (u32 i = 0; i < 8; i += 2)
-      decodeEight(table, entries[i], entries[i + 1], field<8>(signs, i / 2), out.codes + i);
+      decodeFours(table, entries[i], entries[i + 1], field<8>(signs, i / 2), out.codes + i);
     out.scales[0] = oddScale(factor, field<4>(scales, group % 4), 1.0f);
     return out;
   }

@@ -22,7 +22,7 @@ struct IQ3_XXS : FieldFormat<256, 98, 4>, SignedCodebook<IQ3_XXS, sizeof kIq3Xxs
 #pragma unroll
     for (u32 i = 0; i < 8; i += 2) {
       Word entries = i < 4 ? first : second;
-      decodeEight(table, field<8>(entries, i % 4), field<8>(entries, i % 4 + 1),
+      decodeFours(table, field<8>(entries, i % 4), field<8>(entries, i % 4 + 1),
                   field<7>(signs, i / 2), out.codes + i);
     }
     out.scales[0] = oddScale(factor, signs >> 28, 0.25f);

@@ -24,8 +24,13 @@ template <u32 Quads, u32 Bits>
 DS4_INLINE u32 dotCodes(const u32 *codes, const u32 *values) {
   u32 sum = 0;
 #pragma unroll
-  for (u32 i = 0; i < Quads; ++i)
-    sum = dot4(codes[i], values[i], sum);
+  for (u32 first = 0; first < Quads; first += 4) {
+    // Word by word, LDS would be read 8 bytes at a time, each with an address of its own.
+    Vec<u32, 4> four = *reinterpret_cast<const Vec<u32, 4> *>(values + first);
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i)
+      sum = dot4(codes[first + i], four[i], sum);
+  }
   return sum;
 }
 
