@@ -86,20 +86,17 @@ bool canPairColumns(int64_t distance) {
   return distance % kPanelRows == 0 || kPanelRows % distance == 0;
 }
 
-/// Of the staged tables of kernels/formats/Codebook.h.
+/// Of kernels/formats/codebooks.
 static int64_t codebookBytes(ArrayRef<graph::MatmulOp> products) {
   llvm::SmallSetVector<StringRef, 4> types;
   for (graph::MatmulOp product : products)
     types.insert(graph::weightTypeOf(product.getWeight()).name);
   return llvm::sum_of(llvm::map_range(types, [](StringRef type) {
     return StringSwitch<int64_t>(type)
-        .Case("IQ1_M", 20 << 10)
-        .Case("IQ1_S", 16 << 10)
-        .Case("IQ2_S", 10 << 10)
-        .Case("IQ2_XS", 5 << 10)
-        .Case("IQ3_S", 4 << 10)
-        .Case("IQ2_XXS", 3 << 10)
-        .Case("IQ3_XXS", 2 << 10)
+        .Cases({"IQ1_S", "IQ1_M", "IQ2_S"}, 8192)
+        .Case("IQ2_XS", 4096)
+        .Cases({"IQ2_XXS", "IQ3_S"}, 2048)
+        .Case("IQ3_XXS", 1024)
         .Default(0);
   }));
 }

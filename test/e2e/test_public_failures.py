@@ -5,7 +5,7 @@ test_several_devices.py and test_quantized_cache.py run each of these kinds of p
 
 import pytest
 
-from harness import device_flags, inspect, plan_of, refusal, run
+from harness import DRAFT_SHAPE, device_flags, inspect, plan_of, refusal, run
 from test_quantized_cache import PAIRS
 from test_several_devices import capped, deep_artifact
 
@@ -19,6 +19,14 @@ def test_deepseek_fits_a_strix_halo_with_little_beside_its_weights(workspace):
     assert device["total_bytes"] - device["weights_bytes"] < 1.5 * GIB
     flags = ("--plan-only", "--device", "gfx1151:91GiB", "--ctx", 100000)
     assert "more than its 91.00 GiB" in refusal("ds4-compile", model, *flags)
+
+
+def test_deepseek_and_its_draft_fit_a_strix_halo_with_each_weight_once(workspace):
+    model, draft = map(workspace.real_size, ["deepseek-v4-flash-q2q4", DRAFT_SHAPE])
+    flags = ("--device", "gfx1151:96GiB", "--ctx", 100000, "--mtp", draft)
+    (device,) = plan_of(model, *flags)["devices"]
+    assert device["weights_bytes"] == pytest.approx((90.88 + 3.55) * GIB, abs=0.05 * GIB)
+    assert device["total_bytes"] <= 96 * GIB
 
 
 def test_a_device_that_is_short_at_load_says_so_once_and_at_once(workspace, simulate):
@@ -38,9 +46,10 @@ def test_gemma_plans_on_a_small_card_and_the_cpu_with_any_cache(workspace, keys,
     assert cpu["total_bytes"] < 16 * GIB
 
 
-def test_qwen_fits_a_16_gib_card_with_a_q8_0_cache_and_the_refusal_says_so(workspace):
+@pytest.mark.parametrize("drafting", [(), ("--mtp",)], ids=repr)
+def test_qwen_fits_a_16_gib_card_with_a_q8_0_cache_and_the_refusal_says_so(workspace, drafting):
     model = workspace.real_size("qwen3.8-27b-iq3_xxs")
-    flags = ("--device", "gfx1201:16GiB", "--ctx", 131072)
+    flags = ("--device", "gfx1201:16GiB", "--ctx", 131072, *drafting)
     assert "-ctk q8_0 -ctv q8_0 fits" in refusal("ds4-compile", model, "--plan-only", *flags)
     (device,) = plan_of(model, *flags, "-ctk", "q8_0", "-ctv", "q8_0")["devices"]
     assert device["total_bytes"] <= 16 * GIB
@@ -55,7 +64,7 @@ def test_a_missing_target_is_reported_with_the_command_that_adds_it(workspace, s
 @pytest.mark.parametrize("hosts", [("", "flow/"), ("flow/", ""), ("halo/", "flow/")], ids=repr)
 def test_the_local_gpu_takes_its_share_beside_a_remote_one(workspace, hosts):
     flags = device_flags(*(f"{host}gfx1151:120GiB" for host in hosts))
-    flags += ["--ctx", 262144, "-ctk", "q8_0", "-ctv", "q8_0"]
+    flags += ["--ctx", 262144, "-ctk", "q8_0", "-ctv", "q8_0", "--mtp"]
     devices = plan_of(workspace.real_size("qwen3.5-397b-a17b-iq4_xs"), *flags)["devices"]
     assert [device["name"] for device in devices] == [f"{host}gfx1151" for host in hosts]
     assert all(80 * GIB < device["total_bytes"] <= 120 * GIB for device in devices)

@@ -6,7 +6,8 @@
 
 namespace ds4 {
 
-struct IQ2_S : FieldFormat<256, 82, 5>, SignedCodebook<IQ2_S, sizeof kIq2S / sizeof(u32), 8> {
+struct IQ2_S : FieldFormat<256, 82, 5> {
+  static constexpr u32 kCodebookWords = sizeof kIq2S / sizeof(u32);
   static DS4_INLINE const u32 *codebook() { return kIq2S; }
 
   template <class Block>
@@ -15,15 +16,14 @@ struct IQ2_S : FieldFormat<256, 82, 5>, SignedCodebook<IQ2_S, sizeof kIq2S / siz
              block.word(18 + group / 4), block.tail(0)}};
   }
 
-  template <class Word, class Table = InMemory>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, Table table = {}) {
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, const u32 *table = codebook()) {
     auto [entries, signs, highPairs, scales, factor] = in.words;
     SignedGroup<Word, 2> out;
 #pragma unroll
-    for (u32 i = 0; i < 4; ++i) {
-      Word entry = field<8>(entries, i) | field<2>(highPairs, group % 4 * 4 + i) << 8;
-      decodeEight(table, entry, field<8>(signs, i), out.codes + 2 * i);
-    }
+    for (u32 i = 0; i < 4; ++i)
+      decodeEight(table, field<8>(entries, i) | field<2>(highPairs, group % 4 * 4 + i) << 8,
+                  signs >> 8 * i, out.codes + 2 * i);
 #pragma unroll
     for (u32 i = 0; i < 2; ++i)
       out.scales[i] = oddScale(factor, field<4>(scales, group % 4 * 2 + i), 0.125f);

@@ -6,7 +6,8 @@
 
 namespace ds4 {
 
-struct IQ2_XS : FieldFormat<256, 74, 4>, SignedCodebook<IQ2_XS, sizeof kIq2Xs / sizeof(u32), 7> {
+struct IQ2_XS : FieldFormat<256, 74, 4> {
+  static constexpr u32 kCodebookWords = sizeof kIq2Xs / sizeof(u32);
   static DS4_INLINE const u32 *codebook() { return kIq2Xs; }
 
   template <class Block>
@@ -15,14 +16,14 @@ struct IQ2_XS : FieldFormat<256, 74, 4>, SignedCodebook<IQ2_XS, sizeof kIq2Xs / 
         {block.word(2 * group), block.word(2 * group + 1), block.tail(group / 2), block.tail(4)}};
   }
 
-  template <class Word, class Table = InMemory>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, Table table = {}) {
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, const u32 *table = codebook()) {
     auto [first, second, scales, factor] = in.words;
     SignedGroup<Word, 2> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) {
       Word both = field<16>(i < 2 ? first : second, i % 2);
-      decodeEight(table, both & 511, both >> 9, out.codes + 2 * i);
+      decodeEight(table, both & 511, withEvenParity(both >> 9), out.codes + 2 * i);
     }
 #pragma unroll
     for (u32 i = 0; i < 2; ++i)

@@ -6,7 +6,8 @@
 
 namespace ds4 {
 
-struct IQ2_XXS : FieldFormat<256, 66, 3>, SignedCodebook<IQ2_XXS, sizeof kIq2Xxs / sizeof(u32), 7> {
+struct IQ2_XXS : FieldFormat<256, 66, 3> {
+  static constexpr u32 kCodebookWords = sizeof kIq2Xxs / sizeof(u32);
   static DS4_INLINE const u32 *codebook() { return kIq2Xxs; }
 
   template <class Block>
@@ -14,13 +15,14 @@ struct IQ2_XXS : FieldFormat<256, 66, 3>, SignedCodebook<IQ2_XXS, sizeof kIq2Xxs
     return {{block.word(2 * group), block.word(2 * group + 1), block.tail(0)}};
   }
 
-  template <class Word, class Table = InMemory>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32, Table table = {}) {
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32, const u32 *table = codebook()) {
     auto [entries, signs, factor] = in.words;
     SignedGroup<Word, 1> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i)
-      decodeEight(table, field<8>(entries, i), field<7>(signs, i), out.codes + 2 * i);
+      decodeEight(table, field<8>(entries, i), withEvenParity(field<7>(signs, i)),
+                  out.codes + 2 * i);
     out.scales[0] = oddScale(factor, signs >> 28, 0.125f);
     return out;
   }

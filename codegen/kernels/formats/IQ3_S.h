@@ -6,7 +6,8 @@
 
 namespace ds4 {
 
-struct IQ3_S : FieldFormat<256, 110, 6>, SignedCodebook<IQ3_S, sizeof kIq3S / sizeof(u32), 8> {
+struct IQ3_S : FieldFormat<256, 110, 6> {
+  static constexpr u32 kCodebookWords = sizeof kIq3S / sizeof(u32);
   static DS4_INLINE const u32 *codebook() { return kIq3S; }
 
   template <class Block>
@@ -17,18 +18,16 @@ struct IQ3_S : FieldFormat<256, 110, 6>, SignedCodebook<IQ3_S, sizeof kIq3S / si
              block.tail(4 + group / 4), block.tail(6)}};
   }
 
-  template <class Word, class Table = InMemory>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, Table table = {}) {
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, const u32 *table = codebook()) {
     auto [first, second, ninthBits, signs, scales, factor] = in.words;
     SignedGroup<Word, 1> out;
-    Word entries[8];
 #pragma unroll
-    for (u32 i = 0; i < 8; ++i)
-      entries[i] = field<8>(i < 4 ? first : second, i % 4) | field<1>(ninthBits, group % 4 * 8 + i)
+    for (u32 i = 0; i < 8; ++i) {
+      Word entry = field<8>(i < 4 ? first : second, i % 4) | field<1>(ninthBits, group % 4 * 8 + i)
                                                                  << 8;
-#pragma unroll
-    for (u32 i = 0; i < 8; i += 2)
-      decodeFours(table, entries[i], entries[i + 1], field<8>(signs, i / 2), out.codes + i);
+      out.codes[i] = applySigns(gather(table, entry), signs >> 4 * i);
+    }
     out.scales[0] = oddScale(factor, field<4>(scales, group % 4), 1.0f);
     return out;
   }

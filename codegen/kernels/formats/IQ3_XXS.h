@@ -6,7 +6,8 @@
 
 namespace ds4 {
 
-struct IQ3_XXS : FieldFormat<256, 98, 4>, SignedCodebook<IQ3_XXS, sizeof kIq3Xxs / sizeof(u32), 7> {
+struct IQ3_XXS : FieldFormat<256, 98, 4> {
+  static constexpr u32 kCodebookWords = sizeof kIq3Xxs / sizeof(u32);
   static DS4_INLINE const u32 *codebook() { return kIq3Xxs; }
 
   template <class Block>
@@ -15,16 +16,14 @@ struct IQ3_XXS : FieldFormat<256, 98, 4>, SignedCodebook<IQ3_XXS, sizeof kIq3Xxs
         {block.word(2 * group), block.word(2 * group + 1), block.word(16 + group), block.tail(0)}};
   }
 
-  template <class Word, class Table = InMemory>
-  static DS4_INLINE auto decode(const Fetched<Word> &in, u32, Table table = {}) {
+  template <class Word>
+  static DS4_INLINE auto decode(const Fetched<Word> &in, u32, const u32 *table = codebook()) {
     auto [first, second, signs, factor] = in.words;
     SignedGroup<Word, 1> out;
 #pragma unroll
-    for (u32 i = 0; i < 8; i += 2) {
-      Word entries = i < 4 ? first : second;
-      decodeFours(table, field<8>(entries, i % 4), field<8>(entries, i % 4 + 1),
-                  field<7>(signs, i / 2), out.codes + i);
-    }
+    for (u32 i = 0; i < 8; ++i)
+      out.codes[i] = applySigns(gather(table, field<8>(i < 4 ? first : second, i % 4)),
+                                withEvenParity(field<7>(signs, i / 2)) >> i % 2 * 4);
     out.scales[0] = oddScale(factor, signs >> 28, 0.25f);
     return out;
   }

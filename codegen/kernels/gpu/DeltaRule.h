@@ -65,13 +65,14 @@ struct DeltaColumn {
   DeltaHead<kSize, KeyHeads> head;
   u32 first, index;
   Memory *memory;
+  float *home;
   Values values;
 
   template <class Rows>
   DS4_INLINE DeltaColumn(u32 block, Rows rows, u32 row, State state)
       : head{block / kHeadBlocks % State::kHeads}, first(block % kHeadBlocks * kTeams),
         index(first + threadIndex() / Lanes), memory(state.head(rows.sequence(row), head.index)),
-        values(Values::load(memory->columns[index])) {
+        home(memory->columns[index]), values(Values::load(home)) {
     u32 position = rows.position(row);
     if (position == 0)
       values = {};
@@ -83,10 +84,11 @@ struct DeltaColumn {
     }
   }
 
-  DS4_INLINE void store(u32 lastPosition) const {
-    values.store(memory->columns[index]);
+  DS4_INLINE void store(float length) const {
+    values.store(home);
+    // From `home`, so that a chunk's kernel need not keep `memory` in scalar registers.
     if (threadIndex() % Lanes == 0)
-      memory->lengths[index] = float(lastPosition + 1);
+      home[__builtin_offsetof(Memory, lengths) / sizeof(float) - index * (kSize - 1)] = length;
   }
 
   DS4_INLINE void log(u32 position, float kept, const Values &key, float change) const {
@@ -148,7 +150,7 @@ DS4_INLINE void deltaRule(u32 block, Rows rows, Input input, Decay decay, Streng
     if (threadIndex() % Lanes == 0)
       column.emit(out, row, result);
     if (Rows::kBound == 1 || row == leader)
-      column.store(rows.position(row));
+      column.store(float(rows.position(row) + 1));
     else
       column.log(rows.position(row), kept, key, change);
   }
@@ -170,6 +172,7 @@ DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay,
   Column column(block, rows, 0, state);
   auto head = column.head;
   u32 team = threadIndex() / Lanes, lane = threadIndex() % Lanes, count = rows.count();
+  float length = settled(float(rows.position(0) + count));
 
   struct Chunk {
     float vectors[2 * kChunk][kSize]; // Keys, then queries.
@@ -270,7 +273,7 @@ DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay,
     }
     blockBarrier();
   }
-  column.store(rows.position(count - 1));
+  column.store(length);
 }
 
 } // namespace ds4

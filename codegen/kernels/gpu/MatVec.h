@@ -7,7 +7,6 @@
 #pragma once
 
 #include "codegen/kernels/Product.h"
-#include "codegen/kernels/formats/Codebook.h"
 
 namespace ds4 {
 
@@ -57,26 +56,28 @@ DS4_INLINE auto asOperand(const Group &group) {
 
 /// Lanes look up entries far apart, which LDS serves at once and a cache one line at a time.
 template <class Format>
-DS4_INLINE Vec<u32, 2> *sharedCodebook() {
-  DS4_SHARED Vec<u32, 2> pairs[Format::kStagedPairs];
-  return pairs;
+DS4_INLINE u32 *sharedCodebook() {
+  alignas(16) DS4_SHARED u32 words[Format::kCodebookWords];
+  return words;
 }
 
 /// A barrier must follow.
 template <u32 Threads, class Format>
 DS4_INLINE void stageCodebook() {
-  if constexpr (requires { Format::kStagedPairs; }) {
+  if constexpr (requires { Format::kCodebookWords; }) {
+    using Pair = Vec<u32, 2>;
 #pragma unroll
-    for (u32 first = 0; first < Format::kStagedPairs; first += Threads)
-      if (u32 i = first + threadIndex(); i < Format::kStagedPairs)
-        sharedCodebook<Format>()[i] = Format::stagedPair(i);
+    for (u32 first = 0; first < Format::kCodebookWords / 2; first += Threads)
+      if (u32 i = first + threadIndex(); i < Format::kCodebookWords / 2)
+        reinterpret_cast<Pair *>(sharedCodebook<Format>())[i] =
+            reinterpret_cast<const Pair *>(Format::codebook())[i];
   }
 }
 
 template <class Format, bool StagedCodebook, class Fetched>
 DS4_INLINE auto decodeGroup(const Fetched &fetched, u32 group) {
-  if constexpr (StagedCodebook && requires { Format::kStagedPairs; })
-    return Format::decode(fetched, group, Staged{sharedCodebook<Format>()});
+  if constexpr (StagedCodebook && requires { Format::kCodebookWords; })
+    return Format::decode(fetched, group, sharedCodebook<Format>());
   else
     return Format::decode(fetched, group);
 }
@@ -111,7 +112,8 @@ struct Stream {
   static DS4_INLINE void multiply(u32 (&words)[Panels][Words], u32 step, const Input *input,
                                   float (&sums)[Panels][Rows]) {
     // As many as keep their inputs within 64 registers.
-    constexpr u32 kRowsAtOnce = smaller(Rows, kSame<Input, ByteRow<Input::kWidth>> ? 4 / Panels : 2);
+    constexpr u32 kRowsAtOnce =
+        smaller(Rows, kSame<Input, ByteRow<Input::kWidth>> ? 4 / Panels : 2);
 #pragma unroll
     for (u32 i = 0; i < kStepBlocks; ++i) {
       u32 block = step * kStepBlocks + i;
@@ -121,7 +123,8 @@ struct Stream {
       for (u32 group = 0; group < Format::kGroups; ++group) {
         auto decode = [&](u32 panel) {
           Held held = {words[panel] + i * Held::kWords};
-          return asOperand<Input>(decodeGroup<Format, StagedCodebook>(Format::fetch(held, group), group));
+          return asOperand<Input>(
+              decodeGroup<Format, StagedCodebook>(Format::fetch(held, group), group));
         };
         decltype(decode(0)) decoded[Panels];
 #pragma unroll
@@ -145,8 +148,8 @@ struct Stream {
   }
 };
 
-/// `Strips` is how many one block takes. With 2 `Panels`, which must be of one format, a lane owns a
-/// row in both of a strip's, and half as many threads do the same sums.
+/// `Strips` is how many one block takes. With 2 `Panels`, which must be of one format, a lane owns
+/// a row in both of a strip's, and half as many threads do the same sums.
 template <u32 Threads, u32 Rows, u32 Strips, bool StagesCodebooks, u32 Panels>
 struct MatVec {
   static constexpr u32 kTeams = Threads * Panels / kStripRows;
@@ -170,7 +173,8 @@ struct MatVec {
       using Walk = Stream<Matrix, kTeams>;
       if (job >= strips * Walk::kSlices)
         return;
-      u32 strip = firstStrip + job / Walk::kSlices, step = round * Walk::kSlices + job % Walk::kSlices;
+      u32 strip = firstStrip + job / Walk::kSlices,
+          step = round * Walk::kSlices + job % Walk::kSlices;
       Walk::load(matrix, Branch::Pairing::panel(strip, half), step, words[0]);
       if constexpr (Panels == 2)
         Walk::load(branch.second(), Branch::Pairing::panel(strip, 1), step, words[1]);
@@ -194,13 +198,15 @@ struct MatVec {
         float sums[Panels][Rows] = {};
 #pragma nounroll
         for (u32 round = 0; round < Walk::kRounds; ++round) {
-          Walk::template multiply<Branch::kParts, StagesCodebooks>(words, round * Walk::kSlices + slice, input, sums);
+          Walk::template multiply<Branch::kParts, StagesCodebooks>(
+              words, round * Walk::kSlices + slice, input, sums);
           bool last = round + 1 == Walk::kRounds;
           load(matrix, last ? job + kTeams : job, last ? 0 : round + 1);
         }
 #pragma unroll
         for (u32 k = 0; k < Panels * Rows; ++k)
-          partial(job / Walk::kSlices, k % Rows, slice)[(half + k / Rows) * kPanelRows + threadIndex() % kPanelRows] =
+          partial(job / Walk::kSlices, k % Rows,
+                  slice)[(half + k / Rows) * kPanelRows + threadIndex() % kPanelRows] =
               sums[k / Rows][k % Rows];
       }
     });

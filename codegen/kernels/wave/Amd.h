@@ -68,6 +68,13 @@ DS4_INLINE u32 pickBytes(u32 low, u32 high, u32 indices) {
   return __builtin_amdgcn_perm(high, low, indices);
 }
 
+/// Turns each byte that is 1 into 255; the others are 0.
+DS4_INLINE u32 fillBytes(u32 ones) {
+  // LLVM would make a constant factor into a shift and a subtraction.
+  using Halves = Vec<unsigned short, 2>;
+  return bitCast<u32>(bitCast<Halves>(ones) * bitCast<Halves>(opaque(0x00ff00ff)));
+}
+
 DS4_INLINE float dot2(Vec<f16, 2> a, Vec<f16, 2> b, float sum) {
   return __builtin_amdgcn_fdot2(a, b, sum, false);
 }

@@ -57,6 +57,11 @@ DS4_INLINE Vec<u32, N> signExtendByte(Vec<u32, N> words) {
   return bitCast<Vec<u32, N>>(bitCast<Vec<i32, N>>(words << 24) >> 24);
 }
 
+template <class Word>
+DS4_INLINE Word fillBytes(Word ones) {
+  return (ones << 8) - ones;
+}
+
 /// Replaces each byte of `indices`, which is below 16, by that byte of `table`.
 DS4_INLINE u32 lookUpBytes(Vec<u32, 4> table, u32 indices) {
   using Bytes = Vec<char, 16>;

@@ -49,6 +49,8 @@ DS4_INLINE u32 widenBytes(u32 word, u32 high) {
   return __nvvm_prmt(word, high, First ? 0x4342 : 0x4140);
 }
 
+DS4_INLINE u32 fillBytes(u32 ones) { return ones * 255; }
+
 DS4_INLINE u32 pickBytes(u32 low, u32 high, u32 indices) {
   u32 nibbles = __nvvm_prmt(indices | indices >> 4, 0, 0x4420);
   return __nvvm_prmt(low, high, nibbles);

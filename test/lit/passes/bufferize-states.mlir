@@ -40,8 +40,8 @@ ds4.state @fp4 : !fp4
 // A decode step, not a chunk, and the 3 positions before it: 3 * 11 * 512.
 // CHECK-NEXT: plan.buffer @recent on @cpu state "recent" size 16896{{$}}
 ds4.state @recent : !recent
-// 3 * 2 heads * 32 * 32 * 4.
-// CHECK-NEXT: plan.buffer @recurrent on @cpu state "recurrent" size 24576{{$}}
+// A matrix of 32 rows, and a log of 16 keys, 16 changes, decays and lengths: 3 * 2 heads * 66 * 128.
+// CHECK-NEXT: plan.buffer @recurrent on @cpu state "recurrent" size 50688{{$}}
 ds4.state @recurrent : !recurrent
 
 func.func @appends(%rows: !ds4.rows {ds4.port = "rows"}, %x: !row {ds4.port = "x"}) attributes {ds4.rows = 1} {

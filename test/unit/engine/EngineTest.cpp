@@ -166,15 +166,26 @@ TEST_F(EngineTest, ReusingAPositionRewinds) {
   EXPECT_EQ(engine.length(0), 3);
 }
 
-TEST_F(EngineTest, ARecurrentModelOnlyContinuesOrRestarts) {
+TEST_F(EngineTest, ARecurrentModelGoesBackOnlyWithinItsLastDecodeStep) {
   model.program.rewind_limit = 0;
   Engine engine = load();
-  next(engine, 0, 0, {1, 2, 3, 4});
-  EXPECT_TRUE(engine.canResume(0, 4));
-  EXPECT_FALSE(engine.canResume(0, 3));
+  next(engine, 0, 0, {1, 2, 3, 4, 5, 6, 7, 8, 9});
+  EXPECT_TRUE(engine.canResume(0, 9));
+  EXPECT_FALSE(engine.canResume(0, 8));
+  next(engine, 0, 9, {1, 2, 3});
+  EXPECT_TRUE(engine.canResume(0, 10));
+  EXPECT_FALSE(engine.canResume(0, 9));
+  next(engine, 0, 11, {4});
+  EXPECT_FALSE(engine.canResume(0, 11));
   EXPECT_TRUE(engine.canResume(0, 0));
-  // Later rows of a step are no rewind.
   EXPECT_EQ(next(engine, 0, 0, {5, 6}), 11);
+}
+
+TEST_F(EngineTest, DraftsNeedADraftLayer) {
+  Engine engine = load();
+  Row row = {1, 0, 0};
+  int token = 0;
+  EXPECT_THAT(errorOf(engine.draft({&row, 1}, {&token, 1})), HasSubstr("compile it with --mtp"));
 }
 
 TEST_F(EngineTest, ARewindPastTheLimitNeverReachesTheDevice) {
