@@ -110,7 +110,7 @@ LogicalResult emitProduct(KernelWriter &writer, const Job &job) {
 
   ProductTile tile = productTile(site, job);
   // A launch that other work shares keeps all its threads.
-  int threads = writer.setThreads(tile.threads / tile.lanePanels, tile.lanePanels > 1);
+  int threads = writer.setThreads(tile.threads / tile.lanePanels, tile.needsRegisters);
   tile.lanePanels = tile.threads / threads;
   tile.threads = threads;
   writer.includeForDevice(site.isCpu() ? "Product.h" : site.isPrefill() ? "MatMul.h" : "MatVec.h");

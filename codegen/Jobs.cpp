@@ -110,8 +110,8 @@ ProductTile productTile(const Site &site, const Job &products) {
                     &graph::weightTypeOf(branch.second().getWeight());
   }
   ProductTile tile = productTile(site, products.products(), strips);
-  if (!mixesFormats && sharesInputLoads(site, products.products().front(), strips))
-    tile.lanePanels = 2;
+  if (!mixesFormats)
+    shareInputLoads(site, products.products(), strips, tile);
   return tile;
 }
 

@@ -131,14 +131,36 @@ ProductTile productTile(const Site &site, ArrayRef<graph::MatmulOp> siblings, in
   return tile;
 }
 
-bool sharesInputLoads(const Site &site, graph::MatmulOp product, int64_t blocks) {
-  if (site.isCpu() || site.isPrefill() || taskSize(site, product) == 1 ||
-      !graph::storageOf(product.getInput().getType()).isInteger(8))
-    return false;
-  // Such blocks take twice the registers, so a last round that is mostly empty costs more than the
-  // loads save.
+/// Whether each lane of kernels/gpu/MatVec.h loads one block of weights, and no more.
+static bool takesOneRound(const Site &site, graph::MatmulOp product) {
+  constexpr int64_t kBlockWeights = 256, kWidestBlockBytes = 210;
+  int64_t teams = site.family().decodeThreads / PanelLayout::kStripRows;
+  int64_t columns = graph::widthOf(product.getWeight());
+  return columns <= teams * kBlockWeights &&
+         std::cmp_less_equal(graph::weightTypeOf(product.getWeight()).rowBytes(columns),
+                             teams * kWidestBlockBytes);
+}
+
+void shareInputLoads(const Site &site, ArrayRef<graph::MatmulOp> siblings, int64_t blocks,
+                     ProductTile &tile) {
+  graph::MatmulOp first = siblings.front();
+  if (site.isCpu() || site.isPrefill() || taskSize(site, first) == 1 ||
+      !graph::storageOf(first.getInput().getType()).isInteger(8))
+    return;
   int64_t resident = int64_t{site.target->computeUnits} * site.family().decodeBlocksPerUnit;
-  return blocks <= resident || 4 * roundUp(blocks, resident) <= 5 * blocks;
+  // Few rows and one round leave registers for a second block, which loads while the first
+  // computes.
+  if (blocks > resident && site.rows <= kMaxDecodeRows / 2 &&
+      llvm::all_of(siblings, [&](graph::MatmulOp one) { return takesOneRound(site, one); })) {
+    tile.lanePanels = 2;
+    return;
+  }
+  // Otherwise such blocks take twice the registers, and a last wave of them that is mostly empty
+  // costs more than the loads save.
+  if (blocks <= resident || 4 * roundUp(blocks, resident) <= 5 * blocks) {
+    tile.lanePanels = 2;
+    tile.needsRegisters = true;
+  }
 }
 
 int64_t productPieces(const Site &site, graph::MatmulOp product) {

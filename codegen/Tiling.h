@@ -53,11 +53,14 @@ struct ProductTile {
   int64_t ldsBytes = 0;
   /// For decode on a GPU: the panels of a strip in which one lane owns a row.
   int lanePanels = 1;
+  /// Whether a block is to have all the registers of its compute unit.
+  bool needsRegisters = false;
 };
 
-/// Whether a product of a few rows, which waits for its inputs and not for its weights, is faster
-/// when each lane multiplies them by two panels.
-bool sharesInputLoads(const Site &site, graph::MatmulOp product, int64_t blocks);
+/// A product of a few rows waits for its inputs, and not for its weights. Where that pays, this has
+/// each lane multiply them by two panels, which must be of one format.
+void shareInputLoads(const Site &site, llvm::ArrayRef<graph::MatmulOp> siblings, int64_t blocks,
+                     ProductTile &tile);
 
 /// `totalStrips` is for one slot of all the `siblings`.
 ProductTile productTile(const Site &site, llvm::ArrayRef<graph::MatmulOp> siblings,

@@ -29,6 +29,22 @@ func.func @append_after_another_op(%x: tensor<?x8xf32>, %r: !ds4.recent<8 window
 
 // -----
 
+func.func @nothing_before(%r: !ds4.recent<8 window 1>, %rows: !ds4.rows) {
+  // expected-error @below {{needs a window of two positions or more}}
+  %y = ds4.previous %r, %rows : (!ds4.recent<8 window 1>, !ds4.rows) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @wide_previous(%r: !ds4.recent<8 window 2>, %rows: !ds4.rows) {
+  // expected-error @below {{has a result of width 16, not 8}}
+  %y = ds4.previous %r, %rows : (!ds4.recent<8 window 2>, !ds4.rows) -> tensor<?x16xf32>
+  return
+}
+
+// -----
+
 func.func @too_few_taps(%r: !ds4.recent<8 window 4>, %taps: tensor<24xf32, #ds4.encoding<"F32">>, %rows: !ds4.rows) {
   // expected-error @below {{has taps of width 24, not 32}}
   %y = ds4.convolve %r, %taps, %rows

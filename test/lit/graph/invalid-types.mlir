@@ -136,6 +136,11 @@ func.func @pack_to_plain_rows(%x: tensor<?x32xf32>) {
 
 // -----
 
+// expected-error @below {{only a ring has a start, which is positive}}
+!cache = !ds4.cache<1, 32, f16 start 1>
+
+// -----
+
 // expected-error @below {{a cache has a positive window, a positive stride, or neither}}
 !cache = !ds4.cache<1, 32, f16 stride 0>
 

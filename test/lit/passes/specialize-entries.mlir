@@ -32,3 +32,14 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
     return
   }
 }
+
+// -----
+
+// CHECK: func.func @verifies_1(
+// CHECK: func.func @verifies_4(
+// CHECK: func.func @verifies_8(
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 8, drafts = true>} {
+  func.func @verifies(%rows: !ds4.rows) attributes {ds4.prefill} {
+    return
+  }
+}

@@ -2,14 +2,32 @@
 #include "test/sim/isa/Units.h"
 #include "test/sim/isa/Wave.h"
 
+#include <utility>
+
 namespace ds4::sim {
 
 using Kind = Operand::Kind;
 
+/// Each lane's bit as 0 or ~0. Masks last for many instructions, so the latest are kept. One launch
+/// runs at a time.
+static const Row &spread(uint64_t mask) {
+  struct Known {
+    Row lanes = {};
+    uint64_t mask = 0;
+  };
+  static std::array<Known, 64> known;
+  Known &entry = known[mask * 0x9e3779b97f4a7c15 >> 58];
+  if (std::exchange(entry.mask, mask) != mask)
+    forEachLane(kMaxLanes, [&](size_t i) { entry.lanes[i] = -Word(hasLane(mask, i)); });
+  return entry.lanes;
+}
+
 static void broadcast(const Wave &wave, const Operand &operand, Row *out) {
   uint64_t value = wave.read(operand);
-  if (operand.type == Type::LaneMask)
-    return forEachLane(wave.lanes, [&](size_t i) { out[0][i] = -Word(hasLane(value, i)); });
+  if (operand.type == Type::LaneMask) {
+    out[0] = spread(value);
+    return;
+  }
   forEachLane(wave.lanes, [&](size_t i) { out[0][i] = Word(value); });
   if (isWide(operand.type))
     forEachLane(wave.lanes, [&](size_t i) { out[1][i] = Word(value >> 32); });
@@ -108,13 +126,14 @@ void writeLanes(Wave &wave, const Operand &result, Row *value, uint64_t mask) {
                 [&](size_t i) { row[i] = (row[i] << shift & field) | ((*target)[i] & kept); });
   }
   for (unsigned r = 0; r < result.count; ++r) {
-    if (mask == wave.allLanes())
+    if (mask == wave.allLanes()) {
       forEachLane(lanes, [&](size_t i) { target[r][i] = value[r][i]; });
-    else
-      forEachLane(lanes, [&](size_t i) {
-        Word taken = -Word(hasLane(mask, i));
-        target[r][i] = (value[r][i] & taken) | (target[r][i] & ~taken);
-      });
+      continue;
+    }
+    const Row &taken = spread(mask);
+    forEachLane(lanes, [&](size_t i) {
+      target[r][i] = (value[r][i] & taken[i]) | (target[r][i] & ~taken[i]);
+    });
   }
 }
 
