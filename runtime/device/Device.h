@@ -12,6 +12,9 @@ namespace ds4 {
 
 using DeviceAddress = uint64_t;
 
+/// Of allocations, of the buffers in them, and of the parts of a copy.
+constexpr uint64_t kDeviceAlignment = 256;
+
 /// Host memory that the device can copy from and to directly. It must not outlive its device.
 using PinnedMemory = std::unique_ptr<uint8_t[], std::function<void(uint8_t *)>>;
 
@@ -32,7 +35,7 @@ class Device {
 public:
   virtual ~Device() = default;
 
-  /// Aligned to at least 256 bytes, and freed with the device.
+  /// Aligned to `kDeviceAlignment` at least, and freed with the device.
   virtual Result<DeviceAddress> allocate(uint64_t bytes) = 0;
   /// Any device of the same driver may use it too.
   virtual Result<PinnedMemory> allocatePinned(uint64_t bytes) = 0;

@@ -12,8 +12,6 @@ namespace ds4 {
 
 /// A longer delivery takes several rounds, whose waits are short beside their copies.
 static constexpr uint64_t kMostMailboxBytes = 8 << 20;
-/// That of the parts of an input, which then lie in a mailbox as they do on the device.
-static constexpr uint64_t kAlignment = 256;
 
 Result<Courier> Courier::prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots) {
   Courier courier(plan, slots);
@@ -25,7 +23,7 @@ Result<Courier> Courier::prepare(const fb::PlanT &plan, std::span<DeviceSlot> sl
       for (const auto &input : stage->inputs) {
         for (const auto &part : input->parts) {
           uint64_t bytes = entry->rows * part->row_bytes;
-          total += roundUp(bytes, kAlignment);
+          total += roundUp(bytes, kDeviceAlignment);
           auto &known = longest[std::minmax(plan.buffers[part->source]->device, stage->device)];
           if (bytes > known.first)
             known = {bytes, part.get()};
@@ -121,7 +119,8 @@ Status Courier::flush(uint32_t device) {
 Status Courier::post(const fb::BufferT &source, const fb::BufferT &destination, uint64_t bytes) {
   Mailbox &mailbox = mailboxes[destination.device];
   auto used = [&] {
-    return letters.empty() ? 0 : roundUp(letters.back().offset + letters.back().size, kAlignment);
+    return letters.empty() ? 0
+                           : roundUp(letters.back().offset + letters.back().size, kDeviceAlignment);
   };
   for (uint64_t at = 0; at < bytes;) {
     if (used() == mailbox.size)

@@ -11,7 +11,6 @@ namespace ds4 {
 /// so that it can still stop soon.
 static constexpr uint64_t kInboundBytes = 64 << 10;
 static constexpr uint64_t kOutboundBytes = 1 << 20;
-static constexpr uint64_t kCopyAlignment = 256;
 
 Status DeviceSlot::reserve(const fb::ProgramT &program, const fb::PlanT &plan, uint32_t index) {
   const fb::DeviceT &planned = *plan.devices[index];
@@ -38,7 +37,7 @@ Result<std::span<uint8_t>> DeviceSlot::claimInbound(uint64_t bytes) {
   if (bytes > kInboundBytes - inboundUsed)
     DS4_TRY(synchronize());
   std::span claimed(inbound.get() + inboundUsed, bytes);
-  inboundUsed += roundUp(bytes, kCopyAlignment);
+  inboundUsed += roundUp(bytes, kDeviceAlignment);
   return claimed;
 }
 

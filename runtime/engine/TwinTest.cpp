@@ -17,7 +17,6 @@ static constexpr double kRoundedLimit = 1e-2;
 /// Several times the largest cache.
 static constexpr uint64_t kBandwidthSampleBytes = uint64_t{1} << 30;
 static constexpr uint64_t kStagingBytes = 1 << 20;
-static constexpr uint64_t kAlignment = 256;
 static constexpr uint32_t kMaxHeads = 1 << 12;
 
 static bool isComparable(const fb::ArgumentT &argument) {
@@ -107,7 +106,7 @@ Result<TwinTest> TwinTest::prepare(Side tested, std::span<const std::unique_ptr<
                 "it; compile it again");
   TwinTest test(tested, twin, cpu, sources);
   test.pairLaunches();
-  std::vector<uint64_t> largest(devices.size(), kAlignment);
+  std::vector<uint64_t> largest(devices.size(), kDeviceAlignment);
   for (const Trial &trial : test.trials)
     for (Extent extent : test.layOut(trial))
       largest[trial.device] = std::max(largest[trial.device], extent.offset + extent.size);
@@ -178,7 +177,7 @@ std::vector<TwinTest::Extent> TwinTest::layOut(const Trial &trial) const {
     else if (isScores(argument))
       size = trial.step.rows() * trial.step.sized(argument).row_bytes;
     extents.push_back({end, size});
-    end += roundUp(size, kAlignment);
+    end += roundUp(size, kDeviceAlignment);
   }
   return extents;
 }

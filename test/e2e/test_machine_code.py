@@ -107,6 +107,12 @@ def follow(opcode, operands, origins, codebooks):
         result = origin(operands[1:2])
     elif re.match(r"ds_(read|load)|scratch_load|v_dot|v_(?!cmp).*_f\d\d", opcode):
         result = frozenset()  # codes pass through no floating-point arithmetic
+    elif re.match(r"v_mad_(co_)?u64_u32", opcode):
+        # For a 32-bit product, the upper half of the addend is any register, and goes unused.
+        halves = [origins.get(register, frozenset()) for register in registers(operands[4:])]
+        low = origin(operands[2:4]).union(*halves[:1])
+        origins |= zip(registers(operands[:1]), [low, low.union(*halves)], strict=True)
+        return factors
     elif re.match(r"v_(?!cmp)", opcode):
         result = origin(operands[1:])
     else:
@@ -117,8 +123,8 @@ def follow(opcode, operands, origins, codebooks):
 
 def join(known, new):
     """Where paths meet. Some paths are never taken, and on those a register of codes holds
-    whatever used it last, so a path that fills it from 16-byte loads alone settles the matter."""
-    return frozenset([16]) if {16} in (known, new) else known | new
+    whatever used it last, so a path that fills it from a block's body or tail alone settles it."""
+    return next((frozenset(sizes) for sizes in ({16}, {2}) if sizes in (known, new)), known | new)
 
 
 def loads_feeding_dots(instructions, codebooks=False):
@@ -169,6 +175,18 @@ def test_a_narrow_load_is_followed_around_a_loop_to_its_dot():
         "\ts_endpgm // 2C:\n"
     )
     assert loads_feeding_dots(parse_instructions(listing)) == {16, 4}
+
+
+@pytest.mark.parametrize(("addend", "sizes"), [("v[4:5]", {16, 4}), ("v[3:4]", {16})])
+def test_the_lower_half_of_a_wide_product_has_only_lower_halves(addend, sizes):
+    listing = (
+        "\tglobal_load_dwordx4 v[0:3], v[8:9], off // 00:\n"
+        "\tglobal_load_dword v4, v[8:9], off // 08:\n"
+        f"\tv_mad_u64_u32 v[6:7], s[0:1], v0, 7, {addend} // 10:\n"
+        "\tv_dot4_i32_i8 v7, v2, v6, 0 // 18:\n"
+        "\ts_endpgm // 20:\n"
+    )
+    assert loads_feeding_dots(parse_instructions(listing)) == sizes
 
 
 @pytest.fixture(scope="module", params=CASES)

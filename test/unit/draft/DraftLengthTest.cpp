@@ -9,9 +9,12 @@ namespace {
 
 /// A made-up machine on which a plain step takes one second.
 struct Machine {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run gets the same guesses.
+  Machine(double guessSeconds, double rowSeconds)
+      : guessSeconds(guessSeconds), rowSeconds(rowSeconds) {}
+
   double guessSeconds, rowSeconds;
   DraftLength length;
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run gets the same guesses.
   std::mt19937 random;
 
   /// Tokens a second, when each guess is right by these odds.
