@@ -100,19 +100,13 @@ def follow(opcode, operands, origins, codebooks):
 
     factors = origin(operands[1:3]) if opcode.startswith(("v_dot4", "v_dot8")) else frozenset()
     if re.match(r"(global|flat|buffer)_load", opcode):
-        # An entry of a codebook stands for the codes that its address came from.
-        result = origin(operands[1:2]) if codebooks else frozenset()
+        # An entry of a codebook, of up to 8 bytes, stands for the codes that its address came from.
+        result = origin(operands[1:2]) if codebooks and load_bytes(opcode) <= 8 else frozenset()
         result = result or frozenset([load_bytes(opcode)])
     elif codebooks and re.match(r"ds_(read|load)", opcode):
         result = origin(operands[1:2])
     elif re.match(r"ds_(read|load)|scratch_load|v_dot|v_(?!cmp).*_f\d\d", opcode):
         result = frozenset()  # codes pass through no floating-point arithmetic
-    elif re.match(r"v_mad_(co_)?u64_u32", opcode):
-        # For a 32-bit product, the upper half of the addend is any register, and goes unused.
-        halves = [origins.get(register, frozenset()) for register in registers(operands[4:])]
-        low = origin(operands[2:4]).union(*halves[:1])
-        origins |= zip(registers(operands[:1]), [low, low.union(*halves)], strict=True)
-        return factors
     elif re.match(r"v_(?!cmp)", opcode):
         result = origin(operands[1:])
     else:
@@ -177,16 +171,15 @@ def test_a_narrow_load_is_followed_around_a_loop_to_its_dot():
     assert loads_feeding_dots(parse_instructions(listing)) == {16, 4}
 
 
-@pytest.mark.parametrize(("addend", "sizes"), [("v[4:5]", {16, 4}), ("v[3:4]", {16})])
-def test_the_lower_half_of_a_wide_product_has_only_lower_halves(addend, sizes):
+@pytest.mark.parametrize(("load", "sizes"), [("dwordx2 v[0:1]", {4}), ("dwordx4 v[0:3]", {16})])
+def test_an_index_counts_for_a_codebook_but_not_for_an_experts_weights(load, sizes):
     listing = (
-        "\tglobal_load_dwordx4 v[0:3], v[8:9], off // 00:\n"
-        "\tglobal_load_dword v4, v[8:9], off // 08:\n"
-        f"\tv_mad_u64_u32 v[6:7], s[0:1], v0, 7, {addend} // 10:\n"
-        "\tv_dot4_i32_i8 v7, v2, v6, 0 // 18:\n"
-        "\ts_endpgm // 20:\n"
+        "\tglobal_load_dword v4, v[8:9], off // 00:\n"
+        f"\tglobal_load_{load}, v4, s[0:1] // 08:\n"
+        "\tv_dot4_i32_i8 v7, v0, v6, 0 // 10:\n"
+        "\ts_endpgm // 18:\n"
     )
-    assert loads_feeding_dots(parse_instructions(listing)) == sizes
+    assert loads_feeding_dots(parse_instructions(listing), codebooks=True) == sizes
 
 
 @pytest.fixture(scope="module", params=CASES)
