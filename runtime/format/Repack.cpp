@@ -31,22 +31,26 @@ static void convertToFloats(const WeightType &type, std::span<const uint8_t> sou
   }
 }
 
-/// Spreads one row's block over the panel's block at `out`. The lead fits in the tail, so the body
-/// is one run of the block's bytes.
+/// Takes `Bytes` from each of a panel's rows, and returns where they end.
+template <size_t Bytes>
+static uint8_t *interleave(const uint8_t *first, size_t stride, uint8_t *out) {
+#pragma GCC unroll 16
+  for (size_t row = 0; row < kPanelRows; ++row)
+    std::memcpy(out + row * Bytes, first + row * stride, Bytes);
+  return out + kPanelRows * Bytes;
+}
+
+/// Writes a panel's block in order, from its rows' blocks. The lead fits in the tail, so the body
+/// is one run of a block's bytes.
 template <size_t Granule>
-static void scatterBlock(const uint8_t *block, size_t bytes, size_t lead, size_t row,
-                         uint8_t *out) {
+static void gatherBlock(const uint8_t *first, size_t stride, size_t bytes, size_t lead,
+                        uint8_t *out) {
   size_t body = bytes / 16 * 16;
-  for (size_t at = 0; at < body; at += 16)
-    for (size_t part = 0; part < 16; part += Granule)
-      std::memcpy(out + (at + part) * kPanelRows + row * Granule, block + lead + at + part,
-                  Granule);
+  for (size_t at = 0; at < body; at += Granule)
+    out = interleave<Granule>(first + lead + at, stride, out);
   for (size_t at = body; at < bytes; at += 2) {
-    const uint8_t *piece = block + (at + lead < bytes ? at + lead : at + lead - bytes);
-    if (at + 1 == bytes)
-      out[at * kPanelRows + row] = *piece;
-    else
-      std::memcpy(out + at * kPanelRows + row * 2, piece, 2);
+    const uint8_t *piece = first + (at + lead < bytes ? at + lead : at + lead - bytes);
+    out = at + 1 == bytes ? interleave<1>(piece, stride, out) : interleave<2>(piece, stride, out);
   }
 }
 
@@ -66,19 +70,21 @@ void Repacker::repackPanels(std::span<const uint8_t> source, std::span<uint8_t> 
   size_t blockBytes = panels.blockBytes;
   size_t leadBytes = type.leadBytes;
   size_t sourceRows = source.size() / rowBytes;
-  std::vector<uint8_t> padded(blockBytes);
+  std::vector<uint8_t> padded(kPanelRows * blockBytes);
   uint8_t *out = packed.data();
   for (size_t firstRow = 0; out != packed.data() + packed.size(); firstRow += kPanelRows) {
     for (size_t start = 0; start < rowBytes; start += blockBytes, out += blockBytes * kPanelRows) {
-      for (size_t row = 0; row < kPanelRows; ++row) {
-        size_t present = firstRow + row < sourceRows ? std::min(blockBytes, rowBytes - start) : 0;
-        const uint8_t *block = present ? &source[(firstRow + row) * rowBytes + start] : nullptr;
-        if (present < blockBytes) {
-          std::fill(std::copy_n(block, present, padded.begin()), padded.end(), 0);
-          block = padded.data();
-        }
-        scatterBlock<Granule>(block, blockBytes, leadBytes, row, out);
+      size_t present = std::min(blockBytes, rowBytes - start);
+      if (present == blockBytes && firstRow + kPanelRows <= sourceRows) {
+        gatherBlock<Granule>(&source[firstRow * rowBytes + start], rowBytes, blockBytes, leadBytes,
+                             out);
+        continue;
       }
+      std::ranges::fill(padded, 0);
+      for (size_t row = firstRow; row < std::min(firstRow + kPanelRows, sourceRows); ++row)
+        std::copy_n(&source[row * rowBytes + start], present,
+                    &padded[(row - firstRow) * blockBytes]);
+      gatherBlock<Granule>(padded.data(), blockBytes, blockBytes, leadBytes, out);
     }
   }
 }

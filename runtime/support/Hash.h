@@ -2,6 +2,10 @@
 #pragma once
 
 #include <xxhash.h>
+// The same hashes, by the widest vectors that the processor has. Not every distribution builds it.
+#if __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 #include <cstdint>
 #include <span>
