@@ -37,7 +37,7 @@ __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, co
                                                     float *out) {
   using Format = typename Matrix::Format;
   // The hardware's prefetcher stops at each page and does not run far enough ahead.
-  constexpr u32 kPrefetchBytes = 4096;
+  constexpr u32 kPrefetchBytes = 12288;
   constexpr u32 kVectors = kPanelRows / kVectorLanes;
   constexpr u32 kGroupLines = divideUp(Matrix::kBlockBytes / Format::kGroups / kVectors, 64);
   // Constant shifts halve the work for one row of bytes. Elsewhere they gain little, and are slow
@@ -55,7 +55,7 @@ __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, co
             (vector * Format::kGroups + group) * (Matrix::kBlockBytes / Format::kGroups / kVectors);
 #pragma unroll
         for (u32 line = 0; line < kGroupLines; ++line)
-          __builtin_prefetch(ahead + 64 * line);
+          prefetchHere(ahead + 64 * line);
         accumulate<Rows>(Format::decode(Format::fetch(block, group), group), input,
                          index * Format::kGroups + group, sums[vector]);
       }

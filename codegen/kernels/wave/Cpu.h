@@ -57,6 +57,12 @@ DS4_INLINE Vec<u32, N> signExtendByte(Vec<u32, N> words) {
   return bitCast<Vec<u32, N>>(bitCast<Vec<i32, N>>(words << 24) >> 24);
 }
 
+/// Into the second-level cache, and at this place among the loads. Left alone, LLVM gathers an
+/// unrolled loop's prefetches into one burst, which on Zen 4 halves the speed of decode.
+DS4_INLINE void prefetchHere(const u8 *address) {
+  asm volatile("prefetcht1 %0" : : "m"(*address) : "memory");
+}
+
 template <class Word>
 DS4_INLINE Word fillBytes(Word ones) {
   return (ones << 8) - ones;
