@@ -48,6 +48,7 @@ fb::ArgumentT describeState(Value value, graph::OptionsAttr options) {
   argument.row_bytes = layout.rowBytes;
   argument.slots = layout.slots;
   argument.stride = layout.stride;
+  argument.is_ring = layout.slots > 0 && !isa<graph::RecurrentType>(value.getType());
   argument.halves = cache ? cache.getHalves() : 0;
   argument.written = llvm::any_of(value.getUsers(), [](Operation *user) {
     return llvm::any_of(user->getResultTypes(), graph::isState);

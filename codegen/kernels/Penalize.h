@@ -1,5 +1,5 @@
-// The sampler's first launch, spread over the vocabulary: apply the penalties, and note the largest
-// logit of each run of 32.
+// The sampler's first launch, spread over the vocabulary: apply the penalties and the masks, and
+// note the largest logit of each run of 32.
 #pragma once
 
 #include "codegen/kernels/Team.h"
@@ -9,8 +9,9 @@ namespace ds4 {
 constexpr u32 kPeakSpan = 32;
 
 /// A block takes `Slice` tokens of one row.
-template <u32 Threads, u32 Slice, class Rows, class Logits, class History, class Out, class Peaks>
-DS4_INLINE void penalize(u32 block, Rows rows, Logits logits, History history,
+template <u32 Threads, u32 Slice, class Rows, class Logits, class Masks, class History, class Out,
+          class Peaks>
+DS4_INLINE void penalize(u32 block, Rows rows, Logits logits, Masks masks, History history,
                          const Sampling *sampling, Out out, Peaks peaks) {
   constexpr u32 kTokens = Logits::kWidth, kSlices = divideUp(kTokens, Slice);
   constexpr u32 kRun = smaller(Slice / Threads, kPeakSpan);
@@ -37,6 +38,7 @@ DS4_INLINE void penalize(u32 block, Rows rows, Logits logits, History history,
 
   for (u32 first = threadIndex() * kRun; first < Slice; first += Threads * kRun) {
     float peak = -kInfinity;
+    u32 mask = masks.at(row, smaller(begin + first, kTokens - 1) / kPeakSpan);
 #pragma unroll 8
     for (u32 i = first; i < first + kRun; ++i) {
       if (begin + i >= kTokens)
@@ -46,6 +48,8 @@ DS4_INLINE void penalize(u32 block, Rows rows, Logits logits, History history,
         logit = logit > 0 ? logit / options.repeatPenalty : logit * options.repeatPenalty;
         logit -= float(counts[i]) * options.frequencyPenalty + options.presencePenalty;
       }
+      if (mask >> i % kPeakSpan & 1)
+        logit = -kInfinity;
       out.store(row, begin + i, logit);
       // A NaN must not vanish in the maximum: as infinity, it makes the draw give no token.
       peak = Max()(peak, logit != logit ? kInfinity : logit);

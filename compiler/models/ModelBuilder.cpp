@@ -113,14 +113,15 @@ Value ModelBuilder::suppressTokens(Value logits) {
 }
 
 void ModelBuilder::buildSampler(Type logitsType) {
+  int64_t runs = divideUp(cast<ShapedType>(logitsType).getDimSize(1), graph::kPeakSpan);
   Block &entry = beginEntry("sample", {{"picks", builder.getType<graph::RowsType>()},
                                        {"logits", logitsType},
-                                       {"sampling", builder.getType<graph::SamplingType>()}});
+                                       {"sampling", builder.getType<graph::SamplingType>()},
+                                       {"masks", indices(runs)}});
   Value logits = suppressTokens(entry.getArgument(1)), sampling = entry.getArgument(2);
   Value history = state(kHistory.str(), historyType(builder));
-  auto penalized = graph::PenalizeOp::create(
-      builder, logitsType, floats(divideUp(graph::widthOf(logits), graph::kPeakSpan)), logits,
-      history, sampling, rows);
+  auto penalized = graph::PenalizeOp::create(builder, logitsType, floats(runs), logits,
+                                             entry.getArgument(3), history, sampling, rows);
   endEntry("tokens", graph::DrawOp::create(builder, indices(1), penalized.getResult(),
                                            penalized.getPeaks(), sampling, rows));
 }

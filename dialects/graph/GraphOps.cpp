@@ -366,8 +366,10 @@ LogicalResult PenalizeOp::verify() {
   if (getHistory().getType() !=
       CacheType::get(getContext(), 1, 1, IntegerType::get(getContext(), 32)))
     return emitOpError() << "needs a history of one i32 for each position";
-  return verifyWidth(*this, getPeaks(), "peaks",
-                     llvm::divideCeilSigned(widthOf(getLogits()), kPeakSpan));
+  int64_t runs = llvm::divideCeilSigned(widthOf(getLogits()), kPeakSpan);
+  if (failed(verifyWidth(*this, getMasks(), "masks", runs)))
+    return failure();
+  return verifyWidth(*this, getPeaks(), "peaks", runs);
 }
 
 LogicalResult DrawOp::verify() {

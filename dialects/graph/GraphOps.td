@@ -427,12 +427,13 @@ def Graph_SinkhornOp : Graph_PureOp<"sinkhorn", [Graph_Anchor, Graph_Streaming,
 
 def Graph_PenalizeOp : Graph_PureOp<"penalize", [Graph_Anchor,
                                                  AllTypesMatch<["logits", "result"]>]> {
-  let summary = "Lower the logits of the tokens that a sequence has lately held";
+  let summary = "Lower the logits of the tokens that a sequence has lately held, and rule others out";
   let description = [{
+    Token `t` of a row gets minus infinity if bit `t % 32` of word `t / 32` of its `masks` is set.
     `peaks` is the largest result of each run of 32, which lets `ds4.draw` skip nearly all of them.
   }];
-  let arguments = (ins Graph_Floats:$logits, Graph_Cache:$history, Graph_Sampling:$sampling,
-                       Graph_Rows:$rows);
+  let arguments = (ins Graph_Floats:$logits, Graph_Indices:$masks, Graph_Cache:$history,
+                       Graph_Sampling:$sampling, Graph_Rows:$rows);
   let results = (outs Graph_Floats:$result, Graph_Floats:$peaks);
 }
 

@@ -89,6 +89,49 @@ Status DeviceSlot::read(DeviceAddress from, std::span<uint8_t> bytes) {
   return {};
 }
 
+/// Cuts the transfers into batches that fit the pinned buffer.
+static Status inBatches(std::span<const Transfer> transfers,
+                        const std::function<Status(std::span<const Transfer>)> &move) {
+  std::vector<Transfer> batch;
+  uint64_t room = kOutboundBytes;
+  for (Transfer rest : transfers) {
+    while (rest.size > 0) {
+      uint64_t size = std::min(rest.size, room);
+      batch.push_back({rest.address, rest.offset, size});
+      rest = {rest.address + size, rest.offset + size, rest.size - size};
+      room -= size;
+      if (room == 0) {
+        DS4_TRY(move(std::exchange(batch, {})));
+        room = kOutboundBytes;
+      }
+    }
+  }
+  return move(batch);
+}
+
+Status DeviceSlot::gather(std::span<const Transfer> transfers, std::span<uint8_t> bytes) {
+  return inBatches(transfers, [&](std::span<const Transfer> batch) -> Status {
+    for (uint8_t *staged = outbound.get(); const Transfer &part : batch)
+      DS4_TRY(
+          device().copyOut({std::exchange(staged, staged + part.size), part.size}, part.address));
+    DS4_TRY(synchronize());
+    for (uint8_t *staged = outbound.get(); const Transfer &part : batch)
+      std::copy_n(std::exchange(staged, staged + part.size), part.size, &bytes[part.offset]);
+    return {};
+  });
+}
+
+Status DeviceSlot::scatter(std::span<const Transfer> transfers, std::span<const uint8_t> bytes) {
+  return inBatches(transfers, [&](std::span<const Transfer> batch) -> Status {
+    for (uint8_t *staged = outbound.get(); const Transfer &part : batch) {
+      std::copy_n(&bytes[part.offset], part.size, staged);
+      DS4_TRY(
+          device().copyIn(part.address, {std::exchange(staged, staged + part.size), part.size}));
+    }
+    return synchronize();
+  });
+}
+
 Device &pinningDevice(std::span<const DeviceSlot> slots) {
   auto gpu = std::ranges::find_if_not(slots, &DeviceSlot::isCpu);
   return (gpu == slots.end() ? slots.front() : *gpu).device();

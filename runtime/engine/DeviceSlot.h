@@ -18,6 +18,13 @@ struct ReplicaWrite {
   std::span<const uint8_t> bytes;
 };
 
+/// A range of device memory, and where in a block of host memory its bytes belong.
+struct Transfer {
+  DeviceAddress address;
+  uint64_t offset;
+  uint64_t size;
+};
+
 class DeviceSlot {
 public:
   explicit DeviceSlot(std::unique_ptr<Device> device) : ownedDevice(std::move(device)) {}
@@ -39,6 +46,9 @@ public:
   Status write(std::span<const ReplicaWrite> writes);
   /// Waits for what is queued.
   Status read(DeviceAddress from, std::span<uint8_t> bytes);
+  /// These wait only when the pinned buffer is full, and at the end.
+  Status gather(std::span<const Transfer> transfers, std::span<uint8_t> bytes);
+  Status scatter(std::span<const Transfer> transfers, std::span<const uint8_t> bytes);
   Status synchronize();
 
 private:

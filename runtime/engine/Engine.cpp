@@ -1,5 +1,7 @@
 #include "runtime/engine/Engine.h"
 
+#include "runtime/format/Plans.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -33,8 +35,8 @@ void Engine::RowBuffer::assign(std::span<const Row> rows, std::span<const int> p
 }
 
 Engine::Engine(Executor executor)
-    : planExecutor(std::move(executor)), lengths(program().sequences),
-      furthest(program().sequences), settled(program().sequences), samplings(program().sequences) {}
+    : planExecutor(std::move(executor)), sequences(program().sequences),
+      samplings(program().sequences) {}
 
 Result<Engine> Engine::load(const ArtifactFile &artifact, const LoadOptions &options) {
   DS4_ASSIGN(Executor executor, Executor::reserve(artifact, options));
@@ -47,6 +49,7 @@ Result<Engine> Engine::load(Executor executor) {
   DS4_ASSIGN(engine.rowsPort, loaded.port("rows"));
   DS4_ASSIGN(engine.picksPort, loaded.port("picks"));
   DS4_ASSIGN(engine.samplingPort, loaded.port("sampling"));
+  DS4_ASSIGN(engine.masksPort, loaded.port("masks"));
   DS4_ASSIGN(engine.logitsPort, loaded.port("logits"));
   DS4_ASSIGN(engine.tokensPort, loaded.port("tokens"));
   DS4_TRY(engine.recordLists());
@@ -57,8 +60,8 @@ Result<Engine> Engine::load(Executor executor) {
 int Engine::maxRows() const { return std::max(static_cast<int>(program().chunk), kMaxDecodeRows); }
 
 bool Engine::canResume(int sequence, int position) const {
-  return position == 0 || position >= settled[sequence] ||
-         std::cmp_less_equal(furthest[sequence] - position, program().rewind_limit);
+  return position == 0 || position >= sequences[sequence].settled ||
+         std::cmp_less_equal(sequences[sequence].furthest - position, program().rewind_limit);
 }
 
 Status Engine::recordLists() {
@@ -113,16 +116,16 @@ Status Engine::setSampling(int sequence, const Sampling &sampling) {
 Status Engine::checkRow(const Row &row) const {
   if (row.token < 0 || std::cmp_greater_equal(row.token, program().vocabulary))
     return fail("token {} is outside the vocabulary of {}", row.token, program().vocabulary);
-  if (row.sequence < 0 || std::cmp_greater_equal(row.sequence, lengths.size()))
+  if (row.sequence < 0 || std::cmp_greater_equal(row.sequence, sequences.size()))
     return fail("there is no sequence {}: the artifact has {}; compile with a larger --parallel",
-                row.sequence, lengths.size());
+                row.sequence, sequences.size());
   if (row.position < 0 || std::cmp_greater_equal(row.position, program().context))
     return fail("position {} is outside the context of {}; compile with a larger --ctx",
                 row.position, program().context);
   return {};
 }
 
-Status Engine::checkRows(std::span<const Row> rows) const {
+Status Engine::checkRows(std::span<const Row> rows, bool asChunk) const {
   if (rows.empty() || std::cmp_greater(rows.size(), maxRows()))
     return fail("a step has {} rows; it must have 1 to {}", rows.size(), maxRows());
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -131,6 +134,8 @@ Status Engine::checkRows(std::span<const Row> rows) const {
     if (rows.size() > kMaxDecodeRows && row.sequence != rows[0].sequence)
       return fail("a step of {} rows mixes sequences, which only steps of up to {} may",
                   rows.size(), kMaxDecodeRows);
+    if (asChunk && row.sequence != rows[0].sequence)
+      return fail("a prefill chunk mixes sequences {} and {}", rows[0].sequence, row.sequence);
 
     auto earlier = std::find_if(rows.rend() - i, rows.rend(),
                                 [&](const Row &other) { return other.sequence == row.sequence; });
@@ -138,14 +143,14 @@ Status Engine::checkRows(std::span<const Row> rows) const {
       return fail("position {} follows {} in a step; a sequence's rows must be consecutive",
                   row.position, earlier->position);
     // A gap would attend to what an earlier user of the sequence left there.
-    if (earlier == rows.rend() && row.position > lengths[row.sequence])
+    if (earlier == rows.rend() && row.position > length(row.sequence))
       return fail("position {} leaves a gap in sequence {}, which holds {} tokens", row.position,
-                  row.sequence, lengths[row.sequence]);
+                  row.sequence, length(row.sequence));
     if (earlier == rows.rend() && !canResume(row.sequence, row.position))
       return fail(
           "sequence {} has reached {} tokens, and this model can go back at most {}, not to "
           "position {}; feed it again from position 0",
-          row.sequence, furthest[row.sequence], program().rewind_limit, row.position);
+          row.sequence, sequences[row.sequence].furthest, program().rewind_limit, row.position);
   }
   return {};
 }
@@ -161,47 +166,72 @@ Status Engine::checkPicks(std::span<const Row> rows, std::span<const int> picks,
   return {};
 }
 
-void Engine::advance(std::span<const Row> rows) {
+Status Engine::checkMasks(std::span<const TokenMask> masks, size_t picks) const {
+  if (!masks.empty() && masks.size() != picks)
+    return fail("there are {} masks for {} picks", masks.size(), picks);
+  for (TokenMask mask : masks)
+    if (!mask.empty() && mask.size() != maskWords(program().vocabulary))
+      return fail("a mask has {} words, but the vocabulary needs {}", mask.size(),
+                  maskWords(program().vocabulary));
+  return {};
+}
+
+void Engine::advance(std::span<const Row> rows, bool decodes) {
   for (const Row &row : rows) {
-    lengths[row.sequence] = settled[row.sequence] = row.position + 1;
-    furthest[row.sequence] =
-        std::max(row.position > 0 ? furthest[row.sequence] : 0, row.position + 1);
+    SequenceProgress &sequence = sequences[row.sequence];
+    sequence.length = sequence.settled = row.position + 1;
+    sequence.furthest = std::max(row.position > 0 ? sequence.furthest : 0, row.position + 1);
   }
-  if (rows.size() <= kMaxDecodeRows)
+  if (decodes)
     for (const Row &row : rows)
-      settled[row.sequence] = std::min(settled[row.sequence], row.position + 1);
+      sequences[row.sequence].settled = std::min(sequences[row.sequence].settled, row.position + 1);
+}
+
+/// Steps without masks copy nothing, once they have cleared the last ones.
+void Engine::writeMasks(std::span<const TokenMask> masks) {
+  while (!masks.empty() && masks.back().empty())
+    masks = masks.first(masks.size() - 1);
+  size_t words = maskWords(program().vocabulary);
+  maskBuffer.assign(std::max(std::exchange(maskedRows, masks.size()), masks.size()) * words, 0);
+  for (size_t row = 0; row < masks.size(); ++row)
+    std::ranges::copy(masks[row], &maskBuffer[row * words]);
+  if (!maskBuffer.empty())
+    writes.push_back({masksPort, bytesToWrite(std::span(maskBuffer))});
 }
 
 /// Writes those of the inputs that are given or have changed, in their order in memory.
 Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks,
-                   Output output) {
+                   Output output, std::span<const TokenMask> masks) {
   writes.clear();
-  if (!picks.empty()) {
-    if (output == Output::Tokens && std::exchange(samplingChanged, false))
+  if (!picks.empty() && output == Output::Tokens) {
+    writeMasks(masks);
+    if (std::exchange(samplingChanged, false))
       writes.push_back({samplingPort, bytesToWrite(std::span(samplings))});
-    writes.push_back({picksPort, pickBuffer.bytes()});
   }
+  if (!picks.empty())
+    writes.push_back({picksPort, pickBuffer.bytes()});
   if (!rows.empty()) {
     rowBuffer.assign(rows);
     writes.push_back({rowsPort, rowBuffer.bytes()});
   }
-  advance(rows);
   return planExecutor.run(list, std::max(rows.size(), picks.size()), writes);
 }
 
 Status Engine::step(std::span<const Row> rows, std::span<const int> picks, Output output,
-                    std::span<uint8_t> results) {
+                    std::span<uint8_t> results, const StepOptions &options) {
   auto smallest = [](const Lists &lists, size_t count) -> const CommandList & {
     return lists.lower_bound(count)->second;
   };
-  const auto &[size, forwardList] = *forwardLists.lower_bound(rows.size());
+  size_t fewest = options.asChunk ? std::min(kMaxDecodeRows + 1, maxRows()) : 1;
+  const auto &[size, forwardList] = *forwardLists.lower_bound(std::max(rows.size(), fewest));
   bool wantsTokens = output == Output::Tokens;
+  advance(rows, size <= kMaxDecodeRows);
 
   auto decode = decodeLists.find(size);
   if (wantsTokens && decode != decodeLists.end() && !picks.empty() &&
       picks.size() <= decode->second.rbegin()->first) {
     pickBuffer.assign(rows, picks);
-    DS4_TRY(run(smallest(decode->second, picks.size()), rows, picks, output));
+    DS4_TRY(run(smallest(decode->second, picks.size()), rows, picks, output, options.masks));
     return planExecutor.read(tokensPort, results);
   }
 
@@ -210,22 +240,24 @@ Status Engine::step(std::span<const Row> rows, std::span<const int> picks, Outpu
     std::span some = picks.subspan(first, std::min(kMaxPicks, picks.size() - first));
     size_t bytesPerPick = results.size() / picks.size();
     pickBuffer.assign(rows, some);
-    DS4_TRY(run(smallest(wantsTokens ? sampleLists : headLists, some.size()), {}, some, output));
+    DS4_TRY(run(smallest(wantsTokens ? sampleLists : headLists, some.size()), {}, some, output,
+                options.masks.empty() ? options.masks : options.masks.subspan(first, some.size())));
     DS4_TRY(planExecutor.read(wantsTokens ? tokensPort : logitsPort,
                               results.subspan(first * bytesPerPick, some.size() * bytesPerPick)));
   }
   return {};
 }
 
-Status Engine::forward(std::span<const Row> rows) {
-  DS4_TRY(checkRows(rows));
-  return step(rows, {}, Output::Logits, {});
+Status Engine::forward(std::span<const Row> rows, const StepOptions &options) {
+  DS4_TRY(checkRows(rows, options.asChunk));
+  return step(rows, {}, Output::Logits, {}, options);
 }
 
-static Status badLogits(int position) {
+Error badLogits(int position) {
   return fail("the logits after position {} are NaN or infinite; the weights may be damaged, or "
               "overflow 16-bit floats: try --precision exact, and ds4-run --self-test",
-              position);
+              position)
+      .value();
 }
 
 Status Engine::computeLogits(std::span<const Row> rows, std::span<const int> picks,
@@ -235,25 +267,36 @@ Status Engine::computeLogits(std::span<const Row> rows, std::span<const int> pic
   DS4_TRY(step(rows, picks, Output::Logits, bytesToFill(logits)));
   if (auto bad = std::ranges::find_if(logits, [](float logit) { return !(logit < INFINITY); });
       bad != logits.end())
-    return badLogits(rows[picks[(bad - logits.begin()) / program().vocabulary]].position);
+    return tl::unexpected(
+        badLogits(rows[picks[(bad - logits.begin()) / program().vocabulary]].position));
+  return {};
+}
+
+Status Engine::draw(std::span<const Row> rows, std::span<const int> picks, std::span<int> tokens,
+                    const StepOptions &options) {
+  DS4_TRY(checkRows(rows, options.asChunk));
+  DS4_TRY(checkPicks(rows, picks, 1, tokens.size()));
+  DS4_TRY(checkMasks(options.masks, picks.size()));
+  DS4_TRY(step(rows, picks, Output::Tokens, bytesToFill(tokens), options));
+  for (size_t i = 0; i < picks.size(); ++i)
+    if (tokens[i] < kNoToken || std::cmp_greater_equal(tokens[i], program().vocabulary))
+      return fail("{} sampled token {} after position {}, outside the vocabulary of {}; the device "
+                  "or its driver is at fault: try --no-graphs",
+                  planExecutor.deviceDescription(), tokens[i], rows[picks[i]].position,
+                  program().vocabulary);
   return {};
 }
 
 Status Engine::sample(std::span<const Row> rows, std::span<const int> picks,
                       std::span<int> tokens) {
-  DS4_TRY(checkRows(rows));
-  DS4_TRY(checkPicks(rows, picks, 1, tokens.size()));
-  DS4_TRY(step(rows, picks, Output::Tokens, bytesToFill(tokens)));
-  for (size_t i = 0; i < picks.size(); ++i) {
-    int position = rows[picks[i]].position;
-    if (tokens[i] == kNoToken)
-      return badLogits(position);
-    if (tokens[i] < 0 || std::cmp_greater_equal(tokens[i], program().vocabulary))
-      return fail("{} sampled token {} after position {}, outside the vocabulary of {}; the device "
-                  "or its driver is at fault: try --no-graphs",
-                  planExecutor.deviceDescription(), tokens[i], position, program().vocabulary);
-  }
+  DS4_TRY(draw(rows, picks, tokens, {}));
+  if (auto bad = std::ranges::find(tokens, kNoToken); bad != tokens.end())
+    return tl::unexpected(badLogits(rows[picks[bad - tokens.begin()]].position));
   return {};
+}
+
+Status Engine::readLogits(std::span<float> logits) {
+  return planExecutor.read(logitsPort, bytesToFill(logits));
 }
 
 Status Engine::draftStep(std::span<const Row> rows, Output output, std::span<uint8_t> results) {

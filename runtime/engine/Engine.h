@@ -8,6 +8,29 @@
 
 namespace ds4 {
 
+/// `maskWords` words, or none to allow every token.
+using TokenMask = std::span<const uint32_t>;
+
+struct StepOptions {
+  /// Runs even a few rows, which must be of one sequence, as a prefill chunk. A prompt then gives
+  /// the same bits wherever it is cut, unless windows or the delta rule sum it by chunks.
+  bool asChunk = false;
+  /// None, or one for each pick.
+  std::span<const TokenMask> masks;
+};
+
+/// How far a sequence has come, which decides where it can resume.
+struct SequenceProgress {
+  int length = 0;
+  /// The most that the length has been since the sequence started.
+  int furthest = 0;
+  /// From here on, its rows are of a decode step that can take them back.
+  int settled = 0;
+};
+
+/// The error for a row to which `Engine::draw` gave no token.
+Error badLogits(int position);
+
 /// A step is up to `kMaxDecodeRows` rows of any sequences, or up to a chunk of consecutive
 /// positions of one. A sequence's rows continue it, or start at an earlier position that it
 /// `canResume` at, and so drop what followed. `picks` are indexes of the step's rows.
@@ -22,12 +45,17 @@ public:
   Status setSampling(int sequence, const Sampling &sampling);
 
   /// Only advances the state, and does not wait for the device.
-  Status forward(std::span<const Row> rows);
+  Status forward(std::span<const Row> rows, const StepOptions &options = {});
   /// Fills `logits` with a row of the vocabulary's length for each pick.
   Status computeLogits(std::span<const Row> rows, std::span<const int> picks,
                        std::span<float> logits);
   /// Fills `tokens` with the token that follows each pick.
   Status sample(std::span<const Row> rows, std::span<const int> picks, std::span<int> tokens);
+  /// The same, but a pick whose logits are not finite gets `kNoToken` and fails no other.
+  Status draw(std::span<const Row> rows, std::span<const int> picks, std::span<int> tokens,
+              const StepOptions &options);
+  /// Of the first picks of the last step, which had up to `kMaxDecodeRows`: before any penalty.
+  Status readLogits(std::span<float> logits);
 
   /// Feeds `tokens` from `position` on, in chunks, and samples the token that follows them. Returns
   /// none if `shouldStop`, which is asked between chunks, says so.
@@ -41,13 +69,12 @@ public:
   Status computeDraftLogits(std::span<const Row> rows, std::span<float> logits);
 
   /// The positions that the state holds of a sequence.
-  int length(int sequence) const { return lengths[sequence]; }
+  int length(int sequence) const { return sequences[sequence].length; }
   /// Whether the state still holds all that a row at `position`, up to the length, needs.
   bool canResume(int sequence, int position) const;
-  /// For timing only: lets a sequence resume at `position`, with whatever its state holds.
-  void pretendLength(int sequence, int position) {
-    lengths[sequence] = furthest[sequence] = settled[sequence] = position;
-  }
+  SequenceProgress progress(int sequence) const { return sequences[sequence]; }
+  /// After its state was replaced, or for timing with whatever the state holds.
+  void setProgress(int sequence, SequenceProgress progress) { sequences[sequence] = progress; }
   int maxRows() const;
   const fb::ProgramT &program() const { return planExecutor.program(); }
   Executor &executor() { return planExecutor; }
@@ -73,18 +100,20 @@ private:
   explicit Engine(Executor executor);
   Status recordLists();
   Status checkRow(const Row &row) const;
-  Status checkRows(std::span<const Row> rows) const;
+  Status checkRows(std::span<const Row> rows, bool asChunk = false) const;
   Status checkPicks(std::span<const Row> rows, std::span<const int> picks, size_t perPick,
                     size_t outputSize) const;
+  Status checkMasks(std::span<const TokenMask> masks, size_t picks) const;
+  void writeMasks(std::span<const TokenMask> masks);
   Status run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks,
-             Output output);
+             Output output, std::span<const TokenMask> masks = {});
   Status step(std::span<const Row> rows, std::span<const int> picks, Output output,
-              std::span<uint8_t> results);
+              std::span<uint8_t> results, const StepOptions &options = {});
   Status draftStep(std::span<const Row> rows, Output output, std::span<uint8_t> results);
-  void advance(std::span<const Row> rows);
+  void advance(std::span<const Row> rows, bool decodes);
 
   Executor planExecutor;
-  Port rowsPort, picksPort, samplingPort, logitsPort, tokensPort;
+  Port rowsPort, picksPort, samplingPort, masksPort, logitsPort, tokensPort;
   Lists forwardLists;
   Lists headLists;
   Lists sampleLists; ///< Head and sample.
@@ -93,17 +122,16 @@ private:
   /// Forward, head and sample in one, by rows and then by picks.
   std::map<size_t, Lists> decodeLists;
 
-  std::vector<int> lengths;
-  /// The most that each length has been since its sequence started.
-  std::vector<int> furthest;
-  /// From here on, a sequence's rows are of a decode step that can take them back.
-  std::vector<int> settled;
+  std::vector<SequenceProgress> sequences;
   std::vector<Sampling> samplings;
   bool samplingChanged = true;
+  /// The rows of the `masks` port from here on are zeros.
+  size_t maskedRows = 0;
   // Kept for their capacity, so that a decode step allocates nothing.
   RowBuffer rowBuffer, pickBuffer;
   std::vector<PortWrite> writes;
   std::vector<Row> chunk;
+  std::vector<uint32_t> maskBuffer;
 };
 
 } // namespace ds4

@@ -52,6 +52,10 @@ public:
   Status read(const Port &port, std::span<uint8_t> bytes);
   Status synchronize();
 
+  /// For copies of state. Call `synchronize` first.
+  DeviceSlot &slot(uint32_t device) { return slots[device]; }
+  DeviceAddress addressOf(const fb::BufferT &buffer) const;
+
   /// Until `finishProfile`, `run` times each launch, without graphs.
   void startProfile();
   /// The kernels that ran, the costliest first.
@@ -70,7 +74,6 @@ private:
       : loadedProgram(&program), loadedPlan(&plan) {}
 
   Status measureBandwidth();
-  DeviceAddress addressOf(const fb::BufferT &buffer) const;
   void addStage(CommandList &list, const fb::StageT &stage) const;
 
   const fb::ProgramT *loadedProgram;

@@ -1,6 +1,7 @@
 #include "runtime/engine/SeededStep.h"
 
 #include "runtime/engine/RowError.h"
+#include "runtime/format/Plans.h"
 #include "runtime/format/Step.h"
 #include "runtime/support/Size.h"
 
@@ -108,9 +109,22 @@ std::vector<uint8_t> SeededStep::samplings() const {
   return bytes;
 }
 
+/// They rule out a quarter of the tokens.
+std::vector<uint8_t> SeededStep::masks() const {
+  std::vector<uint8_t> bytes;
+  std::mt19937 random(vocabulary);
+  for (size_t word = 0; word < kMaxDecodeRows * maskWords(vocabulary); ++word) {
+    uint32_t half = random();
+    append(bytes, static_cast<uint32_t>(half & random()));
+  }
+  return bytes;
+}
+
 std::vector<uint8_t> SeededStep::port(std::string_view name) const {
   if (name == "rows" || name == "picks")
     return rowTable();
+  if (name == "masks")
+    return masks();
   return name == "sampling" ? samplings() : std::vector<uint8_t>();
 }
 

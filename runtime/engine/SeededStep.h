@@ -38,6 +38,7 @@ public:
 private:
   std::vector<uint8_t> rowTable() const;
   std::vector<uint8_t> samplings() const;
+  std::vector<uint8_t> masks() const;
   int token(uint32_t random) const;
 
   uint32_t vocabulary;

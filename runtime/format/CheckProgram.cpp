@@ -295,6 +295,7 @@ private:
                                {"picks", sizeof(RowTable) + picks * sizeof(Row)},
                                {"sampling", program.sequences * sizeof(Sampling)},
                                {"logits", picks * program.vocabulary * sizeof(float)},
+                               {"masks", picks * maskWords(program.vocabulary) * sizeof(uint32_t)},
                                {"tokens", picks * sizeof(int)}}) {
       if (!findPort(plan, name))
         return fail("there is no port '{}'", name);

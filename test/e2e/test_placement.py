@@ -229,6 +229,8 @@ def test_a_detected_gpu_gives_up_context_before_it_asks_the_cpu(workspace, simul
     (gpu,) = json.loads(result.stdout)["devices"]
     assert gpu["budget_bytes"] == 6.5 * GIB
     assert result.stderr == ""
+    (gpu,) = json.loads(run(*command, "--fit-target", 1024).stdout)["devices"]
+    assert gpu["budget_bytes"] == 6 * GIB
     simulate("gfx1031:5GiB")
     result = run(*command, "--ctx", 1024)
     assert [device["name"] for device in json.loads(result.stdout)["devices"]] == ["gfx1031", "cpu"]

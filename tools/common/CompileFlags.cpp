@@ -81,6 +81,9 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
           ->type_name("[HOST/]TARGET[:SIZE]"),
       addList(app, "--gpus", flags.gpus, "Use only these GPUs of this machine, as 0,2")
           ->check(atLeast(0)),
+      addOptional(app, "--fit-target", flags.freeMebibytes,
+                  "Leave this many MiB free on each GPU whose memory is detected (at least 512)")
+          ->check(atLeast(0)),
       addList(app, "--target", flags.targets, "Also carry code for these targets, as gfx906,cpu"),
       app.add_option_function<std::string>(
              "-c,--ctx,--ctx-size",
@@ -134,6 +137,7 @@ std::vector<std::string> toArguments(const CompileFlags &flags) {
   for (const std::string &device : flags.devices)
     add("--device", device);
   add("--gpus", fmt::to_string(fmt::join(flags.gpus, ",")));
+  add("--fit-target", number(flags.freeMebibytes));
   add("--target", fmt::to_string(fmt::join(flags.targets, ",")));
   add("--ctx", flags.context == CompileFlags::kMaxContext ? "max" : number(flags.context));
   add("--parallel", number(flags.parallel));

@@ -15,8 +15,9 @@ struct CompileFlags {
   /// What `context` holds for `--ctx max`.
   static constexpr uint32_t kMaxContext = UINT32_MAX;
 
-  std::vector<std::string> devices; ///< `[HOST/]TARGET[:SIZE]`, as typed.
-  std::vector<int> gpus;            ///< Ordinals of `listDevices()`.
+  std::vector<std::string> devices;      ///< `[HOST/]TARGET[:SIZE]`, as typed.
+  std::vector<int> gpus;                 ///< Ordinals of `listDevices()`.
+  std::optional<uint32_t> freeMebibytes; ///< To leave on each GPU whose budget is detected.
   std::vector<std::string> targets;
   std::optional<uint32_t> context;  ///< 1 to 2^30, or `kMaxContext`.
   std::optional<uint32_t> parallel; ///< 1 to 1024.

@@ -44,7 +44,7 @@ public:
       if (int length = engine.length(sequence); length < test.depth)
         DS4_TRY(engine.feed(sequence, length, randomTokens(test.depth - length)));
       else
-        engine.pretendLength(sequence, test.depth);
+        engine.setProgress(sequence, {test.depth, test.depth, test.depth});
 
     if (drafts && test.generation > 0 && test.sequences == 1 && test.step == 1)
       test.drafts.emplace();
@@ -91,7 +91,7 @@ private:
       DS4_TRY(decode(test, tokens));
     double seconds = stopwatch.seconds();
     for (int sequence = 0; sequence < test.sequences; ++sequence)
-      engine.pretendLength(sequence, test.depth);
+      engine.setProgress(sequence, {test.depth, test.depth, test.depth});
     return static_cast<double>(tokens.size()) / seconds;
   }
 

@@ -90,6 +90,10 @@ Status chooseDevices(const CompileFlags &flags, CompileOptions &options) {
   auto isSized = [](const DeviceBudget &device) { return device.bytes.has_value(); };
   if (devices.empty() || !std::ranges::all_of(devices, isSized)) {
     DS4_ASSIGN(std::vector<DeviceInfo> present, selectDevices(flags.gpus));
+    uint64_t margin = std::max(uint64_t{flags.freeMebibytes.value_or(0)} << 20, kGpuReserveBytes);
+    for (DeviceInfo &info : present)
+      if (info.isGpu())
+        info.budgetBytes -= std::min(info.budgetBytes, margin - kGpuReserveBytes);
     if (devices.empty())
       useDetected(present, options);
     else

@@ -373,20 +373,29 @@ func.func @short_partials(%q: tensor<?x64xf32>, %k: !ds4.cache<1, 32, f16>, %v: 
 
 // -----
 
-func.func @float_history(%x: tensor<?x33xf32>, %history: !ds4.cache<1, 1, f32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+func.func @float_history(%x: tensor<?x33xf32>, %masks: tensor<?x2xi32>, %history: !ds4.cache<1, 1, f32>, %s: !ds4.sampling, %rows: !ds4.rows) {
   // expected-error @below {{needs a history of one i32 for each position}}
-  %y:2 = ds4.penalize %x, %history, %s, %rows
-      : (tensor<?x33xf32>, !ds4.cache<1, 1, f32>, !ds4.sampling, !ds4.rows) -> (tensor<?x33xf32>, tensor<?x2xf32>)
+  %y:2 = ds4.penalize %x, %masks, %history, %s, %rows
+      : (tensor<?x33xf32>, tensor<?x2xi32>, !ds4.cache<1, 1, f32>, !ds4.sampling, !ds4.rows) -> (tensor<?x33xf32>, tensor<?x2xf32>)
   return
 }
 
 // -----
 
 // 33 logits are a run of 32 and a run of 1.
-func.func @no_peak_for_the_tail(%x: tensor<?x33xf32>, %history: !ds4.cache<1, 1, i32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+func.func @no_peak_for_the_tail(%x: tensor<?x33xf32>, %masks: tensor<?x2xi32>, %history: !ds4.cache<1, 1, i32>, %s: !ds4.sampling, %rows: !ds4.rows) {
   // expected-error @below {{has peaks of width 1, not 2}}
-  %y:2 = ds4.penalize %x, %history, %s, %rows
-      : (tensor<?x33xf32>, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows) -> (tensor<?x33xf32>, tensor<?x1xf32>)
+  %y:2 = ds4.penalize %x, %masks, %history, %s, %rows
+      : (tensor<?x33xf32>, tensor<?x2xi32>, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows) -> (tensor<?x33xf32>, tensor<?x1xf32>)
+  return
+}
+
+// -----
+
+func.func @no_mask_for_the_tail(%x: tensor<?x33xf32>, %masks: tensor<?x1xi32>, %history: !ds4.cache<1, 1, i32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+  // expected-error @below {{has masks of width 1, not 2}}
+  %y:2 = ds4.penalize %x, %masks, %history, %s, %rows
+      : (tensor<?x33xf32>, tensor<?x1xi32>, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows) -> (tensor<?x33xf32>, tensor<?x2xf32>)
   return
 }
 

@@ -122,11 +122,12 @@ func.func @attention(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) {
 }
 
 // CHECK-LABEL: @sampler
-func.func @sampler(%logits: !row, %history: !history, %sampling: !ds4.sampling, %rows: !ds4.rows) {
-  // CHECK: %[[LOWERED:.+]], %[[PEAKS:.+]] = ds4.penalize %arg0, %arg1, %arg2, %arg3 : (tensor<?x64xf32>, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows)
+func.func @sampler(%logits: !row, %history: !history, %sampling: !ds4.sampling, %rows: !ds4.rows,
+    %masks: tensor<?x2xi32>) {
+  // CHECK: %[[LOWERED:.+]], %[[PEAKS:.+]] = ds4.penalize %arg0, %arg4, %arg1, %arg2, %arg3 : (tensor<?x64xf32>, tensor<?x2xi32>, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows)
   // CHECK: ds4.draw %[[LOWERED]], %[[PEAKS]], %arg2, %arg3 : {{.+}} -> tensor<?x1xi32>
-  %lowered, %peaks = ds4.penalize %logits, %history, %sampling, %rows
-      : (!row, !history, !ds4.sampling, !ds4.rows) -> (!row, tensor<?x2xf32>)
+  %lowered, %peaks = ds4.penalize %logits, %masks, %history, %sampling, %rows
+      : (!row, tensor<?x2xi32>, !history, !ds4.sampling, !ds4.rows) -> (!row, tensor<?x2xf32>)
   %tokens = ds4.draw %lowered, %peaks, %sampling, %rows
       : (!row, tensor<?x2xf32>, !ds4.sampling, !ds4.rows) -> tensor<?x1xi32>
   return

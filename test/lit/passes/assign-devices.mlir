@@ -68,12 +68,12 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
     %z = arith.addf %y, %finished : !row
     return %z : !row
   }
-  func.func @head(%rows: !ds4.rows, %x: !row, %sampling: !ds4.sampling) -> !row {
+  func.func @head(%rows: !ds4.rows, %x: !row, %sampling: !ds4.sampling, %masks: tensor<?x1xi32>) -> !row {
     %output = ds4.get @output : !square
     %logits = ds4.matmul %x, %output : !row, !square -> !row
     %history = ds4.get @history : !history
-    %penalized, %peaks = ds4.penalize %logits, %history, %sampling, %rows
-        : (!row, !history, !ds4.sampling, !ds4.rows) -> (!row, tensor<?x1xf32>)
+    %penalized, %peaks = ds4.penalize %logits, %masks, %history, %sampling, %rows
+        : (!row, tensor<?x1xi32>, !history, !ds4.sampling, !ds4.rows) -> (!row, tensor<?x1xf32>)
     return %penalized : !row
   }
 }

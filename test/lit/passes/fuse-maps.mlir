@@ -157,9 +157,9 @@ func.func @anchor_is_alone(%x: !row, %c: !cache, %rows: !ds4.rows) -> !row {
 // CHECK-NEXT:   plan.yield %[[LOWERED]], %[[PEAKS]]
 // CHECK-NEXT: }
 func.func @anchor_yields_unused_results(%x: !row, %history: !ds4.cache<1, 1, i32>, %s: !ds4.sampling,
-    %rows: !ds4.rows) -> !row {
-  %y, %peaks = ds4.penalize %x, %history, %s, %rows
-      : (!row, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows) -> (!row, tensor<?x5xf32>)
+    %rows: !ds4.rows, %masks: tensor<?x5xi32>) -> !row {
+  %y, %peaks = ds4.penalize %x, %masks, %history, %s, %rows
+      : (!row, tensor<?x5xi32>, !ds4.cache<1, 1, i32>, !ds4.sampling, !ds4.rows) -> (!row, tensor<?x5xf32>)
   return %y : !row
 }
 

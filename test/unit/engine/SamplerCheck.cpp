@@ -1,5 +1,6 @@
 // sampler-check ARTIFACT: holds the `sample` entry, on whichever device runs it, to the exact
 // distribution. The artifact needs 8 sequences of 64 tokens and a vocabulary of 64, or more.
+#include "runtime/format/Plans.h"
 #include "test/unit/engine/ExactSampler.h"
 #include "test/unit/engine/ModelCheck.h"
 
@@ -180,6 +181,39 @@ TEST_F(Sampler, NeverDrawsMinusInfinity) {
     logits[spike(index)] = -100 - 0.2F * float(index);
   expectExact(logits, {.temperature = 1.5});
   expectExact(logits, {.temperature = 1, .topK = 40, .topP = 0.999F});
+}
+
+TEST_F(Sampler, MaskedTokensAreNeverDrawn) {
+  size_t words = maskWords(vocabulary());
+  std::vector<uint32_t> masks(kRows * words);
+  auto forbid = [&](int row, int token) { masks[row * words + token / 32] |= 1U << token % 32; };
+  auto writeMasks = [&] {
+    RowTable none = {};
+    require(engine->executor().run(one, 0,
+                                   {{{port("masks"), bytesToWrite(std::span(masks))},
+                                     {picksPort, bytesToWrite(std::span(&none, 1))}}}));
+  };
+  // Each row loses one spike more than the one before.
+  std::vector<int> winners;
+  for (int row = 0; row < kRows; ++row) {
+    for (int index = 0; index < row; ++index)
+      forbid(row, spike(index));
+    winners.push_back(spike(row));
+  }
+  setLogits({peaked()});
+  writeMasks();
+  EXPECT_EQ(drawRows({}), winners);
+
+  // One unlikely token is left, which the filters must not take away.
+  std::ranges::fill(masks, ~0U);
+  for (int row = 0; row < kRows; ++row) {
+    winners[row] = vocabulary() - 2 - 5 * row;
+    masks[row * words + winners[row] / 32] &= ~(1U << winners[row] % 32);
+  }
+  writeMasks();
+  EXPECT_EQ(drawRows({.temperature = 1, .topK = 3, .topP = 0.5, .minP = 0.5}), winners);
+  std::ranges::fill(masks, 0);
+  writeMasks();
 }
 
 TEST_F(Sampler, TopK) {

@@ -1,9 +1,12 @@
 // state-check ARTIFACT: holds a model's state to what the engine promises of it, bit for bit. The
 // artifact needs 3 sequences of 200 tokens.
+#include "runtime/engine/StateCopier.h"
+#include "runtime/format/Plans.h"
 #include "test/unit/engine/ModelCheck.h"
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <numeric>
 
 namespace ds4 {
@@ -97,6 +100,68 @@ TEST(State, AChunkCanFollowRowsThatWereTakenBack) {
   step(rows);
   EXPECT_EQ(engine->canResume(1, kStart), engine->program().rewind_limit > 0);
   EXPECT_TRUE(feed(0, 1, resume, resume + chunk, chunk) == straight);
+}
+
+/// Feeds a text as a prompt in pieces that end at `cuts`, and returns the last logits.
+Logits feedPrompt(int sequence, std::initializer_list<int> cuts) {
+  for (int position = 0; int cut : cuts) {
+    std::vector<Row> rows;
+    for (; position < cut; ++position)
+      rows.push_back({tokenOf(0, position), position, sequence});
+    int last = static_cast<int>(rows.size()) - 1, token = 0;
+    EXPECT_TRUE(engine->draw(rows, {&last, 1}, {&token, 1}, {.asChunk = true}));
+  }
+  Logits logits(engine->program().vocabulary);
+  EXPECT_TRUE(engine->readLogits(logits));
+  return logits;
+}
+
+TEST(State, APromptIsTheSameWhereverItIsCut) {
+  Logits even = feedPrompt(0, {32, 64, 70}), uneven = feedPrompt(1, {3, 30, 37, 69, 70});
+  if (engine->program().rewind_limit == UINT32_MAX)
+    EXPECT_TRUE(even == uneven);
+  double error = 0, norm = 0;
+  for (size_t i = 0; i < even.size(); ++i) {
+    error += std::pow(even[i] - uneven[i], 2);
+    norm += std::pow(even[i], 2);
+  }
+  EXPECT_LT(std::sqrt(error / norm), 2e-2);
+}
+
+TEST(State, ACopyResumesInAnotherSequence) {
+  // Neither is the end of a block, and the last step has rows that are taken back.
+  constexpr int kCut = 61, kResume = 130;
+  std::vector<Logits> straight = feed(0, 0, 0, kLength);
+  feed(0, 1, 0, kResume + 3);
+  SequenceProgress progress = engine->progress(1);
+  progress.length = kResume;
+  feed(1, 2, 0, kLength);
+
+  StateCopier copier = StateCopier::create(engine->executor()).value();
+  EXPECT_EQ(copier.forgets(), engine->program().rewind_limit != UINT32_MAX);
+  for (StatePart part : {StatePart{0, kCut}, {kCut, kResume, progress.furthest}}) {
+    std::vector<uint8_t> bytes(copier.sizeOf(part));
+    ASSERT_TRUE(copier.save(1, part, bytes));
+    ASSERT_TRUE(copier.restore(2, part, bytes));
+  }
+  ASSERT_TRUE(copier.clear(1));
+  engine->setProgress(2, progress);
+  std::vector rest(straight.begin() + kResume, straight.end());
+  EXPECT_TRUE(feed(0, 2, kResume, kLength) == rest);
+  EXPECT_FALSE(feed(0, 1, kResume, kLength) == rest) << "the state was cleared";
+}
+
+TEST(State, AMaskHoldsForItsOwnPickAndStep) {
+  std::vector<Row> rows = {{5, 0, 0}, {5, 0, 1}};
+  std::vector<int> picks = {0, 1}, free(2), masked(2);
+  ASSERT_TRUE(engine->draw(rows, picks, free, {}));
+  int other = (free[0] + 40) % static_cast<int>(engine->program().vocabulary);
+  std::vector<uint32_t> mask(maskWords(engine->program().vocabulary), ~0U);
+  mask[other / 32] = ~(1U << other % 32);
+  ASSERT_TRUE(engine->draw(rows, picks, masked, {.masks = {{TokenMask(), mask}}}));
+  EXPECT_EQ(masked, std::vector({free[0], other}));
+  ASSERT_TRUE(engine->draw(rows, picks, masked, {}));
+  EXPECT_EQ(masked, free);
 }
 
 } // namespace

@@ -152,7 +152,7 @@ TEST_F(ArtifactTest, CheckerNamesEachInconsistency) {
       {[](M m) { firstLaunch(m).kernel = 3; }, "no kernel 3"},
       {[](M m) { firstLaunch(m).blocks = 0; }, "blocks is 0"},
       {[](M m) { firstLaunch(m).blocks = 1U << 31; }, "blocks is 2147483648"},
-      {[](M m) { firstLaunch(m).buffers[0] = 8; }, "no buffer 8"},
+      {[](M m) { firstLaunch(m).buffers[0] = 9; }, "no buffer 9"},
       {[](M m) { firstLaunch(m).scalars.clear(); }, "0 scalars"},
   };
   for (auto [change, cause] : cases) {
@@ -188,7 +188,7 @@ TEST_F(ArtifactTest, CheckerHoldsCopiesToTheirBuffers) {
       {[](C, C) {}, ""},
       {[](C input, C) { ++input.row_bytes; }, "the size of a copy is 1544"},
       {[](C input, C) { input.row_bytes = uint64_t{1} << 61; }, "the size of a copied row"},
-      {[](C input, C) { input.source = 10; }, "no buffer 10"},
+      {[](C input, C) { input.source = 11; }, "no buffer 11"},
       {[](C input, C) { input.source = 0; }, "does not lead from another device"},
       {[](C input, C fetch) { input.destination = fetch.source; }, "does not lead"},
       {[](C, C fetch) { fetch.destination = 7; }, "a copy overwrites 'scores'"},

@@ -55,7 +55,7 @@ ToyModel::ToyModel(const Path &folder, const std::string &target, std::string_vi
   enum : uint32_t { Sampling, Picks, Rows, Tokens, Logits, Hidden, History, Scores };
   constexpr uint64_t kSlotBytes = 2048;
   for (const char *name :
-       {"sampling", "picks", "rows", "tokens", "logits", "hidden", "history", "scores"}) {
+       {"sampling", "picks", "rows", "tokens", "logits", "hidden", "history", "scores", "masks"}) {
     fb::BufferT &buffer = append(plan().buffers);
     buffer.name = name;
     buffer.kind = fb::BufferKind::Port;

@@ -1,0 +1,129 @@
+#include "runtime/engine/StateCopier.h"
+
+#include "runtime/support/Hash.h"
+#include "runtime/support/Size.h"
+
+#include <algorithm>
+
+namespace ds4 {
+
+std::pair<uint64_t, uint64_t> StateCopier::State::slotsOf(const StatePart &part) const {
+  // A block of positions has its row once it is whole.
+  if (layout->slots == 0)
+    return {part.begin / layout->stride, part.end / layout->stride - part.begin / layout->stride};
+  if (!part.furthest)
+    return {0, 0};
+  return {0, layout->is_ring ? std::min<uint64_t>(slots, *part.furthest) : slots};
+}
+
+Status StateCopier::add(const fb::BufferT &buffer, const fb::ArgumentT &layout) {
+  const fb::ProgramT &program = executor->program();
+  uint64_t slots =
+      layout.slots > 0 ? layout.slots : divideUp(program.context, std::max(layout.stride, 1U));
+  State &state = states.try_emplace(buffer.name, State{&layout, slots}).first->second;
+  uint64_t heads = uint64_t{program.sequences} * state.layout->heads;
+  if (heads == 0 || layout.slots + layout.stride == 0 ||
+      buffer.size / heads / state.slots < state.layout->row_bytes)
+    return fail("the artifact is damaged: its state '{}' does not have the size that its kernels "
+                "expect; compile it again",
+                buffer.name);
+  if (std::ranges::find(state.buffers, &buffer) == state.buffers.end())
+    state.buffers.push_back(&buffer);
+  return {};
+}
+
+Result<StateCopier> StateCopier::create(Executor &executor) {
+  StateCopier copier(executor);
+  const fb::PlanT &plan = executor.plan();
+  for (const auto &entry : plan.entries)
+    for (const auto &stage : entry->stages)
+      for (const auto &launch : stage->launches) {
+        const auto &arguments = plan.kernels[launch->kernel]->arguments;
+        for (size_t i = 0; i < std::min(arguments.size(), launch->buffers.size()); ++i)
+          if (const auto &buffer = *plan.buffers[launch->buffers[i]];
+              buffer.kind == fb::BufferKind::State)
+            DS4_TRY(copier.add(buffer, *arguments[i]));
+      }
+  return copier;
+}
+
+bool StateCopier::forgets() const {
+  return std::ranges::any_of(states, [](const auto &named) { return named.second.layout->slots; });
+}
+
+uint64_t StateCopier::fingerprint() const {
+  const fb::ProgramT &program = executor->program();
+  std::string text = fmt::format("{} {}", executor->weightsHash(), program.precision);
+  // The headers hold the settings, such as those of the rope.
+  for (const auto &file : program.files)
+    text += fmt::format(" {}", file->fingerprint);
+  for (const auto &[name, state] : states)
+    text += fmt::format("\n{} {} {} {} {} {}", name, fb::EnumNameEncoding(state.layout->encoding),
+                        state.layout->heads, state.layout->row_bytes, state.layout->slots,
+                        state.layout->stride);
+  return hashText(text);
+}
+
+uint64_t StateCopier::sizeOf(const StatePart &part) const {
+  uint64_t bytes = 0;
+  for (const auto &[name, state] : states)
+    bytes += state.layout->heads * state.slotsOf(part).second * state.layout->row_bytes;
+  return bytes;
+}
+
+Result<std::vector<std::vector<Transfer>>> StateCopier::prepare(int sequence, const StatePart &part,
+                                                                uint64_t bytes, bool withMirrors) {
+  const fb::ProgramT &program = executor->program();
+  if (sequence < 0 || std::cmp_greater_equal(sequence, program.sequences) || part.begin < 0 ||
+      part.begin > part.end || std::cmp_greater(part.end, program.context) ||
+      part.furthest.value_or(0) < 0)
+    return fail("positions {} to {} of sequence {} are outside the state", part.begin, part.end,
+                sequence);
+  if (bytes != sizeOf(part))
+    return fail("positions {} to {} take {} bytes, not {}", part.begin, part.end, sizeOf(part),
+                bytes);
+
+  std::vector<std::vector<Transfer>> transfers(executor->plan().devices.size());
+  for (uint64_t offset = 0; const auto &[name, state] : states) {
+    auto [first, count] = state.slotsOf(part);
+    uint64_t heads = state.layout->heads, rowBytes = state.layout->row_bytes;
+    // Whole heads lie next to each other.
+    uint64_t headsAtOnce = count == state.slots ? heads : 1, size = headsAtOnce * count * rowBytes;
+    for (uint64_t head = 0; head < heads; head += headsAtOnce, offset += size) {
+      uint64_t start = ((sequence * heads + head) * state.slots + first) * rowBytes;
+      for (const fb::BufferT *buffer :
+           std::span(state.buffers).first(withMirrors ? state.buffers.size() : 1))
+        transfers[buffer->device].push_back({executor->addressOf(*buffer) + start, offset, size});
+    }
+  }
+  DS4_TRY(executor->synchronize());
+  return transfers;
+}
+
+Status StateCopier::save(int sequence, const StatePart &part, std::span<uint8_t> bytes) {
+  DS4_ASSIGN(auto transfers, prepare(sequence, part, bytes.size(), false));
+  for (uint32_t device = 0; device < transfers.size(); ++device)
+    DS4_TRY(executor->slot(device).gather(transfers[device], bytes));
+  return {};
+}
+
+Status StateCopier::restore(int sequence, const StatePart &part, std::span<const uint8_t> bytes) {
+  DS4_ASSIGN(auto transfers, prepare(sequence, part, bytes.size(), true));
+  for (uint32_t device = 0; device < transfers.size(); ++device)
+    DS4_TRY(executor->slot(device).scatter(transfers[device], bytes));
+  return {};
+}
+
+Status StateCopier::clear(int sequence) {
+  DS4_TRY(executor->synchronize());
+  for (const auto &[name, state] : states) {
+    uint64_t size = state.layout->heads * state.slots * state.layout->row_bytes;
+    for (const fb::BufferT *buffer : state.buffers)
+      DS4_TRY(executor->slot(buffer->device)
+                  .device()
+                  .clear(executor->addressOf(*buffer) + sequence * size, size));
+  }
+  return executor->synchronize();
+}
+
+} // namespace ds4
