@@ -1,5 +1,15 @@
 add_library(ds4-chat STATIC
+  ChatFormat.cpp
   ChatTemplate.cpp
+  Messages.cpp
+  ReplyGrammar.cpp
+  ReplyParser.cpp
+  calls/CallSyntax.cpp
+  calls/DeepSeekCalls.cpp
+  calls/GemmaCalls.cpp
+  calls/JsonCalls.cpp
+  calls/QwenCalls.cpp
+  calls/Scanner.cpp
   jinja/Arguments.cpp
   jinja/CollectionFilters.cpp
   jinja/Evaluator.cpp
@@ -19,5 +29,4 @@ add_library(ds4-chat STATIC
   jinja/Text.cpp
   jinja/Unicode.cpp
   jinja/Value.cpp)
-target_link_libraries(ds4-chat PUBLIC ds4-support nlohmann_json::nlohmann_json
-                      PRIVATE PkgConfig::utf8proc)
+target_link_libraries(ds4-chat PUBLIC ds4-grammar ds4-text PRIVATE PkgConfig::utf8proc)

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cctype>
-#include <csignal>
 
 namespace ds4 {
 
@@ -31,19 +30,24 @@ std::string shellCommand(const std::vector<std::string> &arguments) {
   return line;
 }
 
+void surviveFailedWrites() {
+  for (int signal : {SIGPIPE, SIGXFSZ})
+    std::signal(signal, SIG_IGN);
+}
+
 static std::atomic<bool> interruptSeen = false;
 
-InterruptScope::InterruptScope() {
+InterruptScope::InterruptScope(int signal) : signal(signal) {
   interruptSeen = false;
   struct sigaction action = {};
   struct sigaction previous = {};
   action.sa_handler = [](int) { interruptSeen = true; };
   action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
-  sigaction(SIGINT, &action, &previous);
+  sigaction(signal, &action, &previous);
   previousHandler = previous.sa_handler;
 }
 
-InterruptScope::~InterruptScope() { std::signal(SIGINT, previousHandler); }
+InterruptScope::~InterruptScope() { std::signal(signal, previousHandler); }
 
 bool InterruptScope::interrupted() const { return interruptSeen; }
 

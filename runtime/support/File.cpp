@@ -3,6 +3,7 @@
 #include "runtime/support/Process.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,7 +66,7 @@ Status InputFile::readAt(uint64_t offset, std::span<uint8_t> bytes) const {
   return {};
 }
 
-Result<AtomicFile> AtomicFile::create(const Path &path) {
+Result<AtomicFile> AtomicFile::create(const Path &path, Readers readers) {
   std::error_code ignored;
   auto existing = std::filesystem::status(path, ignored);
   if (exists(existing) && !is_regular_file(existing))
@@ -74,14 +75,25 @@ Result<AtomicFile> AtomicFile::create(const Path &path) {
   static std::atomic<unsigned> serial = 0;
   Path folder = path.has_parent_path() ? path.parent_path() : ".";
   Path temporary = folder / fmt::format(".ds4-{}-{}.tmp", getpid(), serial++);
-  int descriptor = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  mode_t mode = readers == Readers::Owner ? 0600 : 0666;
+  int descriptor = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
   // Some file systems have no nameless files.
   bool named = descriptor < 0;
   if (named)
-    descriptor = ::open(temporary.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    descriptor = ::open(temporary.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
   if (descriptor < 0)
     return failWithErrno("write", path);
   return AtomicFile(path, std::move(temporary), descriptor, named);
+}
+
+void AtomicFile::removeLeftovers(const Path &folder) {
+  // A younger one may be another process's work in progress.
+  auto stale = std::filesystem::file_time_type::clock::now() - std::chrono::hours(1);
+  std::error_code ignored;
+  for (const auto &entry : std::filesystem::directory_iterator(folder, ignored))
+    if (fnmatch(".ds4-+([0-9])-+([0-9]).tmp", entry.path().filename().c_str(), FNM_EXTMATCH) == 0 &&
+        entry.last_write_time(ignored) < stale)
+      remove(entry.path(), ignored);
 }
 
 AtomicFile::AtomicFile(AtomicFile &&other) noexcept
@@ -138,6 +150,17 @@ Result<std::string> readFile(const Path &path) {
   }
   close(descriptor);
   return contents;
+}
+
+Result<std::string> readTextFile(const Path &path) {
+  DS4_ASSIGN(std::string saved, readFile(path));
+  if (saved.starts_with("\xFF\xFE") || saved.starts_with("\xFE\xFF"))
+    return fail("'{}' is in UTF-16; save it as UTF-8", path.string());
+  std::string text;
+  for (size_t at = saved.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < saved.size(); ++at)
+    if (saved.compare(at, 2, "\r\n") != 0)
+      text += saved[at];
+  return text;
 }
 
 Status writeFile(const Path &path, std::string_view contents) {

@@ -42,7 +42,11 @@ private:
 /// `commit`, and nothing is left behind without it, even if the process is killed.
 class AtomicFile {
 public:
-  static Result<AtomicFile> create(const Path &path);
+  enum class Readers : uint8_t { All, Owner };
+
+  static Result<AtomicFile> create(const Path &path, Readers readers = Readers::All);
+  /// On a file system without nameless files, a killed process does leave its file behind.
+  static void removeLeftovers(const Path &folder);
   AtomicFile(AtomicFile &&other) noexcept;
   AtomicFile &operator=(AtomicFile &&) = delete;
   ~AtomicFile();
@@ -63,6 +67,10 @@ private:
 
 /// Reads to the end, so pipes and files under /sys work too.
 Result<std::string> readFile(const Path &path);
+
+/// For a file that a person saved: drops a byte order mark and the `\r` of Windows line ends, and
+/// refuses UTF-16.
+Result<std::string> readTextFile(const Path &path);
 
 Status writeFile(const Path &path, std::string_view contents);
 

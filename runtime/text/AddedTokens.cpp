@@ -5,11 +5,11 @@
 
 namespace ds4 {
 
-AddedTokens::AddedTokens(const Vocabulary &vocabulary) {
+AddedTokens::AddedTokens(const Vocabulary &vocabulary, const std::vector<bool> &guarded) {
   std::unordered_set<int32_t> left(vocabulary.stripLeft.begin(), vocabulary.stripLeft.end());
   std::unordered_set<int32_t> right(vocabulary.stripRight.begin(), vocabulary.stripRight.end());
   for (int32_t id = 0; vocabulary.contains(id); ++id) {
-    bool isControl = vocabulary.tokenKinds[id] == TokenKind::Control;
+    bool isControl = guarded[id];
     if ((isControl || vocabulary.tokenKinds[id] == TokenKind::UserDefined) &&
         !vocabulary.tokens[id].empty())
       sorted.push_back(

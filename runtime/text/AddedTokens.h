@@ -15,8 +15,8 @@ public:
     bool stripsRight;
   };
 
-  /// `vocabulary` is verified, and outlives this.
-  explicit AddedTokens(const Vocabulary &vocabulary);
+  /// `vocabulary` is verified, and outlives this. The `guarded` tokens count as control tokens.
+  AddedTokens(const Vocabulary &vocabulary, const std::vector<bool> &guarded);
 
   /// The longest token that `text` starts with, or null. A control token must lie within the first
   /// `trustedBytes`.

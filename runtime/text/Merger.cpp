@@ -15,10 +15,6 @@ uint64_t pairKey(int32_t left, int32_t right) {
   return uint64_t{static_cast<uint32_t>(left)} << 32 | static_cast<uint32_t>(right);
 }
 
-bool isOrdinary(TokenKind kind) {
-  return kind == TokenKind::Normal || kind == TokenKind::UserDefined;
-}
-
 struct Candidate {
   float cost;
   int32_t left;
@@ -32,11 +28,15 @@ struct Candidate {
 
 } // namespace
 
-Merger::Merger(const Vocabulary &vocabulary) : vocabulary(vocabulary) {
+Merger::Merger(const Vocabulary &vocabulary, const std::vector<bool> &guarded) : vocabulary(vocabulary) {
+  auto isOrdinary = [&](int32_t id) {
+    TokenKind kind = vocabulary.tokenKinds[id];
+    return kind == TokenKind::Normal || (kind == TokenKind::UserDefined && !guarded[id]);
+  };
   idOfByte.fill(kNoToken);
   idOfSpelling.reserve(vocabulary.tokens.size());
   for (int32_t id = 0; vocabulary.contains(id); ++id) {
-    if (isOrdinary(vocabulary.tokenKinds[id]))
+    if (isOrdinary(id))
       idOfSpelling[vocabulary.tokens[id]] = id;
     else if (vocabulary.tokenKinds[id] == TokenKind::Byte)
       if (std::optional<uint8_t> byte = parseByteToken(vocabulary.tokens[id]))
@@ -45,7 +45,7 @@ Merger::Merger(const Vocabulary &vocabulary) : vocabulary(vocabulary) {
   joinOfPair.reserve(vocabulary.merges.size());
   for (size_t rank = 0; rank < vocabulary.merges.size(); ++rank) {
     const Merge &merge = vocabulary.merges[rank];
-    if (isOrdinary(vocabulary.tokenKinds[merge.joined]))
+    if (isOrdinary(merge.joined))
       joinOfPair.try_emplace(pairKey(merge.left, merge.right),
                              Join{static_cast<float>(rank), merge.joined});
   }

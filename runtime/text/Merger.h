@@ -11,8 +11,8 @@ namespace ds4 {
 
 class Merger {
 public:
-  /// `vocabulary` is verified, and outlives the merger.
-  explicit Merger(const Vocabulary &vocabulary);
+  /// `vocabulary` is verified, and outlives the merger. No piece becomes a `guarded` token.
+  Merger(const Vocabulary &vocabulary, const std::vector<bool> &guarded);
 
   /// `piece` is spelled as the tokens are. Takes O(n log n) time.
   void encode(std::string_view piece, std::vector<int32_t> &ids) const;

@@ -35,12 +35,30 @@ bool needsSpacePrefix(const Vocabulary &vocabulary, std::string_view run, bool i
   return false;
 }
 
+bool isTagOf(std::string_view chatTemplate, std::string_view spelling) {
+  auto has = [&](std::string_view part) { return spelling.find(part) != spelling.npos; };
+  return spelling.size() >= 3 && (has("<") || has("[") || has("｜")) &&
+         spelling.find_first_of(" \t\n") == spelling.npos &&
+         chatTemplate.find(spelling) != chatTemplate.npos;
+}
+
+/// For each token, whether only trusted text may lead to it.
+std::vector<bool> findGuardedTokens(const Vocabulary &vocabulary, std::string_view chatTemplate) {
+  std::vector<bool> guarded;
+  for (int32_t id = 0; vocabulary.contains(id); ++id)
+    guarded.push_back(vocabulary.tokenKinds[id] == TokenKind::Control ||
+                      (vocabulary.tokenKinds[id] == TokenKind::UserDefined &&
+                       isTagOf(chatTemplate, vocabulary.tokens[id])));
+  return guarded;
+}
+
 } // namespace
 
 struct Tokenizer::Tables {
-  Tables(Vocabulary verified, Splitter splitter)
-      : vocabulary(std::move(verified)), splitter(std::move(splitter)), addedTokens(vocabulary),
-        merger(vocabulary) {
+  Tables(Vocabulary verified, Splitter splitter, std::string_view chatTemplate)
+      : vocabulary(std::move(verified)), splitter(std::move(splitter)),
+        guarded(findGuardedTokens(vocabulary, chatTemplate)), addedTokens(vocabulary, guarded),
+        merger(vocabulary, guarded) {
     tokenBytes.reserve(vocabulary.tokens.size());
     for (int32_t id = 0; vocabulary.contains(id); ++id)
       tokenBytes.push_back(bytesOfToken(vocabulary, id));
@@ -94,20 +112,29 @@ struct Tokenizer::Tables {
 
   Vocabulary vocabulary;
   Splitter splitter;
+  std::vector<bool> guarded;
   AddedTokens addedTokens;
   Merger merger;
   std::vector<std::string> tokenBytes;
 };
 
-Result<Tokenizer> Tokenizer::create(Vocabulary vocabulary) {
+Result<Tokenizer> Tokenizer::create(Vocabulary vocabulary, std::string_view chatTemplate) {
   DS4_TRY(verifyVocabulary(vocabulary));
   DS4_ASSIGN(Splitter splitter, Splitter::create(vocabulary.splitPatterns));
-  return Tokenizer(std::make_shared<const Tables>(std::move(vocabulary), std::move(splitter)));
+  return Tokenizer(std::make_shared<const Tables>(std::move(vocabulary), std::move(splitter), chatTemplate));
 }
 
 Result<std::vector<int32_t>> Tokenizer::encode(std::string_view text, SpecialTokens special) const {
   ByteRange trusted{0, special == SpecialTokens::Parse ? text.size() : 0};
   return tables->encode(text, {&trusted, 1});
+}
+
+Result<std::vector<int32_t>> Tokenizer::encodePrompt(std::string_view text,
+                                                     SpecialTokens special) const {
+  DS4_ASSIGN(std::vector<int32_t> tokens, encode(text, special));
+  if (vocabulary().addBos && (tokens.empty() || tokens.front() != vocabulary().bos))
+    tokens.insert(tokens.begin(), vocabulary().bos);
+  return tokens;
 }
 
 Result<std::vector<int32_t>> Tokenizer::encode(std::span<const Segment> segments) const {

@@ -14,10 +14,16 @@ enum class SpecialTokens : uint8_t { Parse, AsText };
 /// Immutable, so copies are cheap and any number of threads may share one.
 class Tokenizer {
 public:
-  static Result<Tokenizer> create(Vocabulary vocabulary);
+  /// User-defined tokens that the template writes as tags, such as `<tool_call>`, are then encoded
+  /// as control tokens are, so that no message can forge them.
+  static Result<Tokenizer> create(Vocabulary vocabulary, std::string_view chatTemplate = {});
 
   /// Adds no BOS. `text` need not be valid UTF-8.
   Result<std::vector<int32_t>> encode(std::string_view text, SpecialTokens special) const;
+
+  /// The same, but starts with one BOS if the vocabulary wants that of a prompt.
+  Result<std::vector<int32_t>> encodePrompt(std::string_view text,
+                                            SpecialTokens special = SpecialTokens::Parse) const;
 
   /// Encodes the joined text, recognizing only the control tokens that no message has a part in.
   Result<std::vector<int32_t>> encode(std::span<const Segment> segments) const;

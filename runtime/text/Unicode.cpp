@@ -96,6 +96,22 @@ size_t unfinishedSuffixSize(std::string_view text) {
   return 0;
 }
 
+std::string replaceInvalid(std::string_view text) {
+  std::string out;
+  while (true) {
+    size_t valid = validPrefixSize(text);
+    out += text.substr(0, valid);
+    text.remove_prefix(valid);
+    if (text.empty())
+      return out;
+    size_t invalid = 1;
+    while (invalid < text.size() && unfinishedSuffixSize(text.substr(0, invalid + 1)) > invalid)
+      ++invalid;
+    out += "\uFFFD";
+    text.remove_prefix(invalid);
+  }
+}
+
 std::string_view trimLeadingSpace(std::string_view text) {
   while (isSpace(firstCharacter(text)))
     text.remove_prefix(characterSize(text));

@@ -1,4 +1,4 @@
-// UTF-8 that may be malformed: bytes outside any character are kept, never replaced.
+// UTF-8 that may be malformed: bytes outside any character are kept, unless a name says otherwise.
 #pragma once
 
 #include <string>
@@ -14,6 +14,9 @@ size_t validPrefixSize(std::string_view text);
 
 /// The size of the character that `text` ends in the middle of, so far; 0 if there is none.
 size_t unfinishedSuffixSize(std::string_view text);
+
+/// With U+FFFD for each longest run of bytes that starts a character but is none, as Unicode advises.
+std::string replaceInvalid(std::string_view text);
 
 /// These drop characters with Unicode's White_Space property.
 std::string_view trimLeadingSpace(std::string_view text);

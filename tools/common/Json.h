@@ -1,11 +1,9 @@
 // JSON as the tools print it.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include "runtime/json/Json.h"
 
 namespace ds4 {
-
-using Json = nlohmann::ordered_json;
 
 /// Names come from model files, so bytes that are not UTF-8 are replaced rather than refused.
 inline std::string formatJson(const Json &json) {

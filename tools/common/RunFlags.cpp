@@ -10,7 +10,8 @@ namespace ds4 {
 void addModelFlags(CLI::App &app, ModelFlags &flags) {
   app.add_option("model,-m,--model", flags.model,
                  "A .ds4bin, or a model to compile into the cache first")
-      ->required();
+      ->required(flags.model.empty())
+      ->capture_default_str();
   std::initializer_list<CLI::Option *> options = {
       app.add_option_function<std::string>(
           "--weights", [&flags](const std::string &path) { flags.load.moved.model = path; },

@@ -16,6 +16,7 @@ struct ModelFlags {
   bool fixedDrafts = false;
 };
 
+/// The model is required, unless `flags` has one.
 void addModelFlags(CLI::App &app, ModelFlags &flags);
 
 /// Each field is empty unless its flag was given.

@@ -34,12 +34,14 @@ static void respell(const CLI::App &app, std::vector<std::string> &arguments) {
   }
 }
 
-int runTool(CLI::App &app, int argc, char **argv, const std::function<Status()> &body) {
+int runTool(CLI::App &app, int argc, char **argv, const std::function<Status()> &body, void (*rewrite)(const CLI::App &, std::vector<std::string> &)) {
   try {
     if (app.get_name().empty() && argc > 0)
       app.name(CLI::detail::split(argv[0], '/').back());
     app.set_version_flag("--version", app.get_name() + " " DS4_VERSION);
     std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+    if (rewrite)
+      rewrite(app, arguments);
     respell(app, arguments);
     std::ranges::reverse(arguments);
     app.parse(arguments);

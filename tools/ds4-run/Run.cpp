@@ -20,7 +20,7 @@ public:
   Status run() {
     // A run from ids to ids or logits works even for a model without a tokenizer.
     if (!options.tokenFile || !(options.printIds || options.logitsFile)) {
-      DS4_ASSIGN(tokenizer, Tokenizer::create(model.artifact.vocabulary));
+      DS4_ASSIGN(tokenizer, Tokenizer::create(model.artifact.vocabulary, model.artifact.chatTemplate));
     }
     if (options.tokenize)
       return printTokens();
@@ -61,11 +61,7 @@ private:
     }
     if (!options.raw)
       note("the model has no chat template, so it continues the prompt, as with --raw");
-    DS4_ASSIGN(std::vector<int> tokens, tokenizer->encode(text, SpecialTokens::Parse));
-    const Vocabulary &vocabulary = model.artifact.vocabulary;
-    if (vocabulary.addBos && (tokens.empty() || tokens.front() != vocabulary.bos))
-      tokens.insert(tokens.begin(), vocabulary.bos);
-    return tokens;
+    return tokenizer->encodePrompt(text);
   }
 
   Result<Generator> loadGenerator() const {

@@ -1,0 +1,73 @@
+#include "runtime/grammar/CharacterSet.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace ds4 {
+
+static constexpr char32_t kLastCharacter = 0x10FFFF;
+
+CharacterSet::CharacterSet(std::initializer_list<Range> ranges) : sorted(ranges) { normalize(); }
+
+void CharacterSet::normalize() {
+  std::ranges::sort(sorted, {}, &Range::first);
+  for (Range range : std::exchange(sorted, {})) {
+    if (!sorted.empty() && range.first <= sorted.back().last + 1)
+      sorted.back().last = std::max(sorted.back().last, range.last);
+    else if (range.first <= range.last)
+      sorted.push_back(range);
+  }
+}
+
+void CharacterSet::add(const CharacterSet &other) {
+  sorted.insert(sorted.end(), other.sorted.begin(), other.sorted.end());
+  normalize();
+}
+
+CharacterSet CharacterSet::complement() const {
+  CharacterSet rest;
+  char32_t next = 0;
+  for (Range range : sorted) {
+    if (range.first > next)
+      rest.sorted.push_back({next, range.first - 1});
+    next = range.last + 1;
+  }
+  if (next <= kLastCharacter)
+    rest.sorted.push_back({next, kLastCharacter});
+  return rest;
+}
+
+CharacterSet CharacterSet::without(const CharacterSet &other) const {
+  CharacterSet outside = complement();
+  outside.add(other);
+  return outside.complement();
+}
+
+bool CharacterSet::contains(char32_t character) const {
+  return std::ranges::any_of(
+      sorted, [&](Range range) { return range.first <= character && character <= range.last; });
+}
+
+std::u32string decodeUtf8(std::string_view text) {
+  std::u32string characters;
+  while (true) {
+    int32_t code = 0;
+    auto size =
+        utf8proc_iterate(reinterpret_cast<const uint8_t *>(text.data()), std::ssize(text), &code);
+    if (size <= 0)
+      return characters;
+    characters.push_back(static_cast<char32_t>(code));
+    text.remove_prefix(size);
+  }
+}
+
+std::string encodeUtf8(char32_t character) {
+  std::array<uint8_t, 4> bytes = {};
+  auto size = utf8proc_encode_char(static_cast<int32_t>(character), bytes.data());
+  return {bytes.begin(), bytes.begin() + size};
+}
+
+} // namespace ds4

@@ -1,0 +1,37 @@
+// Holds a reply to a grammar.
+#pragma once
+
+#include "runtime/grammar/Matcher.h"
+#include "runtime/grammar/TokenConstraint.h"
+#include "runtime/grammar/TokenTrie.h"
+
+#include <memory>
+#include <unordered_map>
+
+namespace ds4 {
+
+class GrammarConstraint : public TokenConstraint {
+public:
+  /// The trie has every token that has a logit, and outlives the constraint.
+  static Result<std::unique_ptr<TokenConstraint>> create(Grammar grammar, Rule root,
+                                                         const TokenTrie &trie,
+                                                         std::vector<int> stopTokens);
+
+  Result<std::span<const uint32_t>> mask() override;
+  void accept(int token) override;
+
+private:
+  GrammarConstraint(Matcher matcher, const TokenTrie &trie, std::vector<int> stopTokens)
+      : matcher(std::move(matcher)), state(this->matcher.start()), trie(trie),
+        stopTokens(std::move(stopTokens)) {}
+  Result<std::vector<uint32_t>> computeMask();
+
+  Matcher matcher;
+  Matcher::State state;
+  const TokenTrie &trie;
+  std::vector<int> stopTokens;
+  /// Most tokens fall inside strings, where the state does not change.
+  std::unordered_map<Matcher::State, std::vector<uint32_t>> masks;
+};
+
+} // namespace ds4

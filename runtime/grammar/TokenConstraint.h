@@ -1,0 +1,43 @@
+// Limits what a reply may say, by masks for the device's sampler.
+#pragma once
+
+#include "runtime/support/Result.h"
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace ds4 {
+
+class TokenConstraint {
+public:
+  virtual ~TokenConstraint() = default;
+
+  /// A set bit forbids its token. Valid until the next call.
+  virtual Result<std::span<const uint32_t>> mask() = 0;
+  /// Of a token that the last mask allowed.
+  virtual void accept(int token) = 0;
+};
+
+/// A mask that starts out forbidding everything.
+class MaskBuilder {
+public:
+  explicit MaskBuilder(size_t tokens) : words((tokens + 31) / 32, ~0U) {}
+
+  void allow(int token) {
+    words[token / 32] &= ~(1U << token % 32);
+    allowsAny = true;
+  }
+
+  Result<std::vector<uint32_t>> finish() && {
+    if (!allowsAny)
+      return fail("the model has no token that continues the required format");
+    return std::move(words);
+  }
+
+private:
+  std::vector<uint32_t> words;
+  bool allowsAny = false;
+};
+
+} // namespace ds4

@@ -1,0 +1,308 @@
+#include "runtime/serve/Scheduler.h"
+
+#include "runtime/support/Log.h"
+#include "runtime/support/Stopwatch.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ds4 {
+
+using End = JobReport::End;
+
+static constexpr std::chrono::milliseconds kIdleWait(100);
+
+static int sharedLength(std::span<const int> left, std::span<const int> right) {
+  return static_cast<int>(std::ranges::mismatch(left, right).in1 - left.begin());
+}
+
+Scheduler::Scheduler(Engine &engine, StateCopier &copier, JobQueue &queue,
+                     const SchedulerOptions &options)
+    : engine(engine), copier(copier), queue(queue), cache(engine, copier, options.cache),
+      drafts(options.drafting.drafter != fb::Drafter::None) {
+  for (int sequence = 0; sequence < options.sequences; ++sequence)
+    slots.push_back({sequence, Decoder(engine, sequence, options.drafting)});
+}
+
+void Scheduler::runUntil(const std::function<bool()> &shouldStop) {
+  while (!shouldStop()) {
+    if (Status advanced = advance(); !advanced)
+      recover(advanced.error());
+    publish();
+  }
+  queue.close();
+  for (Slot &slot : slots) {
+    Status stored = slot.job ? finish(slot, End::Shutdown, JobQueue::shutdownReport().error) : Status();
+    if (stored = stored.and_then([&] { return storeAll(slot); }); !stored)
+      recover(stored.error());
+  }
+}
+
+void Scheduler::publish() {
+  statistics.running = std::ranges::count_if(slots, [](const Slot &slot) { return bool(slot.job); });
+  statistics.cacheMemoryBytes = cache.memoryBytes();
+  statistics.cacheDiskBytes = cache.diskBytes();
+  queue.publish(statistics);
+}
+
+Status Scheduler::advance() {
+  queue.sweep();
+  size_t running = 0;
+  for (Slot &slot : slots) {
+    if (std::optional<End> end = slot.job ? slot.job->cancellation() : std::nullopt)
+      DS4_TRY(finish(slot, *end));
+    running += bool(slot.job);
+  }
+  if (running < slots.size())
+    if (std::shared_ptr<Job> job = queue.take(running == 0 ? kIdleWait : kIdleWait.zero()))
+      return admit(std::move(job));
+
+  Slot *next = nullptr;
+  std::vector<Slot *> decoding;
+  for (Slot &slot : slots) {
+    if (slot.isDecoding())
+      decoding.push_back(&slot);
+    else if (slot.job && (!next || slot.lastTurn < next->lastTurn))
+      next = &slot;
+  }
+  Stopwatch stopwatch;
+  if (next && (decoding.empty() || decodeCredit <= 0)) {
+    DS4_TRY(prefill(*next));
+    decodeCredit = stopwatch.seconds();
+    return {};
+  }
+  for (size_t first = 0; first < decoding.size(); first += kMaxDecodeRows)
+    DS4_TRY(decode(std::span(decoding).subspan(
+        first, std::min<size_t>(kMaxDecodeRows, decoding.size() - first))));
+  decodeCredit -= stopwatch.seconds();
+  return {};
+}
+
+/// The free slot whose conversation the prompt continues furthest, or else the one that has been
+/// free the longest; and which of the two it is.
+std::pair<Scheduler::Slot *, bool> Scheduler::chooseSlot(const Prompt &prompt) {
+  Slot *oldest = nullptr, *continued = nullptr;
+  int most = 0;
+  for (Slot &slot : slots) {
+    if (slot.job)
+      continue;
+    if (!oldest || slot.lastTurn < oldest->lastTurn)
+      oldest = &slot;
+    int shared = sharedLength(slot.text, prompt.tokens);
+    if (shared > most && shared >= std::min<ptrdiff_t>(slot.stem, std::ssize(slot.text))) {
+      continued = &slot;
+      most = shared;
+    }
+  }
+  return {continued ? continued : oldest, continued != nullptr};
+}
+
+/// A tip can be large, so the one at a sequence's end is stored only when the sequence is lost.
+Status Scheduler::storeAll(Slot &slot) {
+  std::vector<int> places = slot.branches;
+  places.push_back(static_cast<int>(slot.text.size()));
+  return cache.store(slot.sequence, slot.text, places);
+}
+
+Status Scheduler::admit(std::shared_ptr<Job> job) {
+  Stopwatch stopwatch;
+  const Task &task = job->task;
+  auto [chosen, continues] = chooseSlot(task.prompt);
+  Slot &slot = *chosen;
+  slot.job = std::move(job);
+  slot.report = {};
+  slot.nextToken = kNoToken;
+  slot.decoder.restart();
+  if (Status set = engine.setSampling(slot.sequence, task.sampling); !set) {
+    release(slot, End::Impossible, set.error().message);
+    return {};
+  }
+  if (!continues || !task.usesCache)
+    DS4_TRY(storeAll(slot));
+
+  const std::vector<int> &prompt = task.prompt.tokens;
+  int position = 0;
+  if (task.usesCache) {
+    DS4_ASSIGN(position, cache.resume(slot.sequence, prompt, sharedLength(slot.text, prompt)));
+  }
+  slot.text.assign(prompt.begin(), prompt.begin() + position);
+  slot.branches = task.prompt.branches;
+  slot.stem = task.prompt.stem;
+  slot.report.cachedTokens = position;
+  slot.report.prefillSeconds = stopwatch.seconds();
+  statistics.cachedTokens += position;
+  return {};
+}
+
+Status Scheduler::prefill(Slot &slot) {
+  Stopwatch stopwatch;
+  const Task &task = slot.job->task;
+  int begin = static_cast<int>(slot.text.size()), length = static_cast<int>(task.prompt.tokens.size());
+  int end = std::min<int64_t>(length, int64_t{begin} + engine.program().chunk);
+  if (cache.needsHolding()) {
+    if (task.usesCache && std::ranges::binary_search(slot.branches, begin))
+      DS4_TRY(cache.hold(slot.sequence, slot.text));
+    if (auto branch = std::ranges::upper_bound(slot.branches, begin); branch != slot.branches.end())
+      end = std::min(end, *branch);
+  }
+  std::vector<Row> rows;
+  for (int position = begin; position < end; ++position)
+    rows.push_back({task.prompt.tokens[position], position, slot.sequence});
+  slot.lastTurn = ++turns;
+  slot.report.prefillSeconds += stopwatch.seconds();
+  if (end == length)
+    return draw(std::array{&slot}, rows, true);
+
+  Stopwatch chunk;
+  DS4_TRY(engine.forward(rows, {.asChunk = true}));
+  // Chunks that queued up could not be taken back. Several devices overlap theirs, within a bound.
+  if (engine.executor().plan().devices.size() == 1)
+    DS4_TRY(engine.executor().synchronize());
+  account(std::array{&slot}, rows, true, chunk.seconds());
+  return {};
+}
+
+Status Scheduler::decode(std::span<Slot *const> group) {
+  const Task &task = group.front()->job->task;
+  // Drafts would take rows from the others, and a mask depends on the token before it.
+  if (drafts && group.size() == 1 && !task.constraint && !task.alternatives)
+    return decodeWithDrafts(*group.front());
+  std::vector<Row> rows;
+  for (const Slot *slot : group)
+    rows.push_back({slot->nextToken, static_cast<int>(slot->text.size()), slot->sequence});
+  return draw(group, rows, false);
+}
+
+Status Scheduler::decodeWithDrafts(Slot &slot) {
+  Stopwatch stopwatch;
+  slot.text.push_back(slot.nextToken);
+  DS4_ASSIGN(std::span<const int> tokens,
+             slot.decoder.step(slot.text, slot.job->task.maxTokens - slot.report.generatedTokens));
+  account(std::array{&slot}, {}, false, stopwatch.seconds());
+  for (size_t i = 0; i < tokens.size() && slot.job; ++i) {
+    if (i > 0)
+      slot.text.push_back(tokens[i - 1]);
+    DS4_TRY(emit(slot, {{tokens[i]}}));
+  }
+  return {};
+}
+
+/// Books a step that has run.
+void Scheduler::account(std::span<Slot *const> group, std::span<const Row> rows, bool isChunk,
+                        double seconds) {
+  for (const Row &row : rows)
+    slots[row.sequence].text.push_back(row.token);
+  for (Slot *slot : group)
+    (isChunk ? slot->report.prefillSeconds : slot->report.decodeSeconds) += seconds;
+  (isChunk ? statistics.prefillSeconds : statistics.decodeSeconds) += seconds;
+  if (isChunk) {
+    group.front()->report.prefilledTokens += static_cast<int>(rows.size());
+    statistics.prefilledTokens += rows.size();
+  } else {
+    ++statistics.decodeSteps;
+  }
+}
+
+/// The last rows are the group's picks.
+Status Scheduler::draw(std::span<Slot *const> group, std::span<const Row> rows, bool asChunk) {
+  Stopwatch stopwatch;
+  std::vector<int> picks(group.size()), tokens(group.size());
+  std::iota(picks.begin(), picks.end(), rows.size() - group.size());
+  std::vector<Result<TokenMask>> outcomes;
+  std::vector<TokenMask> masks;
+  for (Slot *slot : group) {
+    TokenConstraint *constraint = slot->job->task.constraint.get();
+    outcomes.push_back(constraint ? constraint->mask() : TokenMask());
+    masks.push_back(outcomes.back().value_or(TokenMask()));
+  }
+  DS4_TRY(engine.draw(rows, picks, tokens, {asChunk, masks}));
+  size_t vocabulary = engine.program().vocabulary;
+  if (std::ranges::any_of(group, [](Slot *slot) { return bool(slot->job->task.alternatives); })) {
+    logits.resize(group.size() * vocabulary);
+    DS4_TRY(engine.readLogits(logits));
+  }
+  account(group, rows, asChunk, stopwatch.seconds());
+
+  for (size_t i = 0; i < group.size(); ++i) {
+    Slot &slot = *group[i];
+    const Task &task = slot.job->task;
+    if (tokens[i] == kNoToken) {
+      discard(slot, badLogits(rows[picks[i]].position), true);
+    } else if (!outcomes[i]) {
+      DS4_TRY(finish(slot, End::Impossible, outcomes[i].error().message));
+    } else if (task.maxTokens == 0) {
+      DS4_TRY(finish(slot, End::Length));
+    } else if (task.alternatives) {
+      Odds odds(std::span(logits).subspan(i * vocabulary, vocabulary));
+      DS4_TRY(emit(slot, {odds.of(tokens[i]), odds.likeliest(*task.alternatives)}));
+    } else {
+      DS4_TRY(emit(slot, {{tokens[i]}}));
+    }
+  }
+  return {};
+}
+
+Status Scheduler::emit(Slot &slot, SampledToken token) {
+  const Task &task = slot.job->task;
+  slot.nextToken = token.chosen.token;
+  ++slot.report.generatedTokens;
+  ++statistics.generatedTokens;
+  if (std::ranges::count(task.stopTokens, slot.nextToken) > 0)
+    return finish(slot, End::StopToken);
+  slot.job->add(std::move(token));
+  if (task.constraint)
+    task.constraint->accept(slot.nextToken);
+  return slot.report.generatedTokens == task.maxTokens ? finish(slot, End::Length) : Status();
+}
+
+Status Scheduler::finish(Slot &slot, End end, std::string error) {
+  if (!slot.job->task.usesCache)
+    slot.text.clear();
+  release(slot, end, std::move(error));
+  return cache.needsHolding() ? cache.store(slot.sequence, slot.text, slot.branches)
+                              : storeAll(slot);
+}
+
+void Scheduler::release(Slot &slot, End end, std::string error) {
+  JobReport &report = slot.report;
+  report.end = end;
+  report.error = std::move(error);
+  report.drafts = slot.decoder.counts();
+  statistics.draftedTokens += report.drafts.drafted;
+  statistics.acceptedDrafts += report.drafts.accepted;
+  if (end == End::StopToken || end == End::Length) {
+    ++statistics.completed;
+    statistics.fault.clear();
+  } else {
+    ++(end == End::Cancelled ? statistics.cancelled : statistics.failed);
+  }
+  slot.lastTurn = ++turns;
+  std::shared_ptr<Job> job = std::exchange(slot.job, nullptr);
+  // A client that has its reply finds it in the statistics.
+  publish();
+  job->finish(report);
+}
+
+/// If the text is to blame, so may be what was cached of it.
+void Scheduler::discard(Slot &slot, const Error &error, bool blamesText) {
+  statistics.fault = error.message;
+  cache.dropHeld(slot.sequence);
+  if (blamesText)
+    cache.forget(slot.text);
+  slot.text.clear();
+  engine.setProgress(slot.sequence, {});
+  // If this fails too, so will the next job.
+  std::ignore = copier.clear(slot.sequence);
+  if (slot.job)
+    release(slot, End::Fault, error.message);
+}
+
+/// Steps are queued, so any sequence's may have been the one that failed.
+void Scheduler::recover(const Error &error) {
+  logLine("error", error.message);
+  bool deviceWorks = engine.executor().synchronize().has_value();
+  for (Slot &slot : slots)
+    discard(slot, error, deviceWorks && slot.job);
+}
+
+} // namespace ds4

@@ -1,0 +1,35 @@
+set(page_files chat.html chat.css chat.js)
+list(TRANSFORM page_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/page/ OUTPUT_VARIABLE page_paths)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/PageFiles.inc)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=${embedded}
+          -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/page
+  DEPENDS ${page_paths} ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
+  VERBATIM)
+
+add_library(ds4-api STATIC
+  Access.cpp
+  ChatFields.cpp
+  ChatPage.cpp
+  Controls.cpp
+  Errors.cpp
+  Fields.cpp
+  Reply.cpp
+  ReplyWriter.cpp
+  Router.cpp
+  Service.cpp
+  endpoints/AnthropicMessages.cpp
+  endpoints/AnthropicWriter.cpp
+  endpoints/ChatCompletions.cpp
+  endpoints/CompletionWriter.cpp
+  endpoints/Completions.cpp
+  endpoints/Monitoring.cpp
+  endpoints/Responses.cpp
+  endpoints/ResponsesWriter.cpp
+  endpoints/Tokens.cpp
+  ${embedded})
+target_link_libraries(ds4-api PUBLIC ds4-chat ds4-http ds4-serve)
+# This is glue around JSON, which takes twice as long to build at -O2.
+target_compile_options(ds4-api PRIVATE -O1)

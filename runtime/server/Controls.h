@@ -1,0 +1,24 @@
+// What a request says about generating, in the spellings of all the APIs.
+#pragma once
+
+#include "runtime/server/Service.h"
+
+namespace ds4 {
+
+struct Controls {
+  Sampling sampling;
+  std::optional<int> maxTokens;
+  std::vector<std::string> stopStrings;
+  /// As in a `Task`.
+  std::optional<int> alternatives;
+  /// If not empty, the reply is one of these.
+  std::vector<std::vector<int>> choices;
+  bool ignoresStopTokens = false;
+  bool usesCache = true;
+  bool streams = false;
+};
+
+/// Leaves `alternatives` to the endpoint.
+Controls readControls(const Json &body, const Service &service);
+
+} // namespace ds4

@@ -1,0 +1,28 @@
+// Refusals, in the form that each API's clients read.
+#pragma once
+
+#include "runtime/http/Exchange.h"
+#include "runtime/json/Json.h"
+
+namespace ds4 {
+
+constexpr std::string_view kContextOverflow = "context_length_exceeded";
+
+template <class... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> format, Args &&...args) {
+  throw HttpError{400, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+template <class T>
+T orRefuse(Result<T> result) {
+  if (!result)
+    refuse("{}", result.error().message);
+  return std::move(*result);
+}
+
+Json openAiError(const HttpError &error);
+Json anthropicError(const HttpError &error);
+
+void respondWithJson(Exchange &exchange, const Json &body, int status = 200);
+
+} // namespace ds4

@@ -1,0 +1,49 @@
+#include "runtime/server/ReplyWriter.h"
+
+#include <random>
+
+namespace ds4 {
+
+void ReplyWriter::sendLines(std::string_view lines) {
+  if (streams)
+    events.append(lines).append("\n\n");
+}
+
+/// Some clients also end a line at U+0085, U+2028 and U+2029.
+static std::string onOneLine(const Json &data) {
+  return data.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+void ReplyWriter::sendData(const Json &data) {
+  if (streams)
+    sendLines("data: " + onOneLine(data));
+}
+
+void ReplyWriter::sendEvent(std::string_view type, const Json &members) {
+  if (!streams)
+    return;
+  Json data = {{"type", type}};
+  data.update(members);
+  sendLines(fmt::format("event: {}\ndata: {}", type, onOneLine(data)));
+}
+
+std::string newIdentifier(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
+Json timingsOf(const JobReport &report) {
+  auto rate = [](int tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; };
+  return {{"cache_n", report.cachedTokens},
+          {"prompt_n", report.prefilledTokens},
+          {"prompt_ms", report.prefillSeconds * 1000},
+          {"prompt_per_second", rate(report.prefilledTokens, report.prefillSeconds)},
+          {"predicted_n", report.generatedTokens},
+          {"predicted_ms", report.decodeSeconds * 1000},
+          // The first token comes of the prefill.
+          {"predicted_per_second", rate(report.generatedTokens - 1, report.decodeSeconds)},
+          {"draft_n", report.drafts.drafted},
+          {"draft_n_accepted", report.drafts.accepted}};
+}
+
+} // namespace ds4

@@ -1,0 +1,55 @@
+// Puts a reply into an API's words: as events while it grows, and as one object at its end.
+#pragma once
+
+#include "runtime/chat/ReplyParser.h"
+#include "runtime/http/Exchange.h"
+#include "runtime/serve/Job.h"
+
+namespace ds4 {
+
+struct ReplyEnd {
+  enum class Reason : uint8_t { Natural, Calls, StopString, Length };
+
+  Reason reason = Reason::Natural;
+  std::string stopString;
+  int promptTokens = 0;
+  int reasoningTokens = 0;
+  JobReport report;
+};
+
+class ReplyWriter {
+public:
+  explicit ReplyWriter(bool streams) : streams(streams) {}
+  virtual ~ReplyWriter() = default;
+
+  virtual void begin(int promptTokens) = 0;
+  /// Its text is valid UTF-8, and not empty unless it is a call.
+  virtual void add(const ReplyPart &part) = 0;
+  /// Only if the request asked for odds, and before the text of the token.
+  virtual void addOdds(const SampledToken &) {}
+  virtual void keepAlive() = 0;
+  /// Returns the body of an unstreamed response.
+  virtual Json finish(const ReplyEnd &end) = 0;
+  virtual void fail(const HttpError &error) = 0;
+
+  std::string takeEvents() { return std::exchange(events, {}); }
+
+protected:
+  // These do nothing unless it streams.
+  void sendLines(std::string_view lines);
+  void sendData(const Json &data);
+  /// Named by `type`, which becomes the first member of the data too.
+  void sendEvent(std::string_view type, const Json &members);
+
+private:
+  bool streams;
+  std::string events;
+};
+
+/// The prefix, and 24 random letters and digits.
+std::string newIdentifier(std::string_view prefix);
+
+/// As llama-server reports them.
+Json timingsOf(const JobReport &report);
+
+} // namespace ds4

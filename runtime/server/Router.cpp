@@ -1,0 +1,92 @@
+#include "runtime/server/Router.h"
+
+#include "runtime/server/ChatPage.h"
+#include "runtime/server/Errors.h"
+#include "runtime/server/endpoints/Endpoints.h"
+#include "runtime/support/Log.h"
+
+#include <algorithm>
+
+namespace ds4 {
+namespace {
+
+struct Route {
+  std::string_view method;
+  std::string_view path;
+  void (*endpoint)(Exchange &, Service &);
+};
+
+constexpr Route kRoutes[] = {
+    {"POST", "/chat/completions", serveChatCompletions},
+    {"POST", "/completions", serveCompletions},
+    {"POST", "/responses", serveResponses},
+    {"POST", "/messages", serveMessages},
+    {"POST", "/messages/count_tokens", serveTokenCount},
+    {"POST", "/tokenize", serveTokenize},
+    {"POST", "/detokenize", serveDetokenize},
+    {"POST", "/apply-template", serveApplyTemplate},
+    {"GET", "/models", serveModels},
+    {"GET", "/models/", serveModel},
+    {"GET", "/health", serveHealth},
+    {"GET", "/metrics", serveMetrics},
+};
+
+/// Base URLs get configured with `/v1` and without.
+std::string_view routeOf(std::string_view path) {
+  while (path.starts_with("/v1/"))
+    path.remove_prefix(3);
+  if (path.ends_with('/'))
+    path.remove_suffix(1);
+  return path.starts_with("/models/") ? "/models/" : path;
+}
+
+void respondWithError(Exchange &exchange, const HttpError &error) {
+  bool isAnthropic = routeOf(exchange.path()).starts_with("/messages") ||
+                     !exchange.header("anthropic-version").empty();
+  respondWithJson(exchange, isAnthropic ? anthropicError(error) : openAiError(error), error.status);
+}
+
+} // namespace
+
+void Router::route(Exchange &exchange) const {
+  access.checkOrigin(exchange);
+  if (exchange.method() == "OPTIONS")
+    return exchange.respond(204, "", "");
+  if (exchange.method() == "GET" && serveChatPage(exchange))
+    return;
+  std::string_view path = routeOf(exchange.path());
+  if (path != "/health")
+    access.checkKey(exchange);
+
+  const Route *found = std::ranges::find(kRoutes, path, &Route::path);
+  if (found == std::end(kRoutes))
+    throw HttpError{404, fmt::format("there is no '{:.200}'; use /v1/chat/completions, "
+                                     "/v1/completions, /v1/responses or /v1/messages",
+                                     exchange.path())};
+  if (found->method != exchange.method()) {
+    exchange.setHeader("Allow", found->method);
+    throw HttpError{405, fmt::format("'{:.200}' takes {} requests", exchange.path(), found->method)};
+  }
+  Service *loaded = service;
+  if (!loaded) {
+    exchange.setHeader("Retry-After", "2");
+    throw HttpError{503, "the model is loading; try again when /health answers 200", "loading"};
+  }
+  found->endpoint(exchange, *loaded);
+}
+
+void Router::handle(Exchange &exchange) const {
+  exchange.setHeader("X-Content-Type-Options", "nosniff");
+  try {
+    route(exchange);
+  } catch (const HttpError &error) {
+    if (error.status != 503)
+      note("{:.200}: {} {}", exchange.path(), error.status, error.message);
+    respondWithError(exchange, error);
+  } catch (const std::exception &error) {
+    logLine("error", fmt::format("{:.200}: {}", exchange.path(), error.what()));
+    respondWithError(exchange, {500, fmt::format("the server failed: {}", error.what())});
+  }
+}
+
+} // namespace ds4

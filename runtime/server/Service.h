@@ -1,0 +1,47 @@
+// What the endpoints know of the model that is served. Any number of threads may share it.
+#pragma once
+
+#include "runtime/chat/ChatFormat.h"
+#include "runtime/grammar/TokenTrie.h"
+#include "runtime/serve/JobQueue.h"
+
+namespace ds4 {
+
+struct ServiceOptions {
+  std::string name;
+  int context = 0;
+  /// The number of logits, which the vocabulary may fall short of.
+  size_t tokenCount = 0;
+  /// Empty if the model has none.
+  std::string chatTemplate;
+
+  // For requests that do not say.
+  Sampling sampling;
+  bool repeatsSeed = false;
+  std::optional<int> maxTokens;
+  std::optional<bool> reasons;
+  Json templateVariables = Json::object();
+};
+
+class Service {
+public:
+  static Result<std::unique_ptr<Service>> create(ServiceOptions options, Vocabulary vocabulary);
+
+  /// Throws an `HttpError`.
+  ChatPrompt promptFor(const ChatRequest &request) const;
+  /// Whether a chat reply's text has it. Control tokens are left out, but for the reply's syntax.
+  bool spellsOut(int token) const;
+
+  const ServiceOptions options;
+  const Tokenizer tokenizer;
+  const std::optional<ChatFormat> format;
+  /// Of the tokens that it `spellsOut`, and that end no reply.
+  const TokenTrie trie;
+  JobQueue queue;
+
+private:
+  Service(ServiceOptions options, Tokenizer tokenizer, std::optional<ChatFormat> format);
+  std::vector<std::string_view> spellings() const;
+};
+
+} // namespace ds4

@@ -1,0 +1,103 @@
+#include "runtime/server/endpoints/AnthropicWriter.h"
+
+#include "runtime/server/Errors.h"
+
+namespace ds4 {
+
+using Kind = ReplyPart::Kind;
+
+/// Clients drop thinking that has no signature. Nothing checks it when it comes back.
+static constexpr std::string_view kSignature = "unsigned";
+
+static Json usageOf(int promptTokens, const JobReport &report) {
+  return {{"input_tokens", promptTokens - report.cachedTokens},
+          {"cache_creation_input_tokens", 0},
+          {"cache_read_input_tokens", report.cachedTokens},
+          {"output_tokens", report.generatedTokens}};
+}
+
+static std::string_view stopReasonOf(ReplyEnd::Reason reason) {
+  switch (reason) {
+  case ReplyEnd::Reason::Calls:
+    return "tool_use";
+  case ReplyEnd::Reason::StopString:
+    return "stop_sequence";
+  case ReplyEnd::Reason::Length:
+    return "max_tokens";
+  case ReplyEnd::Reason::Natural:
+    break;
+  }
+  return "end_turn";
+}
+
+AnthropicWriter::AnthropicWriter(bool streams, std::string_view model)
+    : ReplyWriter(streams), message({{"id", newIdentifier("msg_")},
+                                     {"type", "message"},
+                                     {"role", "assistant"},
+                                     {"model", model},
+                                     {"content", Json::array()},
+                                     {"stop_reason", nullptr},
+                                     {"stop_sequence", nullptr}}) {}
+
+void AnthropicWriter::begin(int promptTokens) {
+  message["usage"] = usageOf(promptTokens, {});
+  sendEvent("message_start", {{"message", message}});
+}
+
+void AnthropicWriter::openBlock(Kind kind, Json start) {
+  closeBlock();
+  openKind = kind;
+  message["content"].push_back(std::move(start));
+  sendEvent("content_block_start", {{"index", blockIndex()}, {"content_block", block()}});
+}
+
+void AnthropicWriter::sendDelta(Json delta) {
+  sendEvent("content_block_delta", {{"index", blockIndex()}, {"delta", std::move(delta)}});
+}
+
+void AnthropicWriter::closeBlock() {
+  if (openKind == Kind::Reasoning) {
+    block()["signature"] = kSignature;
+    sendDelta({{"type", "signature_delta"}, {"signature", kSignature}});
+  }
+  if (std::exchange(openKind, std::nullopt))
+    sendEvent("content_block_stop", {{"index", blockIndex()}});
+}
+
+void AnthropicWriter::add(const ReplyPart &part) {
+  if (part.kind == Kind::Call) {
+    openBlock(part.kind, {{"type", "tool_use"},
+                          {"id", newIdentifier("toolu_")},
+                          {"name", part.call.name},
+                          {"input", Json::object()}});
+    block()["input"] = part.call.arguments;
+    sendDelta({{"type", "input_json_delta"}, {"partial_json", dumpJson(part.call.arguments)}});
+    return closeBlock();
+  }
+  std::string type = part.kind == Kind::Reasoning ? "thinking" : "text";
+  if (openKind != part.kind) {
+    Json start = {{"type", type}, {type, ""}};
+    if (part.kind == Kind::Reasoning)
+      start["signature"] = "";
+    openBlock(part.kind, std::move(start));
+  }
+  block()[type].get_ref<std::string &>() += part.text;
+  sendDelta({{"type", type + "_delta"}, {type, part.text}});
+}
+
+void AnthropicWriter::keepAlive() { sendEvent("ping", Json::object()); }
+
+Json AnthropicWriter::finish(const ReplyEnd &end) {
+  closeBlock();
+  Json delta = {{"stop_reason", stopReasonOf(end.reason)},
+                {"stop_sequence", end.stopString.empty() ? Json() : Json(end.stopString)}};
+  message.update(delta);
+  message["usage"] = usageOf(end.promptTokens, end.report);
+  sendEvent("message_delta", {{"delta", delta}, {"usage", message["usage"]}});
+  sendEvent("message_stop", Json::object());
+  return message;
+}
+
+void AnthropicWriter::fail(const HttpError &error) { sendEvent("error", anthropicError(error)); }
+
+} // namespace ds4

@@ -1,0 +1,37 @@
+// What the responses of OpenAI's two completion APIs share: the envelope around their one choice.
+#pragma once
+
+#include "runtime/server/ReplyWriter.h"
+
+namespace ds4 {
+
+class CompletionWriter : public ReplyWriter {
+public:
+  void keepAlive() override;
+  void fail(const HttpError &error) override;
+
+protected:
+  struct Names {
+    std::string_view idPrefix;
+    std::string_view chunk;
+    std::string_view whole;
+  };
+
+  CompletionWriter(const Json &body, bool streams, std::string model, Names names);
+
+  // A `choice` has the members that are the API's own.
+  void sendChunk(Json choice);
+  /// Sends the last chunks, and returns the whole response.
+  Json conclude(const ReplyEnd &end, Json lastChoice, Json wholeChoice);
+
+private:
+  Json envelope(std::string_view object, Json choice, const Json &finishReason) const;
+
+  Names names;
+  std::string id;
+  std::string model;
+  int64_t created;
+  bool sendsUsageApart;
+};
+
+} // namespace ds4

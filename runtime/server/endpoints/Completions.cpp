@@ -1,0 +1,91 @@
+// OpenAI's /v1/completions.
+#include "runtime/server/Fields.h"
+#include "runtime/server/Reply.h"
+#include "runtime/server/endpoints/CompletionWriter.h"
+#include "runtime/server/endpoints/Endpoints.h"
+#include "runtime/text/Unicode.h"
+
+namespace ds4 {
+namespace {
+
+class TextWriter final : public CompletionWriter {
+public:
+  TextWriter(const Json &body, const Controls &controls, const Service &service)
+      : CompletionWriter(body, controls.streams, service.options.name,
+                         {"cmpl-", "text_completion", "text_completion"}),
+        tokenizer(service.tokenizer), streams(controls.streams) {}
+
+  void begin(int) override { keepAlive(); }
+
+  void addOdds(const SampledToken &token) override {
+    Json likeliest = Json::object();
+    for (const TokenOdds &other : token.likeliest)
+      likeliest.emplace(spell(other.token), other.logProbability);
+    odds["tokens"].push_back(spell(token.chosen.token));
+    odds["token_logprobs"].push_back(token.chosen.logProbability);
+    odds["top_logprobs"].push_back(std::move(likeliest));
+    odds["text_offset"].push_back(characters);
+  }
+
+  void add(const ReplyPart &part) override {
+    characters += std::ranges::count_if(part.text, [](char c) { return (c & 0xC0) != 0x80; });
+    text += part.text;
+    if (streams)
+      sendChunk(takeChoice());
+  }
+
+  Json finish(const ReplyEnd &end) override {
+    Json choice = takeChoice();
+    return conclude(end, choice, choice);
+  }
+
+private:
+  Json takeChoice() {
+    return {{"text", std::exchange(text, {})}, {"logprobs", std::exchange(odds, {})}};
+  }
+
+  /// Tokens are the keys of an object here, so those that are no text must still differ.
+  std::string spell(int token) const {
+    std::string_view bytes = tokenizer.tokenBytes(token);
+    if (validPrefixSize(bytes) == bytes.size())
+      return std::string(bytes);
+    std::string escaped = "bytes:";
+    for (char byte : bytes)
+      escaped += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
+    return escaped;
+  }
+
+  const Tokenizer &tokenizer;
+  bool streams;
+  std::string text;
+  size_t characters = 0;
+  Json odds;
+};
+
+std::vector<int> readPrompt(const Json &prompt, const Service &service) {
+  if (prompt.is_array() && !prompt.empty() && !prompt.front().is_number()) {
+    if (prompt.size() > 1)
+      refuse("'prompt' holds {} prompts; send one request for each", prompt.size());
+    return readPrompt(prompt.front(), service);
+  }
+  if (!prompt.is_string())
+    return readTokenIds(prompt, "prompt", service.options.tokenCount);
+  return orRefuse(service.tokenizer.encodePrompt(prompt.get_ref<const std::string &>()));
+}
+
+} // namespace
+
+void serveCompletions(Exchange &exchange, Service &service) {
+  Json body = readRequest(exchange);
+  if (flagField(body, "echo").value_or(false) || !stringField(body, "suffix").empty())
+    refuse("'echo' and 'suffix' are not supported; leave them out");
+  if (!memberOf(body, "response_format").is_null() || !memberOf(body, "json_schema").is_null())
+    refuse("a schema applies to chats only; use /v1/chat/completions");
+  Controls controls = readControls(body, service);
+  controls.alternatives = integerField(body, "logprobs", 0);
+  TextWriter writer(body, controls, service);
+  replyToTokens(exchange, service, readPrompt(memberOf(body, "prompt"), service),
+                std::move(controls), writer);
+}
+
+} // namespace ds4

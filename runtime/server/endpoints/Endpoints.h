@@ -1,0 +1,26 @@
+// Each responds to one kind of request, or throws an `HttpError`.
+#pragma once
+
+#include "runtime/http/Exchange.h"
+
+namespace ds4 {
+
+class Service;
+
+void serveChatCompletions(Exchange &exchange, Service &service);
+void serveApplyTemplate(Exchange &exchange, Service &service);
+void serveCompletions(Exchange &exchange, Service &service);
+void serveResponses(Exchange &exchange, Service &service);
+
+void serveMessages(Exchange &exchange, Service &service);
+void serveTokenCount(Exchange &exchange, Service &service);
+
+void serveTokenize(Exchange &exchange, Service &service);
+void serveDetokenize(Exchange &exchange, Service &service);
+
+void serveModels(Exchange &exchange, Service &service);
+void serveModel(Exchange &exchange, Service &service);
+void serveHealth(Exchange &exchange, Service &service);
+void serveMetrics(Exchange &exchange, Service &service);
+
+} // namespace ds4

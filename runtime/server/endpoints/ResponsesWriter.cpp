@@ -1,0 +1,159 @@
+#include "runtime/server/endpoints/ResponsesWriter.h"
+
+#include <ctime>
+
+namespace ds4 {
+
+using Kind = ReplyPart::Kind;
+
+ResponsesWriter::ResponsesWriter(const Json &body, bool streams, std::string_view model,
+                                 ToolAliases aliases)
+    : ReplyWriter(streams), response({{"id", newIdentifier("resp_")},
+                                      {"object", "response"},
+                                      {"created_at", std::time(nullptr)},
+                                      {"status", "in_progress"},
+                                      {"model", model},
+                                      {"output", Json::array()},
+                                      {"error", nullptr},
+                                      {"incomplete_details", nullptr},
+                                      {"parallel_tool_calls", true},
+                                      {"tool_choice", "auto"},
+                                      {"tools", Json::array()},
+                                      {"store", false},
+                                      {"usage", nullptr}}),
+      aliases(std::move(aliases)),
+      summarizes(!textOf(memberOf(body, "reasoning"), "summary").empty()) {
+  for (const char *echoed : {"parallel_tool_calls", "tool_choice", "tools", "metadata"})
+    if (const Json &value = memberOf(body, echoed); !value.is_null())
+      response[echoed] = value;
+}
+
+void ResponsesWriter::send(std::string_view type, Json members) {
+  members["sequence_number"] = sequenceNumber++;
+  sendEvent(fmt::format("response.{}", type), members);
+}
+
+void ResponsesWriter::sendOfItem(std::string_view type, Json members) {
+  members["output_index"] = response["output"].size() - 1;
+  if (!members.contains("item"))
+    members["item_id"] = item()["id"];
+  send(type, std::move(members));
+}
+
+void ResponsesWriter::sendOfPart(std::string_view stem, std::string_view ending, Json members) {
+  members[form.index] = 0;
+  if (stem == "output_text")
+    members["logprobs"] = Json::array();
+  sendOfItem(fmt::format("{}.{}", stem, ending), std::move(members));
+}
+
+void ResponsesWriter::begin(int) {
+  send("created", {{"response", response}});
+  send("in_progress", {{"response", response}});
+}
+
+/// Codex counts only events, not comments, as signs of life.
+void ResponsesWriter::keepAlive() { send("in_progress", {{"response", response}}); }
+
+void ResponsesWriter::openItem(Json start) {
+  closeText("completed");
+  start["status"] = "in_progress";
+  response["output"].push_back(std::move(start));
+  sendOfItem("output_item.added", {{"item", item()}});
+}
+
+void ResponsesWriter::closeItem(std::string_view status) {
+  item()["status"] = status;
+  sendOfItem("output_item.done", {{"item", item()}});
+}
+
+void ResponsesWriter::openText(Kind kind) {
+  Json none = Json::array(), part;
+  if (kind == Kind::Content) {
+    openItem({{"id", newIdentifier("msg_")},
+              {"type", "message"},
+              {"role", "assistant"},
+              {"content", none}});
+    form = {"content", "content_index", "output_text", "content_part", "output_text"};
+    part["annotations"] = none;
+  } else {
+    openItem(
+        {{"id", newIdentifier("rs_")}, {"type", "reasoning"}, {"summary", none}, {"content", none}});
+    // Clients that ask for a summary show nothing else, so they get all of the reasoning as one.
+    form = summarizes ? TextForm{"summary", "summary_index", "summary_text",
+                                 "reasoning_summary_part", "reasoning_summary_text"}
+                      : TextForm{"content", "content_index", "reasoning_text", "content_part",
+                                 "reasoning_text"};
+  }
+  openKind = kind;
+  part["type"] = form.partType;
+  part["text"] = "";
+  item()[form.list].push_back(part);
+  sendOfPart(form.partEvent, "added", {{"part", part}});
+}
+
+void ResponsesWriter::closeText(std::string_view status) {
+  if (!std::exchange(openKind, std::nullopt))
+    return;
+  const Json &part = item()[form.list].back();
+  sendOfPart(form.textEvent, "done", {{"text", part["text"]}});
+  sendOfPart(form.partEvent, "done", {{"part", part}});
+  closeItem(status);
+}
+
+void ResponsesWriter::addCall(const ToolCall &call) {
+  auto known = aliases.find(call.name);
+  ToolAlias alias = known != aliases.end() ? known->second : ToolAlias{"", call.name};
+  std::string type = alias.isCustom ? "custom_tool_call" : "function_call";
+  std::string member = alias.isCustom ? "input" : "arguments";
+  std::string text =
+      alias.isCustom ? std::string(textOf(call.arguments, "input")) : dumpJson(call.arguments);
+  Json start = {{"id", newIdentifier(alias.isCustom ? "ctc_" : "fc_")},
+                {"type", type},
+                {"call_id", newIdentifier("call_")},
+                {"name", alias.name},
+                {member, ""}};
+  if (!alias.space.empty())
+    start["namespace"] = alias.space;
+  openItem(std::move(start));
+  item()[member] = text;
+  sendOfItem(fmt::format("{}_{}.delta", type, member), {{"delta", text}});
+  sendOfItem(fmt::format("{}_{}.done", type, member), {{"name", alias.name}, {member, text}});
+  closeItem("completed");
+}
+
+void ResponsesWriter::add(const ReplyPart &part) {
+  if (part.kind == Kind::Call)
+    return addCall(part.call);
+  if (openKind != part.kind)
+    openText(part.kind);
+  item()[form.list].back()["text"].get_ref<std::string &>() += part.text;
+  sendOfPart(form.textEvent, "delta", {{"delta", part.text}});
+}
+
+Json ResponsesWriter::finish(const ReplyEnd &end) {
+  bool wasCut = end.reason == ReplyEnd::Reason::Length;
+  std::string_view status = wasCut ? "incomplete" : "completed";
+  closeText(status);
+  response["status"] = status;
+  if (wasCut)
+    response["incomplete_details"] = {{"reason", "max_output_tokens"}};
+  response["usage"] = {
+      {"input_tokens", end.promptTokens},
+      {"input_tokens_details", {{"cached_tokens", end.report.cachedTokens}, {"cache_write_tokens", 0}}},
+      {"output_tokens", end.report.generatedTokens},
+      {"output_tokens_details", {{"reasoning_tokens", end.reasoningTokens}}},
+      {"total_tokens", end.promptTokens + end.report.generatedTokens}};
+  send(status, {{"response", response}});
+  return response;
+}
+
+void ResponsesWriter::fail(const HttpError &error) {
+  response["status"] = "failed";
+  std::string usual = error.status < 500 ? "invalid_prompt" : "server_error";
+  response["error"] = {{"code", error.code.empty() ? usual : error.code},
+                       {"message", error.message}};
+  send("failed", {{"response", response}});
+}
+
+} // namespace ds4

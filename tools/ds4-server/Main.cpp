@@ -1,0 +1,86 @@
+#include "runtime/json/Json.h"
+#include "tools/common/Options.h"
+#include "tools/ds4-server/LlamaFlags.h"
+#include "tools/ds4-server/Serve.h"
+
+using namespace ds4;
+
+static void addNetworkFlags(CLI::App &app, ServeOptions &options) {
+  auto checkKey = [](const std::string &key) {
+    return key.empty() || key.find(' ') != key.npos ? "a key must be a word, without spaces" : "";
+  };
+  std::initializer_list<CLI::Option *> flags = {
+      app.add_option("--host", options.host, "The address to listen on")->capture_default_str(),
+      app.add_option("--port", options.port, "0 takes any that is free")
+          ->capture_default_str()
+          ->check(CLI::Range(0, 65535).description("")),
+      addList(app, "--api-key", options.access.keys, "Keys, of which a request must have one")
+          ->envname("DS4_API_KEY")
+          ->check(checkKey),
+      addOptional(app, "--api-key-file", options.keyFile, "A file with a key on each line"),
+      addList(app, "--cors-origin", options.access.origins,
+              "Other sites whose pages may use the server, as https://chat.example, or *"),
+      app.add_option("-a,--alias", options.alias, "The model's name (default: its file's)"),
+  };
+  for (CLI::Option *flag : flags)
+    flag->group("Serving");
+}
+
+static void addReplyFlags(CLI::App &app, ServeOptions &options) {
+  auto setReasoning = [&options](const std::string &mode) {
+    options.reasons = mode == "auto" ? std::nullopt : std::optional(mode == "on");
+  };
+  auto checkObject = [](const std::string &text) -> std::string {
+    Result<Json> parsed = parseJson(text);
+    return !parsed ? parsed.error().message : parsed->is_object() ? "" : "it must be an object";
+  };
+  std::initializer_list<CLI::Option *> flags = {
+      addOptional(app, "--chat-template-file", options.templateFile,
+                  "A Jinja template, in place of the model's own"),
+      app.add_option("--chat-template-kwargs", options.templateVariables,
+                     "Variables for the template, as a JSON object")
+          ->check(checkObject),
+      app.add_option_function<std::string>("--reasoning", setReasoning,
+                                           "For requests that do not say (default: auto)")
+          ->check(CLI::IsMember({"on", "off", "auto"})),
+      app.add_option("-n,--n-predict,--predict,--tokens", options.maxTokens,
+                     "The most tokens in a reply, for requests that do not say (default: no limit)")
+          ->check(atLeast(-1)),
+  };
+  for (CLI::Option *flag : flags)
+    flag->group("Replies");
+}
+
+static void addCacheFlags(CLI::App &app, ServeOptions &options) {
+  auto *folder = app.add_option("--kv-disk-dir", options.diskFolder,
+                                "Also keep snapshots in this folder, across restarts");
+  std::initializer_list<CLI::Option *> flags = {
+      addOptional(app, "--cache-ram", options.cacheMebibytes,
+                  "MiB for snapshots of prompts; -1 is all that is free (default: up to 8192)")
+          ->check(atLeast(-1)),
+      folder,
+      app.add_option("--kv-disk-space-mb", options.diskMebibytes, "MiB for them in that folder")
+          ->capture_default_str()
+          ->needs(folder)
+          ->check(atLeast(1)),
+  };
+  for (CLI::Option *flag : flags)
+    flag->group("Prompt cache");
+}
+
+int main(int argc, char **argv) {
+  CLI::App app("Serves a model through OpenAI's and Anthropic's APIs. It takes llama-server's "
+               "common flags too.",
+               "ds4-server");
+  ServeOptions options;
+  addModelFlags(app, options.model);
+  addNetworkFlags(app, options);
+  addReplyFlags(app, options);
+  addCacheFlags(app, options);
+  addSamplingFlags(app, options.sampling);
+  app.footer("Examples:\n"
+             "  ds4-server -m model.ds4bin\n"
+             "  ds4-server -m model.gguf --ctx 100000 --kv-disk-dir ~/.cache/ds4/kv\n"
+             "  ds4-server -m model.gguf --parallel 4 --host 0.0.0.0 --api-key-file keys.txt");
+  return runTool(app, argc, argv, [&] { return serve(options); }, translateLlamaFlags);
+}

@@ -1,0 +1,33 @@
+// Loads a model and serves it until a signal comes.
+#pragma once
+
+#include "runtime/server/Access.h"
+#include "tools/common/RunFlags.h"
+
+namespace ds4 {
+
+struct ServeOptions {
+  ModelFlags model = {.model = "ds4flash.gguf"};
+  SamplingFlags sampling;
+  int maxTokens = -1;
+
+  std::string host = "127.0.0.1";
+  int port = 8000;
+  Access access;
+  std::optional<std::string> keyFile;
+  std::string alias;
+
+  std::optional<std::string> templateFile;
+  /// The JSON text of an object.
+  std::string templateVariables = "{}";
+  std::optional<bool> reasons;
+
+  /// Negative for all that is free.
+  std::optional<int> cacheMebibytes;
+  std::string diskFolder;
+  int diskMebibytes = 4096;
+};
+
+Status serve(ServeOptions options);
+
+} // namespace ds4
