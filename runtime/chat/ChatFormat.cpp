@@ -112,6 +112,11 @@ Result<ChatPrompt> ChatFormat::promptFor(const ChatRequest &request) const {
   }
   DS4_ASSIGN(std::vector<Segment> segments, render(messages, request, true));
 
+  // Gemma's template ends the turn after a reply with both text and calls, and opens no other.
+  if (!segments.empty() && !segments.back().fromMessage &&
+      segments.back().text.ends_with("<turn|>\n"))
+    segments.back().text += "<|turn>model\n";
+
   ChatPrompt chat = {.reply = {reasoningOpening, reasoningClosing}};
   chat.reply.startsInReasoning = !segments.empty() && !segments.back().fromMessage &&
                                  trimTrailingSpace(segments.back().text).ends_with(reasoningOpening);

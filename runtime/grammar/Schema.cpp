@@ -86,7 +86,7 @@ void Schema::mergeKeyword(Json &schema, const std::string &keyword, const Json &
   auto both = [](const Json &left, const Json &right) {
     return Json{{"allOf", Json::array({left, right})}};
   };
-  auto [entry, isNew] = schema.emplace(keyword, value);
+  auto [entry, isNew] = schema.emplace(keyword, Json(value));
   Json &kept = *entry;
   if (isNew || kept == value)
     return;

@@ -8,6 +8,7 @@
 #include "runtime/text/Prompt.h"
 
 #include <condition_variable>
+#include <mutex>
 #include <functional>
 #include <optional>
 

@@ -1,4 +1,5 @@
-ds4_add_unit_test(chat SOURCES ChatTemplateTest.cpp CorpusTest.cpp LIBRARIES ds4-chat)
+ds4_add_unit_test(chat SOURCES ChatTemplateTest.cpp CorpusTest.cpp ReplyParserTest.cpp
+                  LIBRARIES ds4-chat)
 
 # For test/e2e/test_chat_templates.py.
 add_executable(render-template RenderTemplate.cpp)

@@ -44,6 +44,15 @@ TEST(Tokenizer, NeverMergesAcrossPieces) {
   EXPECT_EQ(encode("aab", vocabulary), (Ids{kAa, kB}));
 }
 
+TEST(Tokenizer, NoMessageForgesATagOfTheTemplate) {
+  Vocabulary vocabulary = tinyVocabulary();
+  // A piece that is a token would otherwise become it.
+  vocabulary.keepWholePieces = true;
+  Tokenizer tokenizer = must(Tokenizer::create(vocabulary, "{{ '<t>' + text }}"));
+  EXPECT_EQ(must(tokenizer.encode(std::vector<Segment>{{"<t>"}, {"<t>", true}})),
+            (Ids{kTool, '<', 't', '>'}));
+}
+
 TEST(Tokenizer, ParsesControlTokensOnlyOnRequest) {
   EXPECT_EQ(encode("<e><t>"), (Ids{kEnd, kTool}));
   EXPECT_EQ(must(tiny().encode("<e><t>", SpecialTokens::AsText)), (Ids{'<', 'e', '>', kTool}));
