@@ -15,8 +15,6 @@
 namespace ds4 {
 namespace {
 
-/// The 4 MiB that a kernel may use, and room for its callers.
-constexpr uint64_t kStackBytes = 6 << 20;
 constexpr uint64_t kSliceBytes = 1 << 20;
 
 bool hasIsa(std::string_view isa) {
@@ -192,7 +190,7 @@ Result<std::unique_ptr<Device>> openCpu(int threads, const std::string &isa) {
   std::string best = supportedIsas().back();
   if (threads == 0)
     threads = physicalCores();
-  DS4_TRY(ensureStackSize(kStackBytes));
+  DS4_TRY(ensureStackSize(kKernelStackBytes));
   DS4_ASSIGN(auto pool, ThreadPool::create(threads));
   return std::make_unique<CpuDevice>(std::move(pool), threads, isa.empty() ? best : isa);
 }

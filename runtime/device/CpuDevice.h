@@ -5,6 +5,9 @@
 
 namespace ds4 {
 
+/// What a thread that runs kernels needs: the 4 MiB that one may use, and room for its callers.
+constexpr uint64_t kKernelStackBytes = 6 << 20;
+
 /// The instruction sets that this processor can run, the best last.
 std::vector<std::string> supportedIsas();
 

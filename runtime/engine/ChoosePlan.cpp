@@ -5,6 +5,7 @@
 #include "runtime/format/Plans.h"
 #include "runtime/support/Console.h"
 #include "runtime/support/Log.h"
+#include "runtime/support/System.h"
 
 #include <fmt/format.h>
 
@@ -117,9 +118,9 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &sur
     return fail("the artifact has no code for {}; add it with: {}", targets.front(),
                 commandAdding(artifact, targets.front()));
   for (const auto &device : plans.front()->devices)
-    if (!hostOf(*device).empty())
-      return fail("the plan has a device on the host '{}', and this runtime drives only those of "
-                  "its own machine; compile it without HOST/",
+    if (!isThisMachine(hostOf(*device)))
+      return fail("the plan has a device on the host '{}', and this takes only those of one "
+                  "machine; compile the model for each host alone",
                   hostOf(*device));
   for (const fb::PlanT *plan : plans)
     if (usesGpu(plan))
@@ -145,16 +146,22 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &sur
   return *bindDevices(**cpuPlan, {});
 }
 
-Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &options) {
-  GpuSurvey survey;
-  if (!options.gpus.empty() ||
-      std::ranges::any_of(plansFor(artifact.program, options.targets), usesGpu)) {
-    DS4_ASSIGN(survey, surveyGpus(options.gpus));
-  }
+/// With the free memory of those that binding must choose among.
+static Result<GpuSurvey> surveyForBinding(const std::vector<int> &ordinals) {
+  DS4_ASSIGN(GpuSurvey survey, surveyGpus(ordinals));
   auto targetOf = [](const Gpu &gpu) { return gpu.identity.target; };
   for (Gpu &gpu : survey.gpus)
     if (std::ranges::count(survey.gpus, targetOf(gpu), targetOf) > 1)
       gpu.freeBytes = gpu.freeMemory().value_or(FreeMemory()).bytes;
+  return survey;
+}
+
+Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &options) {
+  GpuSurvey survey;
+  if (!options.gpus.empty() ||
+      std::ranges::any_of(plansFor(artifact.program, options.targets), usesGpu)) {
+    DS4_ASSIGN(survey, surveyForBinding(options.gpus));
+  }
   return choosePlan(artifact, survey, options.targets);
 }
 
@@ -165,6 +172,27 @@ Result<std::vector<std::unique_ptr<Device>>> openDevices(const PlanChoice &choic
     DS4_ASSIGN(devices.emplace_back(),
                gpu ? openGpu(*gpu, options.gpu) : openCpu(options.threads, options.cpuIsa));
   }
+  return devices;
+}
+
+Result<std::vector<std::unique_ptr<Device>>>
+openOwnDevices(const fb::PlanT &plan, const std::vector<bool> &isHere, const LoadOptions &options) {
+  fb::PlanT share;
+  for (size_t index = 0; index < plan.devices.size(); ++index)
+    if (isHere[index])
+      share.devices.push_back(std::make_unique<fb::DeviceT>(*plan.devices[index]));
+  GpuSurvey survey;
+  if (usesGpu(&share)) {
+    DS4_ASSIGN(survey, surveyForBinding(options.gpus));
+  }
+  std::optional<PlanChoice> choice = bindDevices(share, survey.gpus);
+  if (!choice)
+    return fail("{}", describeMismatch({&share}, survey));
+  DS4_ASSIGN(auto own, openDevices(*choice, options));
+  std::vector<std::unique_ptr<Device>> devices(plan.devices.size());
+  for (size_t index = 0, next = 0; index < devices.size(); ++index)
+    if (isHere[index])
+      devices[index] = std::move(own[next++]);
   return devices;
 }
 

@@ -25,4 +25,8 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &o
 Result<std::vector<std::unique_ptr<Device>>> openDevices(const PlanChoice &choice,
                                                          const LoadOptions &options);
 
+/// The same for one host of several: null for each device that is not here.
+Result<std::vector<std::unique_ptr<Device>>>
+openOwnDevices(const fb::PlanT &plan, const std::vector<bool> &isHere, const LoadOptions &options);
+
 } // namespace ds4

@@ -13,8 +13,8 @@ namespace ds4 {
 /// A longer delivery takes several rounds, whose waits are short beside their copies.
 static constexpr uint64_t kMostMailboxBytes = 8 << 20;
 
-Result<Courier> Courier::prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots) {
-  Courier courier(plan, slots);
+Result<Courier> Courier::prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots, HostLink *link) {
+  Courier courier(plan, slots, link);
   // For each pair of devices, the copy that is tested.
   std::map<std::pair<uint32_t, uint32_t>, std::pair<uint64_t, const fb::CopyT *>> longest;
   for (const auto &entry : plan.entries) {
@@ -22,6 +22,8 @@ Result<Courier> Courier::prepare(const fb::PlanT &plan, std::span<DeviceSlot> sl
       uint64_t total = 0;
       for (const auto &input : stage->inputs) {
         for (const auto &part : input->parts) {
+          if (!slots[stage->device].isHere() || !slots[plan.buffers[part->source]->device].isHere())
+            continue;
           uint64_t bytes = entry->rows * part->row_bytes;
           total += roundUp(bytes, kDeviceAlignment);
           auto &known = longest[std::minmax(plan.buffers[part->source]->device, stage->device)];
@@ -35,10 +37,10 @@ Result<Courier> Courier::prepare(const fb::PlanT &plan, std::span<DeviceSlot> sl
   }
   for (size_t device = 0; device < slots.size(); ++device) {
     Mailbox &mailbox = courier.mailboxes[device];
+    if (mailbox.size == 0)
+      continue;
     Device &owner = slots[device].isCpu() ? pinningDevice(slots) : slots[device].device();
-    if (mailbox.size > 0) {
-      DS4_ASSIGN(mailbox.memory, owner.allocatePinned(mailbox.size));
-    }
+    DS4_ASSIGN(mailbox.memory, owner.allocatePinned(mailbox.size));
   }
   for (const auto &[pair, copy] : longest)
     DS4_TRY(courier.tryDirectPath(*plan.buffers[copy.second->source],
@@ -58,6 +60,8 @@ void Courier::pinFetchedArenas() {
               stage->device);
   for (auto [key, gpu] : fetchers) {
     auto [cpu, arena] = key;
+    if (!slots[gpu].isHere())
+      continue;
     Result<PinnedMemory> pinned = slots[gpu].device().pin(
         {hostPointer(slots[cpu].arena(arena)), plan->devices[cpu]->arenas[arena]});
     if (!pinned)
@@ -143,15 +147,53 @@ Status Courier::post(const fb::BufferT &source, const fb::BufferT &destination, 
   return {};
 }
 
+uint64_t Courier::bytesOf(const fb::CopyT &part, uint32_t rows) const {
+  return std::min({rows * part.row_bytes, plan->buffers[part.source]->size,
+                   plan->buffers[part.destination]->size});
+}
+
+/// One message holds all that a device has for the stage.
+Status Courier::crossHosts(const fb::StageT &stage, uint32_t rows) {
+  bool receives = slots[stage.device].isHere();
+  std::map<uint32_t, std::vector<Transfer>> bySender;
+  for (const auto &input : stage.inputs) {
+    for (const auto &part : input->parts) {
+      const fb::BufferT &source = *plan->buffers[part->source];
+      if (slots[source.device].isHere() == receives)
+        continue;
+      std::vector<Transfer> &parts = bySender[source.device];
+      parts.push_back({addressOf(receives ? *plan->buffers[part->destination] : source),
+                       parts.empty() ? 0 : parts.back().offset + parts.back().size,
+                       bytesOf(*part, rows)});
+    }
+  }
+  for (const auto &[sender, parts] : bySender) {
+    uint64_t size = parts.back().offset + parts.back().size;
+    std::vector<uint8_t> bytes = receives ? link->receive(sender) : std::vector<uint8_t>(size);
+    if (bytes.size() != size)
+      return fail("a stage got {} bytes from another host, not {}", bytes.size(), size);
+    DS4_TRY(receives ? slots[stage.device].scatter(parts, bytes) : slots[sender].gather(parts, bytes));
+    if (!receives)
+      link->send(stage.device, std::move(bytes));
+  }
+  return {};
+}
+
 Status Courier::deliver(const fb::StageT &stage, uint32_t rows) {
   DeviceSlot &receiver = slots[stage.device];
+  if (link)
+    DS4_TRY(crossHosts(stage, rows));
+  if (!receiver.isHere())
+    return {};
   bool readsPeers = false;
   letters.clear();
   for (const auto &input : stage.inputs) {
     for (const auto &part : input->parts) {
       const fb::BufferT &source = *plan->buffers[part->source];
       const fb::BufferT &destination = *plan->buffers[part->destination];
-      uint64_t bytes = std::min({rows * part->row_bytes, source.size, destination.size});
+      if (!slots[source.device].isHere())
+        continue;
+      uint64_t bytes = bytesOf(*part, rows);
       if (!directPaths.contains({source.device, stage.device})) {
         DS4_TRY(post(source, destination, bytes));
         continue;

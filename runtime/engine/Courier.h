@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/engine/DeviceSlot.h"
+#include "runtime/engine/HostLink.h"
 
 #include <set>
 
@@ -11,10 +12,12 @@ namespace ds4 {
 /// known to corrupt data on some machines without any error, so a pair uses them only after a test.
 class Courier {
 public:
-  /// The test overwrites scratch memory and ports. The plan and the slots must outlive the result.
-  static Result<Courier> prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots);
+  /// The test overwrites scratch memory and ports. The arguments must outlive the result. `link` may be null
+  /// if all devices are here.
+  static Result<Courier> prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots, HostLink *link);
 
   /// Queues the inputs of `stage` on its device. Once it returns, their sources may be overwritten.
+  /// For a stage of another host, it sends what that takes from this one.
   Status deliver(const fb::StageT &stage, uint32_t rows);
   /// Queues the copy of a weight from the CPU.
   Status fetch(const fb::CopyT &weight);
@@ -32,20 +35,23 @@ private:
     DeviceAddress destination;
   };
 
-  Courier(const fb::PlanT &plan, std::span<DeviceSlot> slots)
-      : plan(&plan), slots(slots), mailboxes(slots.size()), isAwaited(slots.size()) {}
+  Courier(const fb::PlanT &plan, std::span<DeviceSlot> slots, HostLink *link)
+      : plan(&plan), slots(slots), link(link), mailboxes(slots.size()), isAwaited(slots.size()) {}
 
   void pinFetchedArenas();
   Status tryDirectPath(const fb::BufferT &a, const fb::BufferT &b);
   Result<bool> copiesFaithfully(const fb::BufferT &source, const fb::BufferT &destination);
   Status post(const fb::BufferT &source, const fb::BufferT &destination, uint64_t bytes);
   Status flush(uint32_t device);
+  Status crossHosts(const fb::StageT &stage, uint32_t rows);
+  uint64_t bytesOf(const fb::CopyT &part, uint32_t rows) const;
   DeviceAddress addressOf(const fb::BufferT &buffer) const {
     return slots[buffer.device].addressOf(buffer);
   }
 
   const fb::PlanT *plan;
   std::span<DeviceSlot> slots;
+  HostLink *link;
   std::vector<PinnedMemory> pinnedArenas;
   /// By device. Freeing one waits for its GPU, so they go before the arenas are unpinned.
   std::vector<Mailbox> mailboxes;

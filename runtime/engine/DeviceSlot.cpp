@@ -133,8 +133,8 @@ Status DeviceSlot::scatter(std::span<const Transfer> transfers, std::span<const 
 }
 
 Device &pinningDevice(std::span<const DeviceSlot> slots) {
-  auto gpu = std::ranges::find_if_not(slots, &DeviceSlot::isCpu);
-  return (gpu == slots.end() ? slots.front() : *gpu).device();
+  auto rank = [](const DeviceSlot &slot) { return std::pair(slot.isHere(), !slot.isCpu()); };
+  return std::ranges::max_element(slots, {}, rank)->device();
 }
 
 } // namespace ds4

@@ -32,6 +32,8 @@ public:
   /// Allocates all that the plan's device `index` needs, and loads its kernels.
   Status reserve(const fb::ProgramT &program, const fb::PlanT &plan, uint32_t index);
 
+  /// Else it is another host's, and nothing else may be asked of it.
+  bool isHere() const { return ownedDevice != nullptr; }
   Device &device() const { return *ownedDevice; }
   bool isCpu() const { return onCpu; }
   DeviceAddress arena(uint32_t index) const { return arenas[index]; }

@@ -1,5 +1,6 @@
 #include "runtime/engine/Engine.h"
 
+#include "runtime/engine/Executor.h"
 #include "runtime/format/Plans.h"
 
 #include <algorithm>
@@ -9,6 +10,8 @@
 namespace ds4 {
 
 static constexpr size_t kMaxPicks = kMaxDecodeRows;
+
+static Status awaitCompletion(const Completion &complete) { return complete(); }
 
 void Engine::RowBuffer::start(size_t count) {
   static_assert(offsetof(RowTable, count) == 0);
@@ -34,18 +37,18 @@ void Engine::RowBuffer::assign(std::span<const Row> rows, std::span<const int> p
     append({rows[pick].token, rows[pick].position, rows[pick].sequence, pick});
 }
 
-Engine::Engine(Executor executor)
-    : planExecutor(std::move(executor)), sequences(program().sequences),
+Engine::Engine(std::unique_ptr<PlanRunner> runner)
+    : planRunner(std::move(runner)), sequences(program().sequences),
       samplings(program().sequences) {}
 
 Result<Engine> Engine::load(const ArtifactFile &artifact, const LoadOptions &options) {
-  DS4_ASSIGN(Executor executor, Executor::reserve(artifact, options));
+  DS4_ASSIGN(auto executor, Executor::reserve(artifact, options));
   return load(std::move(executor));
 }
 
-Result<Engine> Engine::load(Executor executor) {
-  Engine engine(std::move(executor));
-  Executor &loaded = engine.planExecutor;
+Result<Engine> Engine::load(std::unique_ptr<PlanRunner> runner) {
+  Engine engine(std::move(runner));
+  PlanRunner &loaded = engine.runner();
   DS4_ASSIGN(engine.rowsPort, loaded.port("rows"));
   DS4_ASSIGN(engine.picksPort, loaded.port("picks"));
   DS4_ASSIGN(engine.samplingPort, loaded.port("sampling"));
@@ -65,25 +68,25 @@ bool Engine::canResume(int sequence, int position) const {
 }
 
 Status Engine::recordLists() {
-  for (const auto &entry : planExecutor.plan().entries)
+  for (const auto &entry : planRunner->plan().entries)
     if (entry->name == "forward") {
-      DS4_ASSIGN(forwardLists[entry->rows], planExecutor.record({{"forward", entry->rows}}));
+      DS4_ASSIGN(forwardLists[entry->rows], planRunner->record({{"forward", entry->rows}}));
     }
-  for (const auto &entry : planExecutor.plan().entries) {
+  for (const auto &entry : planRunner->plan().entries) {
     uint32_t picks = entry->rows;
     if (entry->name == "draft") {
-      DS4_ASSIGN(draftLogitsLists[picks], planExecutor.record({{"draft", picks}}));
-      DS4_ASSIGN(draftLists[picks], planExecutor.record({{"draft", picks}, {"sample", picks}}));
+      DS4_ASSIGN(draftLogitsLists[picks], planRunner->record({{"draft", picks}}));
+      DS4_ASSIGN(draftLists[picks], planRunner->record({{"draft", picks}, {"sample", picks}}));
     }
     if (entry->name != "head")
       continue;
-    DS4_ASSIGN(headLists[picks], planExecutor.record({{"head", picks}}));
-    DS4_ASSIGN(sampleLists[picks], planExecutor.record({{"head", picks}, {"sample", picks}}));
+    DS4_ASSIGN(headLists[picks], planRunner->record({{"head", picks}}));
+    DS4_ASSIGN(sampleLists[picks], planRunner->record({{"head", picks}, {"sample", picks}}));
     for (const auto &[size, list] : forwardLists) {
       if (size < picks || size > kMaxDecodeRows)
         continue;
       DS4_ASSIGN(decodeLists[size][picks],
-                 planExecutor.record({{"forward", size}, {"head", picks}, {"sample", picks}}));
+                 planRunner->record({{"forward", size}, {"head", picks}, {"sample", picks}}));
     }
   }
   return {};
@@ -200,7 +203,7 @@ void Engine::writeMasks(std::span<const TokenMask> masks) {
 }
 
 /// Writes those of the inputs that are given or have changed, in their order in memory.
-Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks,
+Status Engine::run(ListId list, std::span<const Row> rows, std::span<const int> picks,
                    Output output, std::span<const TokenMask> masks) {
   writes.clear();
   if (!picks.empty() && output == Output::Tokens) {
@@ -214,12 +217,12 @@ Status Engine::run(const CommandList &list, std::span<const Row> rows, std::span
     rowBuffer.assign(rows);
     writes.push_back({rowsPort, rowBuffer.bytes()});
   }
-  return planExecutor.run(list, std::max(rows.size(), picks.size()), writes);
+  return planRunner->run(list, std::max(rows.size(), picks.size()), writes);
 }
 
-Status Engine::step(std::span<const Row> rows, std::span<const int> picks, Output output,
+Result<Completion> Engine::step(std::span<const Row> rows, std::span<const int> picks, Output output,
                     std::span<uint8_t> results, const StepOptions &options) {
-  auto smallest = [](const Lists &lists, size_t count) -> const CommandList & {
+  auto smallest = [](const Lists &lists, size_t count) {
     return lists.lower_bound(count)->second;
   };
   size_t fewest = options.asChunk ? std::min(kMaxDecodeRows + 1, maxRows()) : 1;
@@ -232,25 +235,27 @@ Status Engine::step(std::span<const Row> rows, std::span<const int> picks, Outpu
       picks.size() <= decode->second.rbegin()->first) {
     pickBuffer.assign(rows, picks);
     DS4_TRY(run(smallest(decode->second, picks.size()), rows, picks, output, options.masks));
-    return planExecutor.read(tokensPort, results);
+    return planRunner->startRead(tokensPort, results);
   }
 
   DS4_TRY(run(forwardList, rows, {}, output));
+  Completion complete = [] { return Status(); };
   for (size_t first = 0; first < picks.size(); first += kMaxPicks) {
+    DS4_TRY(complete());
     std::span some = picks.subspan(first, std::min(kMaxPicks, picks.size() - first));
     size_t bytesPerPick = results.size() / picks.size();
     pickBuffer.assign(rows, some);
     DS4_TRY(run(smallest(wantsTokens ? sampleLists : headLists, some.size()), {}, some, output,
                 options.masks.empty() ? options.masks : options.masks.subspan(first, some.size())));
-    DS4_TRY(planExecutor.read(wantsTokens ? tokensPort : logitsPort,
+    DS4_ASSIGN(complete, planRunner->startRead(wantsTokens ? tokensPort : logitsPort,
                               results.subspan(first * bytesPerPick, some.size() * bytesPerPick)));
   }
-  return {};
+  return complete;
 }
 
 Status Engine::forward(std::span<const Row> rows, const StepOptions &options) {
   DS4_TRY(checkRows(rows, options.asChunk));
-  return step(rows, {}, Output::Logits, {}, options);
+  return step(rows, {}, Output::Logits, {}, options).and_then(awaitCompletion);
 }
 
 Error badLogits(int position) {
@@ -264,7 +269,7 @@ Status Engine::computeLogits(std::span<const Row> rows, std::span<const int> pic
                              std::span<float> logits) {
   DS4_TRY(checkRows(rows));
   DS4_TRY(checkPicks(rows, picks, program().vocabulary, logits.size()));
-  DS4_TRY(step(rows, picks, Output::Logits, bytesToFill(logits)));
+  DS4_TRY(step(rows, picks, Output::Logits, bytesToFill(logits)).and_then(awaitCompletion));
   if (auto bad = std::ranges::find_if(logits, [](float logit) { return !(logit < INFINITY); });
       bad != logits.end())
     return tl::unexpected(
@@ -272,31 +277,39 @@ Status Engine::computeLogits(std::span<const Row> rows, std::span<const int> pic
   return {};
 }
 
-Status Engine::draw(std::span<const Row> rows, std::span<const int> picks, std::span<int> tokens,
-                    const StepOptions &options) {
+Status Engine::checkDrawn(std::span<const int> tokens) const {
+  for (int token : tokens)
+    if (token < kNoToken || std::cmp_greater_equal(token, program().vocabulary))
+      return fail("{} sampled token {}, outside the vocabulary of {}; the device or its driver is "
+                  "at fault: try --no-graphs",
+                  planRunner->deviceDescription(), token, program().vocabulary);
+  return {};
+}
+
+Result<Completion> Engine::startDraw(std::span<const Row> rows, std::span<const int> picks,
+                                     std::span<int> tokens, const StepOptions &options) {
   DS4_TRY(checkRows(rows, options.asChunk));
   DS4_TRY(checkPicks(rows, picks, 1, tokens.size()));
   DS4_TRY(checkMasks(options.masks, picks.size()));
-  DS4_TRY(step(rows, picks, Output::Tokens, bytesToFill(tokens), options));
-  for (size_t i = 0; i < picks.size(); ++i)
-    if (tokens[i] < kNoToken || std::cmp_greater_equal(tokens[i], program().vocabulary))
-      return fail("{} sampled token {} after position {}, outside the vocabulary of {}; the device "
-                  "or its driver is at fault: try --no-graphs",
-                  planExecutor.deviceDescription(), tokens[i], rows[picks[i]].position,
-                  program().vocabulary);
-  return {};
+  DS4_ASSIGN(Completion read, step(rows, picks, Output::Tokens, bytesToFill(tokens), options));
+  return [this, tokens, read = std::move(read)] {
+    return read().and_then([&] { return checkDrawn(tokens); });
+  };
 }
 
 Status Engine::sample(std::span<const Row> rows, std::span<const int> picks,
                       std::span<int> tokens) {
-  DS4_TRY(draw(rows, picks, tokens, {}));
+  DS4_TRY(checkRows(rows));
+  DS4_TRY(checkPicks(rows, picks, 1, tokens.size()));
+  DS4_TRY(step(rows, picks, Output::Tokens, bytesToFill(tokens)).and_then(awaitCompletion));
+  DS4_TRY(checkDrawn(tokens));
   if (auto bad = std::ranges::find(tokens, kNoToken); bad != tokens.end())
     return tl::unexpected(badLogits(rows[picks[bad - tokens.begin()]].position));
   return {};
 }
 
-Status Engine::readLogits(std::span<float> logits) {
-  return planExecutor.read(logitsPort, bytesToFill(logits));
+Result<Completion> Engine::startReadingLogits(std::span<float> logits) {
+  return planRunner->startRead(logitsPort, bytesToFill(logits));
 }
 
 Status Engine::draftStep(std::span<const Row> rows, Output output, std::span<uint8_t> results) {
@@ -318,7 +331,7 @@ Status Engine::draftStep(std::span<const Row> rows, Output output, std::span<uin
                      results.size() / sizeof(float)));
   pickBuffer.assign(rows);
   DS4_TRY(run(lists.lower_bound(rows.size())->second, {}, picks, output));
-  return planExecutor.read(wantsTokens ? tokensPort : logitsPort, results);
+  return planRunner->read(wantsTokens ? tokensPort : logitsPort, results);
 }
 
 Status Engine::draft(std::span<const Row> rows, std::span<int> tokens) {

@@ -1,7 +1,8 @@
 // Steps of a language model: rows of tokens in, logits or sampled tokens out.
 #pragma once
 
-#include "runtime/engine/Executor.h"
+#include "runtime/engine/LoadOptions.h"
+#include "runtime/engine/PlanRunner.h"
 #include "runtime/format/Step.h"
 
 #include <map>
@@ -28,7 +29,7 @@ struct SequenceProgress {
   int settled = 0;
 };
 
-/// The error for a row to which `Engine::draw` gave no token.
+/// The error for a row to which `Engine::startDraw` gave no token.
 Error badLogits(int position);
 
 /// A step is up to `kMaxDecodeRows` rows of any sequences, or up to a chunk of consecutive
@@ -38,8 +39,8 @@ class Engine {
 public:
   /// The artifact must outlive the engine.
   static Result<Engine> load(const ArtifactFile &artifact, const LoadOptions &options);
-  /// Takes an executor whose weights are not loaded yet.
-  static Result<Engine> load(Executor executor);
+  /// Takes a runner whose weights are not loaded yet.
+  static Result<Engine> load(std::unique_ptr<PlanRunner> runner);
 
   /// Holds from the next sampled token on. Sequences start greedy.
   Status setSampling(int sequence, const Sampling &sampling);
@@ -51,11 +52,12 @@ public:
                        std::span<float> logits);
   /// Fills `tokens` with the token that follows each pick.
   Status sample(std::span<const Row> rows, std::span<const int> picks, std::span<int> tokens);
-  /// The same, but a pick whose logits are not finite gets `kNoToken` and fails no other.
-  Status draw(std::span<const Row> rows, std::span<const int> picks, std::span<int> tokens,
-              const StepOptions &options);
+  /// The same, but a pick whose logits are not finite gets `kNoToken` and fails no other. Other
+  /// steps may start before the completion, until which `tokens` must last.
+  Result<Completion> startDraw(std::span<const Row> rows, std::span<const int> picks,
+                               std::span<int> tokens, const StepOptions &options);
   /// Of the first picks of the last step, which had up to `kMaxDecodeRows`: before any penalty.
-  Status readLogits(std::span<float> logits);
+  Result<Completion> startReadingLogits(std::span<float> logits);
 
   /// Feeds `tokens` from `position` on, in chunks, and samples the token that follows them. Returns
   /// none if `shouldStop`, which is asked between chunks, says so.
@@ -76,8 +78,8 @@ public:
   /// After its state was replaced, or for timing with whatever the state holds.
   void setProgress(int sequence, SequenceProgress progress) { sequences[sequence] = progress; }
   int maxRows() const;
-  const fb::ProgramT &program() const { return planExecutor.program(); }
-  Executor &executor() { return planExecutor; }
+  const fb::ProgramT &program() const { return planRunner->program(); }
+  PlanRunner &runner() { return *planRunner; }
 
 private:
   /// The bytes of a `rows` or `picks` port.
@@ -95,25 +97,26 @@ private:
 
   enum class Output : uint8_t { Logits, Tokens };
   /// Command lists, by the rows that they hold.
-  using Lists = std::map<size_t, CommandList>;
+  using Lists = std::map<size_t, ListId>;
 
-  explicit Engine(Executor executor);
+  explicit Engine(std::unique_ptr<PlanRunner> runner);
   Status recordLists();
   Status checkRow(const Row &row) const;
   Status checkRows(std::span<const Row> rows, bool asChunk = false) const;
   Status checkPicks(std::span<const Row> rows, std::span<const int> picks, size_t perPick,
                     size_t outputSize) const;
   Status checkMasks(std::span<const TokenMask> masks, size_t picks) const;
+  Status checkDrawn(std::span<const int> tokens) const;
   void writeMasks(std::span<const TokenMask> masks);
-  Status run(const CommandList &list, std::span<const Row> rows, std::span<const int> picks,
+  Status run(ListId list, std::span<const Row> rows, std::span<const int> picks,
              Output output, std::span<const TokenMask> masks = {});
-  Status step(std::span<const Row> rows, std::span<const int> picks, Output output,
+  Result<Completion> step(std::span<const Row> rows, std::span<const int> picks, Output output,
               std::span<uint8_t> results, const StepOptions &options = {});
   Status draftStep(std::span<const Row> rows, Output output, std::span<uint8_t> results);
   void advance(std::span<const Row> rows, bool decodes);
 
-  Executor planExecutor;
-  Port rowsPort, picksPort, samplingPort, masksPort, logitsPort, tokensPort;
+  std::unique_ptr<PlanRunner> planRunner;
+  PortId rowsPort{}, picksPort{}, samplingPort{}, masksPort{}, logitsPort{}, tokensPort{};
   Lists forwardLists;
   Lists headLists;
   Lists sampleLists; ///< Head and sample.

@@ -1,7 +1,6 @@
 #include "runtime/engine/Executor.h"
 
 #include "runtime/engine/ChoosePlan.h"
-#include "runtime/engine/WeightLoader.h"
 #include "runtime/format/Plans.h"
 #include "runtime/format/Repack.h"
 
@@ -12,57 +11,57 @@ namespace ds4 {
 /// Several times the largest cache.
 static constexpr uint64_t kBandwidthSampleBytes = uint64_t{2} << 30;
 
-Result<Executor> Executor::reserve(const ArtifactFile &artifact, const LoadOptions &options) {
+Result<std::unique_ptr<Executor>> Executor::reserve(const ArtifactFile &artifact,
+                                                    const LoadOptions &options) {
   DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(artifact, options.moved));
   DS4_ASSIGN(PlanChoice choice, choosePlan(artifact, options));
   DS4_ASSIGN(auto devices, openDevices(choice, options));
-  DS4_ASSIGN(Executor executor,
+  DS4_ASSIGN(auto executor,
              reserve(artifact.program, *choice.plan, std::move(devices), std::move(sources)));
   if (options.measureBandwidth)
-    DS4_TRY(executor.measureBandwidth());
+    DS4_TRY(executor->measureBandwidth());
   return executor;
 }
 
-Result<Executor> Executor::reserve(const fb::ProgramT &program, const fb::PlanT &plan,
+Result<std::unique_ptr<Executor>> Executor::reserve(const fb::ProgramT &program, const fb::PlanT &plan,
                                    std::vector<std::unique_ptr<Device>> devices,
-                                   std::vector<OpenSource> sources) {
-  Executor executor(program, plan);
-  executor.sources = std::move(sources);
+                                   std::vector<OpenSource> sources, HostLink *link) {
+  std::unique_ptr<Executor> executor(new Executor(program, plan));
+  std::vector<DeviceSlot> &slots = executor->slots;
+  executor->sources = std::move(sources);
+  executor->spansHosts = link != nullptr;
   for (std::unique_ptr<Device> &device : devices)
-    executor.slots.emplace_back(std::move(device));
+    slots.emplace_back(std::move(device));
   // GPUs go first, since they may take their memory out of what the CPU would find free.
   for (bool onCpu : {false, true})
-    for (uint32_t index = 0; index < devices.size(); ++index)
-      if ((plan.devices[index]->target == kCpuTarget) == onCpu)
-        DS4_TRY(executor.slots[index].reserve(program, plan, index));
-  DS4_ASSIGN(Courier courier, Courier::prepare(plan, executor.slots));
-  executor.pipeline.emplace(executor.slots, std::move(courier));
+    for (uint32_t index = 0; index < slots.size(); ++index)
+      if (slots[index].isHere() && (plan.devices[index]->target == kCpuTarget) == onCpu)
+        DS4_TRY(slots[index].reserve(program, plan, index));
+  for (size_t port = 0; port < executor->portCount(); ++port)
+    executor->replicas.push_back(executor->replicasOf(static_cast<PortId>(port)));
+  DS4_ASSIGN(Courier courier, Courier::prepare(plan, slots, link));
+  executor->pipeline = std::make_unique<Pipeline>(slots, std::move(courier));
   return executor;
 }
 
 Status Executor::measureBandwidth() {
-  DecodeCost cost = decodeCost(plan());
-  double bytes = 0, seconds = 0;
   for (size_t index = 0; index < slots.size(); ++index) {
     const std::vector<uint64_t> &sizes = plan().devices[index]->arenas;
     auto largest = std::ranges::max_element(sizes);
-    if (largest == sizes.end())
+    if (largest == sizes.end() || !slots[index].isHere())
       continue;
-    DS4_ASSIGN(double rate,
+    DS4_ASSIGN(measuredBandwidths[index],
                slots[index].device().measureBandwidth(slots[index].arena(largest - sizes.begin()),
                                                       std::min(*largest, kBandwidthSampleBytes)));
-    auto share = static_cast<double>(std::max<uint64_t>(cost.weightBytesByDevice[index], 1));
-    bytes += share;
-    seconds += share / rate;
   }
-  measuredBandwidth = bytes / seconds;
   return {};
 }
 
 std::string Executor::deviceDescription() const {
   std::string text;
   for (const DeviceSlot &slot : slots)
-    text += (text.empty() ? "" : " + ") + slot.device().description();
+    if (slot.isHere())
+      text += (text.empty() ? "" : " + ") + slot.device().description();
   return text;
 }
 
@@ -85,16 +84,16 @@ void Executor::addStage(CommandList &list, const fb::StageT &stage) const {
   list.releases[stage.device] = list.parts.size();
 }
 
-Result<CommandList> Executor::record(const std::vector<EntryName> &entries) {
+Result<ListId> Executor::record(const std::vector<EntryName> &entries) {
   CommandList list = {.releases = std::vector<size_t>(slots.size())};
-  for (auto [name, rows] : entries) {
-    const fb::EntryT *entry = findEntry(plan(), name, rows);
-    if (!entry)
-      return fail("the artifact has no entry '{}' for {} rows", name, rows);
+  for (const EntryName &name : entries) {
+    DS4_ASSIGN(const fb::EntryT *entry, entryOf(name));
     for (const auto &stage : entry->stages)
       addStage(list, *stage);
   }
   for (CommandList::Part &part : list.parts) {
+    if (!slots[part.device].isHere())
+      continue;
     std::vector<KernelCall> calls;
     for (const fb::LaunchT *launch : part.launches) {
       KernelCall &call = calls.emplace_back(KernelCall{launch->kernel, launch->blocks});
@@ -104,13 +103,14 @@ Result<CommandList> Executor::record(const std::vector<EntryName> &entries) {
     }
     DS4_ASSIGN(part.recorded, slots[part.device].device().record(std::move(calls)));
   }
-  return list;
+  lists.push_back(std::move(list));
+  return static_cast<ListId>(lists.size() - 1);
 }
 
-Status Executor::loadWeights() {
+Status Executor::loadWeights(const LoadProgress &progress) {
   std::vector<WeightDestination> weights;
   for (const auto &buffer : plan().buffers) {
-    if (buffer->kind == fb::BufferKind::Scratch)
+    if (buffer->kind == fb::BufferKind::Scratch || !slots[buffer->device].isHere())
       continue;
     DeviceSlot &slot = slots[buffer->device];
     DeviceAddress address = addressOf(*buffer);
@@ -127,15 +127,15 @@ Status Executor::loadWeights() {
   }
   DS4_TRY(synchronize());
   DS4_ASSIGN(loadedWeightsHash,
-             streamWeights(program(), sources, weights, pinningDevice(slots), Notices::All));
+             streamWeights(program(), sources, weights, pinningDevice(slots), Notices::All, progress));
   sources.clear();
   return {};
 }
 
-Result<Port> Executor::port(std::string_view name) const {
-  Port port = {.size = UINT64_MAX};
-  for (const auto &own : plan().buffers) {
-    if (own->kind != fb::BufferKind::Port || own->name != name)
+std::vector<Replica> Executor::replicasOf(PortId port) const {
+  std::vector<Replica> found;
+  for (const fb::BufferT *own : buffersOf(port)) {
+    if (!slots[own->device].isHere())
       continue;
     std::optional<uint64_t> next;
     for (const auto &buffer : plan().buffers)
@@ -143,49 +143,81 @@ Result<Port> Executor::port(std::string_view name) const {
           buffer->offset >= own->offset + own->size)
         next = std::min(next.value_or(UINT64_MAX), buffer->offset);
     DeviceAddress arena = slots[own->device].arena(own->arena);
-    port.replicas.push_back({own->device, arena + own->offset, next ? arena + *next : 0});
-    port.size = std::min(port.size, own->size);
+    found.push_back({own->device, arena + own->offset, next ? arena + *next : 0});
   }
-  if (port.replicas.empty())
-    return fail("the artifact has no port '{}'", name);
-  return port;
+  return found;
 }
 
 Status Executor::synchronize() {
   DS4_TRY(pipeline->finish());
   for (DeviceSlot &slot : slots)
-    DS4_TRY(slot.synchronize());
+    if (slot.isHere())
+      DS4_TRY(slot.synchronize());
   return {};
 }
 
-Status Executor::run(const CommandList &list, uint32_t rows, std::span<const PortWrite> writes) {
+Status Executor::run(ListId list, uint32_t rows, std::span<const PortWrite> writes) {
   for (const PortWrite &write : writes)
-    if (write.bytes.size() > write.port.size)
-      return fail("cannot write {} bytes to a port of {}", write.bytes.size(), write.port.size);
+    DS4_TRY(checkAccess(write.port, write.bytes.size()));
   replicaWrites.clear();
   for (uint32_t device = 0; device < slots.size(); ++device)
     for (const PortWrite &write : writes)
-      for (const Replica &replica : write.port.replicas)
+      for (const Replica &replica : replicas[static_cast<size_t>(write.port)])
         if (replica.device == device)
           replicaWrites.push_back({replica, write.bytes});
-  return pipeline->start(list, rows, replicaWrites);
+  DS4_TRY(pipeline->start(lists.at(static_cast<size_t>(list)), rows, replicaWrites));
+  // All hosts then send and receive in one order, so none waits for a message that is held back.
+  return spansHosts ? pipeline->finish() : Status();
 }
 
-Status Executor::read(const Port &port, std::span<uint8_t> bytes) {
-  if (bytes.size() > port.size)
-    return fail("cannot read {} bytes from a port of {}", bytes.size(), port.size);
+Result<Completion> Executor::startRead(PortId port, std::span<uint8_t> bytes) {
+  DS4_TRY(checkAccess(port, bytes.size()));
   DS4_TRY(pipeline->finish());
-  const Replica &replica = port.replicas.front();
-  return slots[replica.device].read(replica.address, bytes);
+  const Replica &replica = replicas[static_cast<size_t>(port)].at(0);
+  DS4_TRY(slots[replica.device].read(replica.address, bytes));
+  return [] { return Status(); };
 }
 
-void Executor::startProfile() {
+/// Calls `move` for each device that has any of the ranges.
+Status Executor::withTransfers(
+    std::span<const BufferRange> ranges,
+    const std::function<Status(DeviceSlot &, std::span<const Transfer>)> &move) {
+  DS4_TRY(synchronize());
+  std::vector<std::vector<Transfer>> transfers(slots.size());
+  for (const BufferRange &range : ranges) {
+    const fb::BufferT &buffer = *plan().buffers[range.buffer];
+    transfers[buffer.device].push_back({addressOf(buffer) + range.start, range.offset, range.size});
+  }
+  for (size_t device = 0; device < slots.size(); ++device)
+    if (!transfers[device].empty())
+      DS4_TRY(move(slots[device], transfers[device]));
+  return {};
+}
+
+Status Executor::gather(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) {
+  return withTransfers(ranges, [&](DeviceSlot &slot, auto some) { return slot.gather(some, bytes); });
+}
+
+Status Executor::scatter(std::span<const BufferRange> ranges, std::span<const uint8_t> bytes) {
+  return withTransfers(ranges, [&](DeviceSlot &slot, auto some) { return slot.scatter(some, bytes); });
+}
+
+Status Executor::clear(std::span<const BufferRange> ranges) {
+  return withTransfers(ranges, [](DeviceSlot &slot, std::span<const Transfer> some) -> Status {
+    for (const Transfer &transfer : some)
+      DS4_TRY(slot.device().clear(transfer.address, transfer.size));
+    return slot.synchronize();
+  });
+}
+
+Status Executor::startProfile() {
   auto &profile = pipeline->profile.emplace();
   for (const auto &kernel : plan().kernels)
     profile.push_back({kernel->name});
+  return {};
 }
 
-std::vector<KernelProfile> Executor::finishProfile() {
+Result<std::vector<KernelProfile>> Executor::finishProfile() {
   auto kernels =
       std::exchange(pipeline->profile, std::nullopt).value_or(std::vector<KernelProfile>());
   std::erase_if(kernels, [](const KernelProfile &kernel) { return kernel.launches == 0; });

@@ -63,6 +63,8 @@ Status Pipeline::runPart(Job &job, const CommandList::Part &part) {
   DeviceSlot &slot = slots[part.device];
   if (part.receiver)
     DS4_TRY(courier.deliver(*part.receiver, job.rows));
+  if (!slot.isHere())
+    return {};
   auto own = std::ranges::equal_range(
       job.writes, part.device, {}, [](const ReplicaWrite &write) { return write.replica.device; });
   DS4_TRY(slot.write(own));

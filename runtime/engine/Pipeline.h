@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/engine/Courier.h"
+#include "runtime/engine/PlanRunner.h"
 
 #include <optional>
 
@@ -22,13 +23,6 @@ struct CommandList {
   std::vector<Part> parts;
   /// By device, how many parts must have started before the list needs no more of its memory.
   std::vector<size_t> releases;
-};
-
-struct KernelProfile {
-  std::string name;
-  uint64_t launches = 0;
-  double seconds = 0;
-  uint64_t weightBytes = 0;
 };
 
 /// Lists share each device's scratch memory, so a device passes to a later list only when the

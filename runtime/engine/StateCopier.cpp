@@ -16,8 +16,9 @@ std::pair<uint64_t, uint64_t> StateCopier::State::slotsOf(const StatePart &part)
   return {0, layout->is_ring ? std::min<uint64_t>(slots, *part.furthest) : slots};
 }
 
-Status StateCopier::add(const fb::BufferT &buffer, const fb::ArgumentT &layout) {
-  const fb::ProgramT &program = executor->program();
+Status StateCopier::add(uint32_t index, const fb::ArgumentT &layout) {
+  const fb::BufferT &buffer = *runner->plan().buffers[index];
+  const fb::ProgramT &program = runner->program();
   uint64_t slots =
       layout.slots > 0 ? layout.slots : divideUp(program.context, std::max(layout.stride, 1U));
   State &state = states.try_emplace(buffer.name, State{&layout, slots}).first->second;
@@ -27,22 +28,21 @@ Status StateCopier::add(const fb::BufferT &buffer, const fb::ArgumentT &layout) 
     return fail("the artifact is damaged: its state '{}' does not have the size that its kernels "
                 "expect; compile it again",
                 buffer.name);
-  if (std::ranges::find(state.buffers, &buffer) == state.buffers.end())
-    state.buffers.push_back(&buffer);
+  if (std::ranges::find(state.buffers, index) == state.buffers.end())
+    state.buffers.push_back(index);
   return {};
 }
 
-Result<StateCopier> StateCopier::create(Executor &executor) {
-  StateCopier copier(executor);
-  const fb::PlanT &plan = executor.plan();
+Result<StateCopier> StateCopier::create(PlanRunner &runner) {
+  StateCopier copier(runner);
+  const fb::PlanT &plan = runner.plan();
   for (const auto &entry : plan.entries)
     for (const auto &stage : entry->stages)
       for (const auto &launch : stage->launches) {
         const auto &arguments = plan.kernels[launch->kernel]->arguments;
         for (size_t i = 0; i < std::min(arguments.size(), launch->buffers.size()); ++i)
-          if (const auto &buffer = *plan.buffers[launch->buffers[i]];
-              buffer.kind == fb::BufferKind::State)
-            DS4_TRY(copier.add(buffer, *arguments[i]));
+          if (plan.buffers[launch->buffers[i]]->kind == fb::BufferKind::State)
+            DS4_TRY(copier.add(launch->buffers[i], *arguments[i]));
       }
   return copier;
 }
@@ -52,8 +52,8 @@ bool StateCopier::forgets() const {
 }
 
 uint64_t StateCopier::fingerprint() const {
-  const fb::ProgramT &program = executor->program();
-  std::string text = fmt::format("{} {}", executor->weightsHash(), program.precision);
+  const fb::ProgramT &program = runner->program();
+  std::string text = fmt::format("{} {}", runner->weightsHash(), program.precision);
   // The headers hold the settings, such as those of the rope.
   for (const auto &file : program.files)
     text += fmt::format(" {}", file->fingerprint);
@@ -71,9 +71,9 @@ uint64_t StateCopier::sizeOf(const StatePart &part) const {
   return bytes;
 }
 
-Result<std::vector<std::vector<Transfer>>> StateCopier::prepare(int sequence, const StatePart &part,
-                                                                uint64_t bytes, bool withMirrors) {
-  const fb::ProgramT &program = executor->program();
+Result<std::vector<BufferRange>> StateCopier::rangesOf(int sequence, const StatePart &part,
+                                                                uint64_t bytes, bool withMirrors) const {
+  const fb::ProgramT &program = runner->program();
   if (sequence < 0 || std::cmp_greater_equal(sequence, program.sequences) || part.begin < 0 ||
       part.begin > part.end || std::cmp_greater(part.end, program.context) ||
       part.furthest.value_or(0) < 0)
@@ -83,7 +83,7 @@ Result<std::vector<std::vector<Transfer>>> StateCopier::prepare(int sequence, co
     return fail("positions {} to {} take {} bytes, not {}", part.begin, part.end, sizeOf(part),
                 bytes);
 
-  std::vector<std::vector<Transfer>> transfers(executor->plan().devices.size());
+  std::vector<BufferRange> ranges;
   for (uint64_t offset = 0; const auto &[name, state] : states) {
     auto [first, count] = state.slotsOf(part);
     uint64_t heads = state.layout->heads, rowBytes = state.layout->row_bytes;
@@ -91,39 +91,31 @@ Result<std::vector<std::vector<Transfer>>> StateCopier::prepare(int sequence, co
     uint64_t headsAtOnce = count == state.slots ? heads : 1, size = headsAtOnce * count * rowBytes;
     for (uint64_t head = 0; head < heads; head += headsAtOnce, offset += size) {
       uint64_t start = ((sequence * heads + head) * state.slots + first) * rowBytes;
-      for (const fb::BufferT *buffer :
-           std::span(state.buffers).first(withMirrors ? state.buffers.size() : 1))
-        transfers[buffer->device].push_back({executor->addressOf(*buffer) + start, offset, size});
+      for (uint32_t buffer : std::span(state.buffers).first(withMirrors ? state.buffers.size() : 1))
+        ranges.push_back({buffer, start, size, offset});
     }
   }
-  DS4_TRY(executor->synchronize());
-  return transfers;
+  return ranges;
 }
 
 Status StateCopier::save(int sequence, const StatePart &part, std::span<uint8_t> bytes) {
-  DS4_ASSIGN(auto transfers, prepare(sequence, part, bytes.size(), false));
-  for (uint32_t device = 0; device < transfers.size(); ++device)
-    DS4_TRY(executor->slot(device).gather(transfers[device], bytes));
-  return {};
+  DS4_ASSIGN(auto ranges, rangesOf(sequence, part, bytes.size(), false));
+  return runner->gather(ranges, bytes);
 }
 
 Status StateCopier::restore(int sequence, const StatePart &part, std::span<const uint8_t> bytes) {
-  DS4_ASSIGN(auto transfers, prepare(sequence, part, bytes.size(), true));
-  for (uint32_t device = 0; device < transfers.size(); ++device)
-    DS4_TRY(executor->slot(device).scatter(transfers[device], bytes));
-  return {};
+  DS4_ASSIGN(auto ranges, rangesOf(sequence, part, bytes.size(), true));
+  return runner->scatter(ranges, bytes);
 }
 
 Status StateCopier::clear(int sequence) {
-  DS4_TRY(executor->synchronize());
+  std::vector<BufferRange> ranges;
   for (const auto &[name, state] : states) {
     uint64_t size = state.layout->heads * state.slots * state.layout->row_bytes;
-    for (const fb::BufferT *buffer : state.buffers)
-      DS4_TRY(executor->slot(buffer->device)
-                  .device()
-                  .clear(executor->addressOf(*buffer) + sequence * size, size));
+    for (uint32_t buffer : state.buffers)
+      ranges.push_back({buffer, sequence * size, size});
   }
-  return executor->synchronize();
+  return runner->clear(ranges);
 }
 
 } // namespace ds4

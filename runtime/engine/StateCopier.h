@@ -1,10 +1,11 @@
-// Copies a sequence's state to the host and back. The bytes do not depend on the sequence, the
-// context's length or the placement.
+// Copies a sequence's state to the host and back. The bytes do not depend on the sequence or on the
+// context's length.
 #pragma once
 
-#include "runtime/engine/Executor.h"
+#include "runtime/engine/PlanRunner.h"
 
 #include <map>
+#include <optional>
 
 namespace ds4 {
 
@@ -19,8 +20,8 @@ struct StatePart {
 
 class StateCopier {
 public:
-  /// The executor must have its weights, and stay where it is.
-  static Result<StateCopier> create(Executor &executor);
+  /// The runner must have its weights, and stay where it is.
+  static Result<StateCopier> create(PlanRunner &runner);
 
   /// Whether there is state that is overwritten, so that a sequence can resume only where a copy
   /// of that was taken.
@@ -40,19 +41,18 @@ private:
     const fb::ArgumentT *layout;
     uint64_t slots;
     /// Several, if devices mirror it.
-    std::vector<const fb::BufferT *> buffers;
+    std::vector<uint32_t> buffers;
 
     /// The first slot of each head that belongs to the part, and their number.
     std::pair<uint64_t, uint64_t> slotsOf(const StatePart &part) const;
   };
 
-  explicit StateCopier(Executor &executor) : executor(&executor) {}
-  Status add(const fb::BufferT &buffer, const fb::ArgumentT &layout);
-  /// By device.
-  Result<std::vector<std::vector<Transfer>>> prepare(int sequence, const StatePart &part,
-                                                     uint64_t bytes, bool withMirrors);
+  explicit StateCopier(PlanRunner &runner) : runner(&runner) {}
+  Status add(uint32_t index, const fb::ArgumentT &layout);
+  Result<std::vector<BufferRange>> rangesOf(int sequence, const StatePart &part,
+                                                     uint64_t bytes, bool withMirrors) const;
 
-  Executor *executor;
+  PlanRunner *runner;
   std::map<std::string_view, State> states;
 };
 

@@ -109,7 +109,7 @@ Status loadPiece(Piece &piece, const fb::TensorT &tensor, const OpenSource &file
 
 Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const OpenSource> sources,
                                std::span<const WeightDestination> weights, Device &pinner,
-                               Notices notices) {
+                               Notices notices, const LoadProgress &onProgress) {
   std::vector<Piece> pieces = cutIntoPieces(program, weights);
   uint64_t totalBytes = 0;
   uint64_t largestPiece = 1;
@@ -128,7 +128,7 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
   }
 
   std::optional<ProgressBar> progress;
-  if (notices == Notices::All && (isTerminal(stderr) || totalBytes >= ProgressBar::kLongBytes))
+  if (notices == Notices::All && !onProgress && (isTerminal(stderr) || totalBytes >= ProgressBar::kLongBytes))
     progress.emplace("loading weights", totalBytes);
   std::atomic<size_t> next = 0;
   std::mutex mutex;
@@ -146,6 +146,8 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
       doneBytes += pieces[i].sourceBytes;
       if (progress)
         progress->update(doneBytes);
+      if (onProgress)
+        onProgress(static_cast<double>(doneBytes) / static_cast<double>(totalBytes));
     }
   });
   progress.reset();

@@ -15,12 +15,15 @@ struct WeightDestination {
 /// Progress, on a terminal or for a large model, and one warning of matrices that are all zeros.
 enum class Notices : uint8_t { None, All };
 
+/// Takes the share that is loaded, in place of a progress bar. One thread calls it at a time.
+using LoadProgress = std::function<void(double)>;
+
 /// Reads, repacks and uploads on several threads, each through a few MiB of pinned memory. A file
 /// mapping would save a copy, but HIP pins what it copies from, and hangs on large mappings.
 /// `pinner` allocates that memory, and all of it before the first read. Returns a hash of the bytes
 /// read.
 Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const OpenSource> sources,
                                std::span<const WeightDestination> weights, Device &pinner,
-                               Notices notices);
+                               Notices notices, const LoadProgress &onProgress = {});
 
 } // namespace ds4

@@ -149,10 +149,10 @@ Status readSection(const Section &section, PartReader &reader, ArtifactFile &art
   switch (section.kind) {
   case SectionKind::Program: {
     DS4_ASSIGN(auto bytes, reader.read(section.size, "program"));
-    flatbuffers::Verifier verifier(bytes.data(), bytes.size(), 16, kMaxProgramTables);
-    if (!fb::VerifyProgramBuffer(verifier))
-      return damaged(artifact.path, "its program is malformed");
-    fb::GetProgram(bytes.data())->UnPackTo(&artifact.program);
+    Result<fb::ProgramT> program = deserializeProgram(bytes);
+    if (!program)
+      return damaged(artifact.path, program.error().message);
+    artifact.program = std::move(*program);
     return {};
   }
   case SectionKind::Vocabulary: {
@@ -181,13 +181,26 @@ Status readSection(const Section &section, PartReader &reader, ArtifactFile &art
 
 } // namespace
 
+std::vector<uint8_t> serializeProgram(const fb::ProgramT &program) {
+  flatbuffers::FlatBufferBuilder builder;
+  fb::FinishProgramBuffer(builder, fb::Program::Pack(builder, &program));
+  return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
+}
+
+Result<fb::ProgramT> deserializeProgram(Bytes bytes) {
+  flatbuffers::Verifier verifier(bytes.data(), bytes.size(), 16, kMaxProgramTables);
+  if (!fb::VerifyProgramBuffer(verifier))
+    return fail("its program is malformed");
+  fb::ProgramT program;
+  fb::GetProgram(bytes.data())->UnPackTo(&program);
+  return program;
+}
+
 Status writeArtifact(const Artifact &artifact, const Path &path, bool embedWeights) {
   if (Status checked = checkProgram(artifact.program); !checked)
     return fail("the compiled program is inconsistent: {}; this is a bug in ds4",
                 checked.error().message);
-  flatbuffers::FlatBufferBuilder builder;
-  fb::FinishProgramBuffer(builder, fb::Program::Pack(builder, &artifact.program));
-  Bytes program(builder.GetBufferPointer(), builder.GetSize());
+  std::vector<uint8_t> program = serializeProgram(artifact.program);
   std::vector<uint8_t> vocabulary = serializeVocabulary(artifact.vocabulary);
 
   std::vector<Section> sections = {{SectionKind::Program, program.size()},

@@ -13,6 +13,10 @@ struct Artifact {
   std::string chatTemplate; ///< Empty if the model has none.
 };
 
+std::vector<uint8_t> serializeProgram(const fb::ProgramT &program);
+/// The result has yet to pass `checkProgram`.
+Result<fb::ProgramT> deserializeProgram(std::span<const uint8_t> bytes);
+
 /// Writes the same bytes for the same input, and atomically. With `embedWeights`, the source files
 /// are copied in.
 Status writeArtifact(const Artifact &artifact, const Path &path, bool embedWeights);

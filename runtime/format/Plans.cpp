@@ -60,6 +60,15 @@ std::vector<const fb::KernelT *> kernelsOf(const fb::PlanT &plan, uint32_t devic
   return kernels;
 }
 
+static uint64_t bytesFromOtherHosts(const fb::PlanT &plan, const fb::StageT &stage) {
+  uint64_t bytes = 0;
+  for (const auto &input : stage.inputs)
+    for (const auto &part : input->parts)
+      if (hostOf(*plan.devices[plan.buffers[part->source]->device]) != hostOf(*plan.devices[stage.device]))
+        bytes += part->row_bytes;
+  return bytes;
+}
+
 DecodeCost decodeCost(const fb::PlanT &plan) {
   DecodeCost cost = {.weightBytesByDevice = std::vector<uint64_t>(plan.devices.size())};
   for (std::string_view name : {"forward", "head", "sample"}) {
@@ -68,6 +77,9 @@ DecodeCost decodeCost(const fb::PlanT &plan) {
       continue;
     for (const auto &stage : entry->stages) {
       cost.launches += stage->launches.size();
+      uint64_t bytes = bytesFromOtherHosts(plan, *stage);
+      cost.hops += bytes > 0;
+      cost.linkBytes += bytes;
       for (const auto &launch : stage->launches) {
         cost.weightBytes += launch->weight_bytes;
         cost.weightBytesByDevice[stage->device] += launch->weight_bytes;

@@ -37,6 +37,9 @@ std::vector<const fb::KernelT *> kernelsOf(const fb::PlanT &plan, uint32_t devic
 struct DecodeCost {
   uint64_t launches = 0;
   uint64_t weightBytes = 0;
+  /// Stages that take inputs from another host, and the bytes of those inputs.
+  uint64_t hops = 0;
+  uint64_t linkBytes = 0;
   std::vector<uint64_t> weightBytesByDevice;
 };
 DecodeCost decodeCost(const fb::PlanT &plan);

@@ -1,5 +1,6 @@
 #include "runtime/format/SourceFiles.h"
 
+#include "runtime/format/WeightType.h"
 #include "runtime/support/Hash.h"
 
 #include <algorithm>
@@ -19,11 +20,7 @@ static Path locate(const fb::SourceFileT &source, const MovedFiles &moved, bool 
   return isGiven ? moved.model : moved.model.parent_path() / name;
 }
 
-static std::string_view flagOf(const fb::SourceFileT &source) {
-  return source.is_draft ? "--mtp" : "--weights";
-}
-
-static Status checkLayout(const InputFile &file, const fb::SourceFileT &source) {
+static Status checkLayout(const InputFile &file, const fb::SourceFileT &source, std::string_view flag) {
   std::string path = file.path().string();
   if (file.size() >= source.header_bytes) {
     std::vector<uint8_t> header(source.header_bytes);
@@ -31,7 +28,7 @@ static Status checkLayout(const InputFile &file, const fb::SourceFileT &source) 
     if (hashBytes(header) != source.fingerprint)
       return fail("'{}' has another layout than the weights that the artifact was compiled for: "
                   "its header differs; compile it, or name the right file with {}",
-                  path, flagOf(source));
+                  path, flag);
   }
   if (file.size() != source.size)
     return fail("'{}' has {} bytes, but the artifact was compiled for a file of {}: it is {} or "
@@ -46,11 +43,12 @@ Result<std::vector<OpenSource>> openSourceFiles(const fb::ProgramT &program,
   std::vector<OpenSource> sources;
   bool isOnlyFile = std::ranges::count(program.files, false, &fb::SourceFileT::is_draft) == 1;
   for (const auto &source : program.files) {
+    std::string_view flag = source->is_draft ? "--mtp" : moved.flag;
     Result<InputFile> file = InputFile::open(locate(*source, moved, isOnlyFile));
     if (!file)
       return fail("the weights are missing: {}; say where the model is with {}",
-                  file.error().message, flagOf(*source));
-    DS4_TRY(checkLayout(*file, *source));
+                  file.error().message, flag);
+    DS4_TRY(checkLayout(*file, *source, flag));
     sources.push_back({std::move(*file)});
   }
   return sources;
@@ -66,6 +64,22 @@ Result<std::vector<OpenSource>> openWeights(const ArtifactFile &artifact, const 
     sources.push_back({std::move(file), embedded.offset});
   }
   return sources;
+}
+
+Result<uint64_t> hashSamples(const fb::ProgramT &program, std::span<const OpenSource> sources) {
+  constexpr uint64_t kSampleBytes = 2048;
+  uint64_t hash = 0;
+  std::vector<uint8_t> sample;
+  for (const auto &tensor : program.tensors) {
+    const OpenSource &source = sources[tensor->file];
+    uint64_t size = tensor->rows * findWeightType(tensor->type)->rowBytes(tensor->columns);
+    sample.resize(std::min(size, kSampleBytes));
+    for (uint64_t halves = 0; halves <= 2; ++halves) {
+      DS4_TRY(source.file.readAt(source.start + tensor->offset + (size - sample.size()) * halves / 2, sample));
+      hash = hashBytes(sample, hash);
+    }
+  }
+  return hash;
 }
 
 } // namespace ds4

@@ -14,6 +14,8 @@ struct OpenSource {
 struct MovedFiles {
   Path model; ///< Its file, one of its shards, or their folder.
   Path draft;
+  /// For messages: how to say where the model is.
+  std::string_view flag = "--weights";
 };
 
 /// One for each of `program.files`.
@@ -22,5 +24,8 @@ Result<std::vector<OpenSource>> openSourceFiles(const fb::ProgramT &program,
 
 /// The same, but unless the model has moved, the embedded files are used if there are any.
 Result<std::vector<OpenSource>> openWeights(const ArtifactFile &artifact, const MovedFiles &moved);
+
+/// Of a little of each tensor, which is enough to tell two checkpoints of one layout apart.
+Result<uint64_t> hashSamples(const fb::ProgramT &program, std::span<const OpenSource> sources);
 
 } // namespace ds4

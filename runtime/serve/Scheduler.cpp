@@ -1,7 +1,7 @@
 #include "runtime/serve/Scheduler.h"
 
 #include "runtime/support/Log.h"
-#include "runtime/support/Stopwatch.h"
+#include "runtime/support/Size.h"
 
 #include <algorithm>
 #include <numeric>
@@ -26,11 +26,17 @@ Scheduler::Scheduler(Engine &engine, StateCopier &copier, JobQueue &queue,
 
 void Scheduler::runUntil(const std::function<bool()> &shouldStop) {
   while (!shouldStop()) {
-    if (Status advanced = advance(); !advanced)
+    if (Status advanced = engine.runner().checkAlive().and_then([&] { return advance(); }); !advanced) {
       recover(advanced.error());
+      if (!engine.runner().checkAlive())
+        revive(shouldStop);
+    }
     publish();
   }
   queue.close();
+  while (!draws.empty())
+    if (Status completed = completeOldest(); !completed)
+      recover(completed.error());
   for (Slot &slot : slots) {
     Status stored = slot.job ? finish(slot, End::Shutdown, JobQueue::shutdownReport().error) : Status();
     if (stored = stored.and_then([&] { return storeAll(slot); }); !stored)
@@ -49,7 +55,7 @@ Status Scheduler::advance() {
   queue.sweep();
   size_t running = 0;
   for (Slot &slot : slots) {
-    if (std::optional<End> end = slot.job ? slot.job->cancellation() : std::nullopt)
+    if (std::optional<End> end = slot.job && !slot.isStepping ? slot.job->cancellation() : std::nullopt)
       DS4_TRY(finish(slot, *end));
     running += bool(slot.job);
   }
@@ -58,22 +64,23 @@ Status Scheduler::advance() {
       return admit(std::move(job));
 
   Slot *next = nullptr;
-  std::vector<Slot *> decoding;
+  std::vector<Slot *> waiting;
+  size_t stepping = 0;
   for (Slot &slot : slots) {
-    if (slot.isDecoding())
-      decoding.push_back(&slot);
+    if (slot.isStepping)
+      ++stepping;
+    else if (slot.isDecoding())
+      waiting.push_back(&slot);
     else if (slot.job && (!next || slot.lastTurn < next->lastTurn))
       next = &slot;
   }
   Stopwatch stopwatch;
-  if (next && (decoding.empty() || decodeCredit <= 0)) {
+  if (next && (waiting.size() + stepping == 0 || decodeCredit <= 0)) {
     DS4_TRY(prefill(*next));
     decodeCredit = stopwatch.seconds();
     return {};
   }
-  for (size_t first = 0; first < decoding.size(); first += kMaxDecodeRows)
-    DS4_TRY(decode(std::span(decoding).subspan(
-        first, std::min<size_t>(kMaxDecodeRows, decoding.size() - first))));
+  DS4_TRY(decode(std::move(waiting), stepping));
   decodeCredit -= stopwatch.seconds();
   return {};
 }
@@ -150,27 +157,46 @@ Status Scheduler::prefill(Slot &slot) {
     rows.push_back({task.prompt.tokens[position], position, slot.sequence});
   slot.lastTurn = ++turns;
   slot.report.prefillSeconds += stopwatch.seconds();
-  if (end == length)
-    return draw(std::array{&slot}, rows, true);
+  if (end == length) {
+    Draw draw = {{&slot}, std::move(rows), true};
+    return start(draw).and_then([&] { return complete(draw); });
+  }
 
   Stopwatch chunk;
   DS4_TRY(engine.forward(rows, {.asChunk = true}));
   // Chunks that queued up could not be taken back. Several devices overlap theirs, within a bound.
-  if (engine.executor().plan().devices.size() == 1)
-    DS4_TRY(engine.executor().synchronize());
+  if (engine.runner().plan().devices.size() == 1)
+    DS4_TRY(engine.runner().synchronize());
   account(std::array{&slot}, rows, true, chunk.seconds());
   return {};
 }
 
-Status Scheduler::decode(std::span<Slot *const> group) {
-  const Task &task = group.front()->job->task;
+/// Starts a step for some of those that wait, or ends one, or both.
+Status Scheduler::decode(std::vector<Slot *> waiting, size_t stepping) {
+  if (waiting.empty())
+    return draws.empty() ? Status() : completeOldest();
+  const Task &task = waiting.front()->job->task;
   // Drafts would take rows from the others, and a mask depends on the token before it.
-  if (drafts && group.size() == 1 && !task.constraint && !task.alternatives)
-    return decodeWithDrafts(*group.front());
-  std::vector<Row> rows;
-  for (const Slot *slot : group)
-    rows.push_back({slot->nextToken, static_cast<int>(slot->text.size()), slot->sequence});
-  return draw(group, rows, false);
+  if (drafts && waiting.size() + stepping == 1 && !task.constraint && !task.alternatives)
+    return decodeWithDrafts(*waiting.front());
+
+  size_t depth = engine.runner().depth();
+  std::ranges::sort(waiting, {}, &Slot::lastTurn);
+  waiting.resize(std::min<size_t>(
+      {waiting.size(), divideUp(waiting.size() + stepping, depth), kMaxDecodeRows}));
+  Draw &draw = draws.emplace_back(std::move(waiting));
+  for (Slot *slot : draw.group) {
+    draw.rows.push_back({slot->nextToken, static_cast<int>(slot->text.size()), slot->sequence});
+    slot->lastTurn = ++turns;
+  }
+  DS4_TRY(start(draw));
+  return draws.size() < depth ? Status() : completeOldest();
+}
+
+Status Scheduler::completeOldest() {
+  Status completed = complete(draws.front());
+  draws.pop_front();
+  return completed;
 }
 
 Status Scheduler::decodeWithDrafts(Slot &slot) {
@@ -203,37 +229,46 @@ void Scheduler::account(std::span<Slot *const> group, std::span<const Row> rows,
   }
 }
 
-/// The last rows are the group's picks.
-Status Scheduler::draw(std::span<Slot *const> group, std::span<const Row> rows, bool asChunk) {
-  Stopwatch stopwatch;
-  std::vector<int> picks(group.size()), tokens(group.size());
-  std::iota(picks.begin(), picks.end(), rows.size() - group.size());
-  std::vector<Result<TokenMask>> outcomes;
+Status Scheduler::start(Draw &draw) {
+  std::vector<int> picks(draw.group.size());
+  std::iota(picks.begin(), picks.end(), draw.rows.size() - picks.size());
   std::vector<TokenMask> masks;
-  for (Slot *slot : group) {
+  for (Slot *slot : draw.group) {
     TokenConstraint *constraint = slot->job->task.constraint.get();
-    outcomes.push_back(constraint ? constraint->mask() : TokenMask());
-    masks.push_back(outcomes.back().value_or(TokenMask()));
+    Result<TokenMask> mask = constraint ? constraint->mask() : TokenMask();
+    masks.push_back(mask.value_or(TokenMask()));
+    draw.masked.push_back(mask.map([](TokenMask) {}));
+    slot->isStepping = true;
   }
-  DS4_TRY(engine.draw(rows, picks, tokens, {asChunk, masks}));
-  size_t vocabulary = engine.program().vocabulary;
-  if (std::ranges::any_of(group, [](Slot *slot) { return bool(slot->job->task.alternatives); })) {
-    logits.resize(group.size() * vocabulary);
-    DS4_TRY(engine.readLogits(logits));
+  draw.tokens.resize(picks.size());
+  DS4_ASSIGN(draw.completions.emplace_back(),
+             engine.startDraw(draw.rows, picks, draw.tokens, {draw.isChunk, masks}));
+  if (std::ranges::any_of(draw.group, [](Slot *slot) { return bool(slot->job->task.alternatives); })) {
+    draw.logits.resize(picks.size() * engine.program().vocabulary);
+    DS4_ASSIGN(draw.completions.emplace_back(), engine.startReadingLogits(draw.logits));
   }
-  account(group, rows, asChunk, stopwatch.seconds());
+  return {};
+}
 
-  for (size_t i = 0; i < group.size(); ++i) {
-    Slot &slot = *group[i];
+Status Scheduler::complete(Draw &draw) {
+  for (const Completion &completion : draw.completions)
+    DS4_TRY(completion());
+  account(draw.group, draw.rows, draw.isChunk, draw.stopwatch.seconds());
+
+  size_t vocabulary = engine.program().vocabulary;
+  const std::vector<int> &tokens = draw.tokens;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    Slot &slot = *draw.group[i];
     const Task &task = slot.job->task;
+    slot.isStepping = false;
     if (tokens[i] == kNoToken) {
-      discard(slot, badLogits(rows[picks[i]].position), true);
-    } else if (!outcomes[i]) {
-      DS4_TRY(finish(slot, End::Impossible, outcomes[i].error().message));
+      discard(slot, badLogits(static_cast<int>(slot.text.size()) - 1), true);
+    } else if (!draw.masked[i]) {
+      DS4_TRY(finish(slot, End::Impossible, draw.masked[i].error().message));
     } else if (task.maxTokens == 0) {
       DS4_TRY(finish(slot, End::Length));
     } else if (task.alternatives) {
-      Odds odds(std::span(logits).subspan(i * vocabulary, vocabulary));
+      Odds odds(std::span(draw.logits).subspan(i * vocabulary, vocabulary));
       DS4_TRY(emit(slot, {odds.of(tokens[i]), odds.likeliest(*task.alternatives)}));
     } else {
       DS4_TRY(emit(slot, {{tokens[i]}}));
@@ -300,9 +335,26 @@ void Scheduler::discard(Slot &slot, const Error &error, bool blamesText) {
 /// Steps are queued, so any sequence's may have been the one that failed.
 void Scheduler::recover(const Error &error) {
   logLine("error", error.message);
-  bool deviceWorks = engine.executor().synchronize().has_value();
-  for (Slot &slot : slots)
+  bool deviceWorks = engine.runner().synchronize().has_value();
+  draws.clear();
+  for (Slot &slot : slots) {
+    slot.isStepping = false;
     discard(slot, error, deviceWorks && slot.job);
+  }
+}
+
+/// Loading may take minutes, so requests that come meanwhile fail at once, and can be tried again.
+void Scheduler::revive(const std::function<bool()> &shouldStop) {
+  auto refuseJobs = [&] {
+    while (std::shared_ptr<Job> job = queue.take({})) {
+      ++statistics.failed;
+      job->finish({.end = End::Fault, .error = statistics.fault});
+    }
+    publish();
+    return shouldStop();
+  };
+  if (!refuseJobs() && engine.runner().revive(refuseJobs))
+    statistics.fault.clear();
 }
 
 } // namespace ds4

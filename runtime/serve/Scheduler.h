@@ -1,10 +1,12 @@
 // Runs jobs on an engine's sequences. All that generate share each decode step, and between two
-// prefill chunks they get as much time as a chunk took.
+// prefill chunks they get as much time as a chunk took. On several hosts, they form a group for
+// each, and the groups' steps follow each other through the hosts.
 #pragma once
 
 #include "runtime/cache/PrefixCache.h"
 #include "runtime/draft/Decoder.h"
 #include "runtime/serve/JobQueue.h"
+#include "runtime/support/Stopwatch.h"
 
 namespace ds4 {
 
@@ -38,18 +40,35 @@ private:
     JobReport report;
     /// Sampled, but not fed yet.
     int nextToken = kNoToken;
+    /// While a step of its own is under way, nothing else may be done to it.
+    bool isStepping = false;
 
     bool isPrefilling() const { return job && nextToken == kNoToken; }
     bool isDecoding() const { return job && nextToken != kNoToken; }
+  };
+
+  /// A step that samples a token for each of a group, from its start to its end.
+  struct Draw {
+    std::vector<Slot *> group;
+    /// The last are the group's picks.
+    std::vector<Row> rows;
+    bool isChunk = false;
+    Stopwatch stopwatch;
+    std::vector<Status> masked;
+    std::vector<int> tokens;
+    std::vector<float> logits;
+    std::vector<Completion> completions;
   };
 
   // Their errors are the device's.
   Status advance();
   Status admit(std::shared_ptr<Job> job);
   Status prefill(Slot &slot);
-  Status decode(std::span<Slot *const> group);
+  Status decode(std::vector<Slot *> waiting, size_t stepping);
   Status decodeWithDrafts(Slot &slot);
-  Status draw(std::span<Slot *const> group, std::span<const Row> rows, bool asChunk);
+  Status start(Draw &draw);
+  Status complete(Draw &draw);
+  Status completeOldest();
   Status emit(Slot &slot, SampledToken token);
   Status finish(Slot &slot, JobReport::End end, std::string error = {});
   Status storeAll(Slot &slot);
@@ -60,6 +79,7 @@ private:
   void release(Slot &slot, JobReport::End end, std::string error);
   void discard(Slot &slot, const Error &error, bool blamesText);
   void recover(const Error &error);
+  void revive(const std::function<bool()> &shouldStop);
   void publish();
 
   Engine &engine;
@@ -72,7 +92,8 @@ private:
   uint64_t turns = 0;
   /// What decoding may still take before the next chunk.
   double decodeCredit = 0;
-  std::vector<float> logits;
+  /// Decode steps that are under way, the oldest first.
+  std::deque<Draw> draws;
 };
 
 } // namespace ds4

@@ -1,6 +1,6 @@
 set(page_files chat.html chat.css chat.js)
 list(TRANSFORM page_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/page/ OUTPUT_VARIABLE page_paths)
-set(embedded ${CMAKE_CURRENT_BINARY_DIR}/PageFiles.inc)
+set(embedded ${PROJECT_BINARY_DIR}/include/runtime/server/PageFiles.inc)
 add_custom_command(
   OUTPUT ${embedded}
   COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=${embedded}

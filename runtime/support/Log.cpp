@@ -1,6 +1,7 @@
 #include "runtime/support/Log.h"
 
 #include <cstdio>
+#include <mutex>
 
 namespace ds4 {
 
@@ -18,12 +19,23 @@ std::string printable(std::string_view text) {
 
 static thread_local int quietScopes = 0;
 
+static std::mutex sinkMutex;
+static LogSink currentSink;
+
+void redirectLog(LogSink sink) {
+  std::scoped_lock lock(sinkMutex);
+  currentSink = std::move(sink);
+}
+
 QuietLog::QuietLog() { ++quietScopes; }
 QuietLog::~QuietLog() { --quietScopes; }
 
 void logLine(std::string_view level, std::string_view text) {
   if (quietScopes > 0)
     return;
+  std::scoped_lock lock(sinkMutex);
+  if (currentSink)
+    return currentSink(level, text);
   std::fputs(fmt::format("{}: {}\n", level, printable(text)).c_str(), stderr);
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <functional>
 #include <string_view>
 
 namespace ds4 {
@@ -10,6 +11,10 @@ namespace ds4 {
 /// Writes "LEVEL: TEXT" as one line. Control characters in it, which may come from a model file,
 /// are shown escaped so that they cannot drive the terminal.
 void logLine(std::string_view level, std::string_view text);
+
+using LogSink = std::function<void(std::string_view level, std::string_view text)>;
+/// From now on, lines go there, from any thread. An empty sink is standard error.
+void redirectLog(LogSink sink);
 
 /// `text` with every control character but the newline written as `\xNN`.
 std::string printable(std::string_view text);

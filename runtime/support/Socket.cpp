@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,7 +33,7 @@ bool Socket::waitFor(short events, milliseconds timeout) const {
   pollfd wanted = {descriptor, events};
   int ready = 0;
   do {
-    ready = poll(&wanted, 1, static_cast<int>(std::max<int64_t>(timeout.count(), 0)));
+    ready = poll(&wanted, 1, timeout == kForever ? -1 : static_cast<int>(std::clamp<int64_t>(timeout.count(), 0, INT32_MAX)));
   } while (ready < 0 && errno == EINTR);
   return ready > 0;
 }
@@ -98,6 +99,32 @@ Result<Listener> Listener::open(const std::string &host, int port) {
       listen(socket.descriptor, SOMAXCONN) != 0)
     return fail("cannot listen on port {} of {}: {}; choose another --host or --port", port, host,
                 lastError());
+  return Listener(std::move(socket));
+}
+
+/// A new socket, after `attach`, which is `bind` or `connect`.
+static Result<int> attachLocal(const Path &path, decltype(&bind) attach) {
+  sockaddr_un address = {.sun_family = AF_UNIX};
+  if (path.native().size() >= sizeof address.sun_path)
+    return fail("the path '{}' is too long for a socket; set TMPDIR to a shorter one", path.string());
+  std::ranges::copy(path.native(), address.sun_path);
+  int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (attach(descriptor, reinterpret_cast<sockaddr *>(&address), sizeof address) == 0)
+    return descriptor;
+  Socket closer(descriptor);
+  return fail("cannot open the socket '{}': {}", path.string(), lastError());
+}
+
+Result<Socket> Socket::connectLocal(const Path &path) {
+  DS4_ASSIGN(int descriptor, attachLocal(path, connect));
+  return Socket(descriptor);
+}
+
+Result<Listener> Listener::openLocal(const Path &path) {
+  DS4_ASSIGN(int descriptor, attachLocal(path, bind));
+  Socket socket(descriptor);
+  if (listen(descriptor, 1) != 0)
+    return fail("cannot listen on '{}': {}", path.string(), lastError());
   return Listener(std::move(socket));
 }
 

@@ -1,7 +1,7 @@
-// TCP, in blocking calls that give up after a time.
+// TCP and local sockets, in blocking calls that give up after a time.
 #pragma once
 
-#include "runtime/support/Result.h"
+#include "runtime/support/File.h"
 
 #include <chrono>
 #include <optional>
@@ -11,6 +11,9 @@ namespace ds4 {
 
 class Socket {
 public:
+  static constexpr std::chrono::milliseconds kForever = std::chrono::milliseconds::max();
+
+  static Result<Socket> connectLocal(const Path &path);
   explicit Socket(int descriptor) : descriptor(descriptor) {}
   Socket(Socket &&other) noexcept : descriptor(std::exchange(other.descriptor, -1)) {}
   Socket &operator=(Socket &&) = delete;
@@ -41,6 +44,8 @@ class Listener {
 public:
   /// Port 0 takes any that is free.
   static Result<Listener> open(const std::string &host, int port);
+  /// For those who may enter the path's folder.
+  static Result<Listener> openLocal(const Path &path);
 
   int port() const;
   std::optional<Socket> accept(std::chrono::milliseconds timeout) const;

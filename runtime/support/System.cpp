@@ -2,12 +2,17 @@
 
 #include "runtime/support/File.h"
 
+#include <sys/prctl.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
 namespace ds4 {
+
+static const pid_t kFirstParent = getppid();
 
 std::string kernelRelease() {
   utsname names = {};
@@ -31,5 +36,22 @@ void skipExitHandlers() {
       },
       nullptr);
 }
+
+bool isThisMachine(std::string_view host) {
+  utsname names = {};
+  std::string_view own = uname(&names) == 0 ? names.nodename : "";
+  return host.empty() || host == "localhost" || host == own || host == own.substr(0, own.find('.'));
+}
+
+void endProcessAfter(std::chrono::seconds time) { alarm(time.count()); }
+
+void endProcessAndItsParent() {
+  // An orphan's new parent is none of its business.
+  if (getppid() == kFirstParent)
+    kill(kFirstParent, SIGKILL);
+  std::_Exit(1);
+}
+
+void sharpenTimers() { prctl(PR_SET_TIMERSLACK, 1000); }
 
 } // namespace ds4

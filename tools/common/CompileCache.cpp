@@ -71,6 +71,7 @@ Result<ArtifactFile> compileIntoCache(const std::string &model, const CompileFla
 
   std::vector<std::string> command = toArguments(flags);
   command.insert(command.begin(), {compiler.string(), model, "-o", path.string()});
+  std::ranges::copy(toArguments(flags.hostOptions), std::back_inserter(command));
   DS4_ASSIGN(ProcessExit exit, runProcess(command));
   if (exit.signal != 0)
     return fail("ds4-compile was ended by signal {}", exit.signal);

@@ -79,6 +79,8 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
                      "repeatable (default: this machine's)")
           ->allow_extra_args(false)
           ->type_name("[HOST/]TARGET[:SIZE]"),
+      addList(app, "--hosts", flags.hosts, "Use the devices of these hosts, as localhost,flow")
+          ->check([](const std::string &name) { return isHostName(name) ? "" : fmt::format("'{}' is not the name of a host", name); }),
       addList(app, "--gpus", flags.gpus, "Use only these GPUs of this machine, as 0,2")
           ->check(atLeast(0)),
       addOptional(app, "--fit-target", flags.freeMebibytes,
@@ -125,6 +127,7 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   for (CLI::Option *option : options)
     option->group("Compiling");
   addDraftFlags(app, flags);
+  addHostFlags(app, flags.hostOptions);
 }
 
 std::vector<std::string> toArguments(const CompileFlags &flags) {
@@ -136,6 +139,7 @@ std::vector<std::string> toArguments(const CompileFlags &flags) {
   auto number = [](std::optional<uint32_t> value) { return value ? std::to_string(*value) : ""; };
   for (const std::string &device : flags.devices)
     add("--device", device);
+  add("--hosts", fmt::to_string(fmt::join(flags.hosts, ",")));
   add("--gpus", fmt::to_string(fmt::join(flags.gpus, ",")));
   add("--fit-target", number(flags.freeMebibytes));
   add("--target", fmt::to_string(fmt::join(flags.targets, ",")));

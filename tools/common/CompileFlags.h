@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/format/Program_generated.h"
-#include "tools/common/Tool.h"
+#include "tools/common/HostFlags.h"
 
 #include <cstdint>
 #include <optional>
@@ -16,6 +16,8 @@ struct CompileFlags {
   static constexpr uint32_t kMaxContext = UINT32_MAX;
 
   std::vector<std::string> devices;      ///< `[HOST/]TARGET[:SIZE]`, as typed.
+  std::vector<std::string> hosts; ///< To ask for their devices.
+  HostOptions hostOptions; ///< No part of `toArguments`, since an artifact does not depend on them.
   std::vector<int> gpus;                 ///< Ordinals of `listDevices()`.
   std::optional<uint32_t> freeMebibytes; ///< To leave on each GPU whose budget is detected.
   std::vector<std::string> targets;

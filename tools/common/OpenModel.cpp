@@ -44,7 +44,7 @@ static std::string findDraftMismatch(const fb::ProgramT &program, const CompileF
   if (drafter == fb::Drafter::Mtp && program.drafter != fb::Drafter::Mtp)
     return "has no draft layer";
   if (drafter == fb::Drafter::Mtp && !flags.mtp.value_or("").empty() &&
-      !program.files.back()->is_draft)
+      std::ranges::none_of(program.files, &fb::SourceFileT::is_draft))
     return "drafts with the model's own layer, not with a file";
   if (drafter != fb::Drafter::None && drafter == program.drafter &&
       flags.draftTokens > program.draft_tokens)
@@ -83,7 +83,7 @@ static std::string findMismatch(const ArtifactFile &artifact, const CompileFlags
     if (!wanted.empty() && wanted != actual)
       return fmt::format("has {} {}, not {}", flag, actual, wanted);
 
-  for (std::string_view flag : {"--tensor-split", "--n-cpu-moe", "--max-split-inputs"})
+  for (std::string_view flag : {"--hosts", "--tensor-split", "--n-cpu-moe", "--max-split-inputs"})
     if (std::string wanted = valueOf(toArguments(flags), flag);
         !wanted.empty() && wanted != valueOf(program.flags, flag))
       return fmt::format("was not compiled with {} {}", flag, wanted);
@@ -122,7 +122,7 @@ static std::string recompileCommand(const ArtifactFile &artifact, const CompileF
 
 Result<OpenedModel> openModel(const ModelFlags &flags) {
   const CompileFlags &compile = flags.compile;
-  OpenedModel model = {.load = flags.load};
+  OpenedModel model = {.load = flags.load, .hosts = compile.hostOptions};
   if (isArtifact(flags.model)) {
     DS4_ASSIGN(model.artifact, readArtifact(flags.model));
     if (std::string mismatch = findMismatch(model.artifact, compile); !mismatch.empty())

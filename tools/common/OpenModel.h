@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/draft/DraftOptions.h"
-#include "runtime/format/Artifact.h"
+#include "runtime/hosts/LoadEngine.h"
 #include "tools/common/RunFlags.h"
 
 namespace ds4 {
@@ -13,6 +13,10 @@ struct OpenedModel {
   /// The artifact's context, or the smaller one that `--ctx` asks for.
   int context;
   DraftOptions drafting;
+  HostOptions hosts;
+
+  /// This must stay where it is while the engine lives.
+  Result<Engine> loadEngine() const { return ds4::loadEngine(artifact, load, hosts); }
 };
 
 /// Compiles a model into the cache if it is not there yet. An artifact is refused, with the command

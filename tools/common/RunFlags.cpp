@@ -36,6 +36,7 @@ void addModelFlags(CLI::App &app, ModelFlags &flags) {
   for (CLI::Option *option : options)
     option->group("Loading");
   addCompileFlags(app, flags.compile);
+  addHostWeightsFlag(app, flags.compile.hostOptions);
   app.add_flag("--draft-fixed", flags.fixedDrafts,
                "Always draft the most tokens, even where fewer would be faster")
       ->group("Drafting");

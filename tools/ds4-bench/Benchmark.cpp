@@ -64,9 +64,9 @@ public:
       }
     }
     if (options.profile) {
-      engine.executor().startProfile();
+      DS4_TRY(engine.runner().startProfile());
       DS4_TRY(runOnce(test));
-      test.profile = engine.executor().finishProfile();
+      DS4_ASSIGN(test.profile, engine.runner().finishProfile());
     }
     return {};
   }
@@ -138,7 +138,7 @@ Result<BenchResults> runBenchmark(const BenchOptions &options) {
   const fb::ProgramT &program = model.artifact.program;
   DS4_ASSIGN(std::vector<BenchTest> tests, listTests(options, model.context));
   model.load.measureBandwidth = true;
-  DS4_ASSIGN(Engine engine, Engine::load(model.artifact, model.load));
+  DS4_ASSIGN(Engine engine, model.loadEngine());
   if (options.sampling != SamplingFlags())
     for (int sequence = 0; std::cmp_less(sequence, program.sequences); ++sequence)
       DS4_TRY(engine.setSampling(sequence, resolveSampling(options.sampling, program)));
@@ -146,11 +146,11 @@ Result<BenchResults> runBenchmark(const BenchOptions &options) {
   Bench bench(engine, model.drafting);
   for (BenchTest &test : tests)
     DS4_TRY(bench.measure(test, options));
-  const Executor &executor = engine.executor();
+  const PlanRunner &runner = engine.runner();
   return BenchResults{.model = program.model_name,
-                      .device = executor.deviceDescription(),
-                      .bandwidth = executor.bandwidth(),
-                      .decodeWeightBytes = decodeCost(executor.plan()).weightBytes,
+                      .device = runner.deviceDescription(),
+                      .bandwidth = runner.bandwidth(),
+                      .decodeWeightBytes = decodeCost(runner.plan()).weightBytes,
                       .tests = std::move(tests)};
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/draft/DraftOptions.h"
-#include "runtime/engine/Executor.h"
+#include "runtime/engine/PlanRunner.h"
 #include "tools/common/RunFlags.h"
 
 namespace ds4 {

@@ -1,12 +1,13 @@
 #include "tools/ds4-compile/Devices.h"
 
-#include "runtime/device/Discovery.h"
+#include "runtime/hosts/Launcher.h"
+#include "runtime/hosts/Roster.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
+#include "runtime/support/System.h"
 #include "tools/common/Table.h"
 
 #include <algorithm>
-#include <cctype>
 
 namespace ds4 {
 
@@ -14,10 +15,7 @@ Result<DeviceBudget> parseDevice(std::string_view text) {
   std::string host;
   if (size_t slash = text.find('/'); slash != std::string_view::npos) {
     host = text.substr(0, slash);
-    auto isAllowed = [](unsigned char c) {
-      return std::isalnum(c) || c == '.' || c == '-' || c == '_';
-    };
-    if (host.empty() || host.starts_with('-') || !std::ranges::all_of(host, isAllowed))
+    if (!isHostName(host))
       return fail("'{}' is not the name of a host; give [HOST/]TARGET[:SIZE]", host);
     text.remove_prefix(slash + 1);
   }
@@ -32,27 +30,67 @@ Result<DeviceBudget> parseDevice(std::string_view text) {
 
 static bool isCpu(const DeviceBudget &device) { return device.target->isCpu(); }
 
-static void useDetected(const std::vector<DeviceInfo> &present, CompileOptions &options) {
-  std::vector<DeviceBudget> &devices = options.plan.devices;
-  for (const DeviceInfo &info : present) {
-    if (Result<const codegen::Target *> target = codegen::findTarget(info.target))
-      devices.push_back({*target, info.budgetBytes, "", info.usesHostMemory});
-    else
-      warn("leaving out {}: there are no kernels for {}", info.description, info.target);
+namespace {
+
+struct HostDevices {
+  std::string host;
+  /// The CPU is the last.
+  std::vector<DeviceInfo> devices;
+};
+
+} // namespace
+
+/// Of `--hosts`, or else of this machine.
+static Result<std::vector<HostDevices>> detectDevices(const CompileFlags &flags) {
+  std::vector<std::string> hosts, others;
+  for (const std::string &name : flags.hosts.empty() ? std::vector{std::string()} : flags.hosts) {
+    std::string host = isThisMachine(name) ? "" : name;
+    if (std::ranges::count(hosts, host) > 0)
+      return fail("--hosts names {} twice", describeHost(host));
+    hosts.push_back(host);
+    if (!host.empty())
+      others.push_back(host);
   }
-  if (present.size() == 1)
-    note("found no GPU, so compiling for the CPU; name another machine's with --device gfx1151");
-  if (devices.size() > 1) {
-    options.spare = devices.back();
-    devices.pop_back();
+  DS4_ASSIGN(std::vector<HostReport> reports, askHosts(others, flags.hostOptions));
+  uint64_t margin = std::max(uint64_t{flags.freeMebibytes.value_or(0)} << 20, kGpuReserveBytes);
+  std::vector<HostDevices> detected;
+  for (auto report = reports.begin(); const std::string &host : hosts) {
+    DS4_ASSIGN(std::vector<DeviceInfo> devices,
+               host.empty() ? selectDevices(flags.gpus) : (report++)->devices);
+    for (DeviceInfo &info : devices)
+      if (info.isGpu())
+        info.budgetBytes -= std::min(info.budgetBytes, margin - kGpuReserveBytes);
+    detected.push_back({host, std::move(devices)});
+  }
+  return detected;
+}
+
+/// The GPUs of each host, or its CPU if it has none.
+static void useDetected(const std::vector<HostDevices> &detected, CompileOptions &options) {
+  std::vector<DeviceBudget> &devices = options.plan.devices;
+  for (const auto &[host, present] : detected) {
+    size_t before = devices.size();
+    for (const DeviceInfo &info : present) {
+      if (Result<const codegen::Target *> target = codegen::findTarget(info.target))
+        devices.push_back({*target, info.budgetBytes, host, info.usesHostMemory});
+      else
+        warn("leaving out {}: there are no kernels for {}", info.description, info.target);
+    }
+    if (present.size() == 1 && detected.size() == 1 && host.empty())
+      note("found no GPU, so compiling for the CPU; name another machine's with --device gfx1151");
+    if (devices.size() > before + 1) {
+      options.spare = options.spare.value_or(devices.back());
+      devices.pop_back();
+    }
   }
 }
 
-/// Gives each device of this machine that has no size what is free on another of its target.
-static void fillBudgets(std::vector<DeviceInfo> present, std::vector<DeviceBudget> &devices) {
+/// Gives each device that has no size what is free on another of its host and its target.
+static void fillBudgets(HostDevices detected, std::vector<DeviceBudget> &devices) {
+  std::vector<DeviceInfo> &present = detected.devices;
   for (DeviceBudget &device : devices) {
     auto found = std::ranges::find(present, device.target->name, &DeviceInfo::target);
-    if (!device.host.empty() || found == present.end())
+    if ((isThisMachine(device.host) ? "" : device.host) != detected.host || found == present.end())
       continue;
     if (!device.bytes) {
       device.bytes = found->budgetBytes;
@@ -89,17 +127,17 @@ Status chooseDevices(const CompileFlags &flags, CompileOptions &options) {
   }
   auto isSized = [](const DeviceBudget &device) { return device.bytes.has_value(); };
   if (devices.empty() || !std::ranges::all_of(devices, isSized)) {
-    DS4_ASSIGN(std::vector<DeviceInfo> present, selectDevices(flags.gpus));
-    uint64_t margin = std::max(uint64_t{flags.freeMebibytes.value_or(0)} << 20, kGpuReserveBytes);
-    for (DeviceInfo &info : present)
-      if (info.isGpu())
-        info.budgetBytes -= std::min(info.budgetBytes, margin - kGpuReserveBytes);
+    DS4_ASSIGN(std::vector<HostDevices> detected, detectDevices(flags));
     if (devices.empty())
-      useDetected(present, options);
+      useDetected(detected, options);
     else
-      fillBudgets(present, devices);
+      for (HostDevices &host : detected)
+        fillBudgets(std::move(host), devices);
   }
 
+  auto isElsewhere = [](const DeviceBudget &device) { return !isThisMachine(device.host); };
+  if (flags.embedWeights && std::ranges::any_of(devices, isElsewhere))
+    return fail("each host reads its own copy of the model; leave out --embed-weights");
   if (flags.cpuExpertLayers > 0U && !options.spare && std::ranges::none_of(devices, isCpu))
     return fail("--n-cpu-moe needs the CPU among the devices; add --device cpu");
   options.plan.overrides.cpuExpertLayers = flags.cpuExpertLayers;
@@ -107,14 +145,15 @@ Status chooseDevices(const CompileFlags &flags, CompileOptions &options) {
   return {};
 }
 
-Status printDevices(const std::vector<int> &gpus) {
-  DS4_ASSIGN(std::vector<DeviceInfo> devices, selectDevices(gpus));
+Status printDevices(const CompileFlags &flags) {
+  DS4_ASSIGN(std::vector<HostDevices> detected, detectDevices(flags));
   Table table = {{"gpu", "target", "description", "budget"}};
-  for (const DeviceInfo &device : devices)
-    table.push_back({device.isGpu() ? std::to_string(device.ordinal) : "-", device.target,
-                     device.description +
-                         (device.isGpu() && device.usesHostMemory ? ", in the CPU's memory" : ""),
-                     formatSize(device.budgetBytes)});
+  for (const auto &[host, devices] : detected)
+    for (const DeviceInfo &device : devices)
+      table.push_back({device.isGpu() ? std::to_string(device.ordinal) : "-",
+                       (host.empty() ? "" : host + "/") + device.target,
+                       device.description + (device.isGpu() && device.usesHostMemory ? ", in the CPU's memory" : ""),
+                       formatSize(device.budgetBytes)});
   return printResult(
       formatTable(table, 3) +
       fmt::format("\nA budget is what is free now, less {} on a GPU for its driver and {} on the "

@@ -12,6 +12,6 @@ Result<DeviceBudget> parseDevice(std::string_view text);
 /// Sets the devices, the spare and the overrides of `options`.
 Status chooseDevices(const CompileFlags &flags, CompileOptions &options);
 
-Status printDevices(const std::vector<int> &gpus);
+Status printDevices(const CompileFlags &flags);
 
 } // namespace ds4

@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
 
   return runTool(app, argc, argv, [&]() -> Status {
     if (listDevices)
-      return printDevices(command.flags.gpus);
+      return printDevices(command.flags);
     if (command.model.empty())
       throw CLI::ValidationError(
           "name a model: a GGUF file, a Hugging Face folder or hf:OWNER/NAME");

@@ -40,9 +40,9 @@ Status checkPromptLength(size_t tokens, int context) {
 Result<Generator> Generator::load(const OpenedModel &model, const Sampling &sampling,
                                   ReplyLimits limits) {
   Stopwatch stopwatch;
-  DS4_ASSIGN(Engine engine, Engine::load(model.artifact, model.load));
+  DS4_ASSIGN(Engine engine, model.loadEngine());
   DS4_TRY(engine.setSampling(0, sampling));
-  note("loaded in {:.1f} s on {}{}", stopwatch.seconds(), engine.executor().deviceDescription(),
+  note("loaded in {:.1f} s on {}{}", stopwatch.seconds(), engine.runner().deviceDescription(),
        sampling.temperature > 0 ? fmt::format("; seed {}", sampling.seed) : "");
   return Generator(std::move(engine), model.drafting, std::move(limits));
 }

@@ -49,7 +49,7 @@ Status dumpLogits(const OpenedModel &model, std::span<const int> tokens, std::op
   size_t dumpedRows = ofDrafts ? divideUp(tokens.size(), stepRows) : tokens.size();
   DS4_ASSIGN(AtomicFile file, AtomicFile::create(path));
   DS4_TRY(file.append(asBytes(npyHeader(dumpedRows, program.vocabulary))));
-  DS4_ASSIGN(Engine engine, Engine::load(model.artifact, model.load));
+  DS4_ASSIGN(Engine engine, model.loadEngine());
 
   std::vector<float> logits;
   for (size_t first = 0; first < tokens.size(); first += stepRows) {

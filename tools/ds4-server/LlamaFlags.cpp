@@ -40,7 +40,7 @@ constexpr Rule kRespellings[] = {
 };
 
 constexpr Rule kRefusals[] = {
-    {"--rpc ", "name each device with --device [HOST/]TARGET[:SIZE]"},
+    {"--rpc ", "name the hosts with --hosts, or each device with --device HOST/TARGET:SIZE"},
     {"--models-preset --models-dir --models-max ",
      "one server holds one model; start one for each, with --model and its own --port"},
     {"--lora --lora-scaled --control-vector ", "merge it into the model's weights first"},

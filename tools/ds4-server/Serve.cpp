@@ -93,9 +93,10 @@ Status serve(ServeOptions options) {
 
   DS4_ASSIGN(OpenedModel model, openModel(options.model));
   DS4_ASSIGN(service, createService(options, model, std::move(chatTemplate)));
-  DS4_ASSIGN(Engine engine, Engine::load(model.artifact, model.load));
+  model.hosts.outlastsLosses = true;
+  DS4_ASSIGN(Engine engine, model.loadEngine());
   DS4_TRY(engine.setSampling(0, service->options.sampling));
-  DS4_ASSIGN(StateCopier copier, StateCopier::create(engine.executor()));
+  DS4_ASSIGN(StateCopier copier, StateCopier::create(engine.runner()));
   SchedulerOptions scheduling = {
       static_cast<int>(options.model.compile.parallel.value_or(engine.program().sequences)),
       model.drafting, cacheOptions(options)};

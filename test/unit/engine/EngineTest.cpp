@@ -1,7 +1,7 @@
 #include "runtime/engine/Engine.h"
 #include "runtime/device/CpuDevice.h"
 #include "runtime/engine/ChoosePlan.h"
-#include "runtime/engine/WeightLoader.h"
+#include "runtime/engine/Executor.h"
 #include "runtime/format/WeightType.h"
 #include "test/unit/format/ToyModel.h"
 
@@ -108,7 +108,7 @@ TEST_F(EngineTest, RunsAnArtifactFromItsFile) {
   Result<Engine> engine = Engine::load(artifact, {.cpuIsa = "avx2", .measureBandwidth = true});
   ASSERT_EQ(errorOf(engine), "");
   EXPECT_EQ(next(*engine, 0, 0, {5, 6, 7}), 18 % kVocabulary);
-  EXPECT_GT(engine->executor().bandwidth(), 0);
+  EXPECT_GT(engine->runner().bandwidth(), 0);
 }
 
 TEST_F(EngineTest, ADecodeStepIsOneCopyEachWayAndOneLaunch) {
@@ -292,7 +292,7 @@ TEST_F(EngineTest, ZeroMatricesDrawOneWarning) {
   tensor.columns = 6;
   auto logOfLoading = [&] {
     testing::internal::CaptureStderr();
-    uint64_t hash = load().executor().weightsHash();
+    uint64_t hash = load().runner().weightsHash();
     return std::pair(testing::internal::GetCapturedStderr(), hash);
   };
   auto [quiet, hash] = logOfLoading();
@@ -343,10 +343,11 @@ TEST_F(EngineTest, EachMatrixOfAStackIsLoadedAtItsOwnStrip) {
 
 TEST_F(EngineTest, AProfileCountsLaunches) {
   Engine engine = load();
-  engine.executor().startProfile();
+  ASSERT_TRUE(engine.runner().startProfile());
   EXPECT_EQ(next(engine, 0, 0, std::vector(40, 1)), 40 % kVocabulary);
   std::map<std::string, int> launches;
-  for (const KernelProfile &kernel : engine.executor().finishProfile())
+  std::vector<KernelProfile> profile = engine.runner().finishProfile().value();
+  for (const KernelProfile &kernel : profile)
     launches[kernel.name] = static_cast<int>(kernel.launches);
   EXPECT_EQ(launches, (std::map<std::string, int>{{"forward", 3}, {"head", 1}, {"sample", 1}}));
 }

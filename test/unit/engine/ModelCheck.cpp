@@ -12,7 +12,7 @@ static Result<int> check(const Path &path) {
   DS4_ASSIGN(ArtifactFile artifact, readArtifact(path));
   DS4_TRY(checkSuitable(artifact.program));
   DS4_ASSIGN(Engine loaded, Engine::load(artifact, {}));
-  note("checking on {}", loaded.executor().deviceDescription());
+  note("checking on {}", loaded.runner().deviceDescription());
   engine = &loaded;
   return RUN_ALL_TESTS();
 }

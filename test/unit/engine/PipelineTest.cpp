@@ -78,13 +78,13 @@ std::string notesOf(const std::vector<std::string> &stages, int chunks) {
                                             .row_bytes = 4};
   }
 
-  Executor executor = Executor::reserve(program, plan, std::move(devices), {}).value();
-  CommandList list = executor.record({{"forward", 1}}).value();
+  auto executor = Executor::reserve(program, plan, std::move(devices), {}).value();
+  ListId list = executor->record({{"forward", 1}}).value();
   for (int chunk = 0; chunk < chunks; ++chunk) {
-    EXPECT_TRUE(executor.run(list, 1, {}));
+    EXPECT_TRUE(executor->run(list, 1, {}));
     notes += ' ';
   }
-  EXPECT_TRUE(executor.synchronize());
+  EXPECT_TRUE(executor->synchronize());
   return notes;
 }
 

@@ -1,5 +1,5 @@
 #include "runtime/engine/RowError.h"
-#include "runtime/engine/Executor.h"
+#include "runtime/engine/PlanRunner.h"
 
 #include <gmock/gmock.h>
 

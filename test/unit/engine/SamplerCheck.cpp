@@ -53,29 +53,29 @@ Logits tied() {
 class Sampler : public testing::Test {
 protected:
   static void SetUpTestSuite() {
-    Executor &executor = engine->executor();
-    one = executor.record({{"sample", 1}}).value();
-    eight = executor.record({{"sample", kRows}}).value();
+    PlanRunner &runner = engine->runner();
+    one = runner.record({{"sample", 1}}).value();
+    eight = runner.record({{"sample", kRows}}).value();
   }
 
-  static Port port(std::string_view name) { return engine->executor().port(name).value(); }
+  static PortId port(std::string_view name) { return engine->runner().port(name).value(); }
 
   /// Repeats `rows` if there are fewer than eight.
   void setLogits(const std::vector<Logits> &rows) {
     written.clear();
     for (int row = 0; row < kRows; ++row)
       written.insert(written.end(), rows[row % rows.size()].begin(), rows[row % rows.size()].end());
-    Port logits = port("logits");
+    PortId logits = port("logits");
     // Writes go with a run, and a count of 0 picks leaves it nothing to do.
     RowTable none = {};
-    require(engine->executor().run(one, 0,
+    require(engine->runner().run(one, 0,
                                    {{{logits, bytesToWrite(std::span(written))},
                                      {picksPort, bytesToWrite(std::span(&none, 1))}}}));
   }
 
   void expectLogitsUnchanged() {
     Logits read(written.size());
-    require(engine->executor().read(port("logits"), bytesToFill(std::span(read))));
+    require(engine->runner().read(port("logits"), bytesToFill(std::span(read))));
     EXPECT_TRUE(std::ranges::equal(bytesToWrite(std::span(read)), bytesToWrite(std::span(written))))
         << "sampling changed the logits";
   }
@@ -86,12 +86,12 @@ protected:
       Row rows[kRows];
     } table = {{static_cast<int>(picks.size())}};
     std::ranges::copy(picks, table.rows);
-    Executor &executor = engine->executor();
-    require(executor.run(picks.size() == 1 ? one : eight, picks.size(),
+    PlanRunner &runner = engine->runner();
+    require(runner.run(picks.size() == 1 ? one : eight, picks.size(),
                          {{{samplingPort, bytesToWrite(std::span<const Sampling>(samplings))},
                            {picksPort, bytesToWrite(std::span(&table, 1))}}}));
     std::vector<int> tokens(picks.size());
-    require(executor.read(tokensPort, bytesToFill(std::span(tokens))));
+    require(runner.read(tokensPort, bytesToFill(std::span(tokens))));
     return tokens;
   }
 
@@ -141,10 +141,10 @@ protected:
     expectLogitsUnchanged();
   }
 
-  static inline CommandList one, eight;
-  Port samplingPort = port("sampling");
-  Port picksPort = port("picks");
-  Port tokensPort = port("tokens");
+  static inline ListId one, eight;
+  PortId samplingPort = port("sampling");
+  PortId picksPort = port("picks");
+  PortId tokensPort = port("tokens");
   Logits written;
 };
 
@@ -189,7 +189,7 @@ TEST_F(Sampler, MaskedTokensAreNeverDrawn) {
   auto forbid = [&](int row, int token) { masks[row * words + token / 32] |= 1U << token % 32; };
   auto writeMasks = [&] {
     RowTable none = {};
-    require(engine->executor().run(one, 0,
+    require(engine->runner().run(one, 0,
                                    {{{port("masks"), bytesToWrite(std::span(masks))},
                                      {picksPort, bytesToWrite(std::span(&none, 1))}}}));
   };

@@ -137,7 +137,7 @@ TEST(State, ACopyResumesInAnotherSequence) {
   progress.length = kResume;
   feed(1, 2, 0, kLength);
 
-  StateCopier copier = StateCopier::create(engine->executor()).value();
+  StateCopier copier = StateCopier::create(engine->runner()).value();
   EXPECT_EQ(copier.forgets(), engine->program().rewind_limit != UINT32_MAX);
   for (StatePart part : {StatePart{0, kCut}, {kCut, kResume, progress.furthest}}) {
     std::vector<uint8_t> bytes(copier.sizeOf(part));

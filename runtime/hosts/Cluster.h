@@ -1,0 +1,80 @@
+// A plan on several hosts. This process stays outside their MPI job, so it outlives a lost rank and
+// can start the job again.
+#pragma once
+
+#include "runtime/engine/LoadOptions.h"
+#include "runtime/engine/PlanRunner.h"
+#include "runtime/hosts/Roster.h"
+#include "runtime/hosts/WorkerJob.h"
+
+#include <deque>
+
+namespace ds4 {
+
+class Cluster final : public PlanRunner {
+public:
+  /// As `Executor::reserve`, on each host, after their versions and models have been compared.
+  static Result<std::unique_ptr<Cluster>> reserve(const fb::ProgramT &program,
+                                                  const LoadOptions &options,
+                                                  const HostOptions &hostOptions);
+
+  Result<ListId> record(const std::vector<EntryName> &entries) override;
+  Status loadWeights() override;
+  Status run(ListId list, uint32_t rows, std::span<const PortWrite> writes) override;
+  Result<Completion> startRead(PortId port, std::span<uint8_t> bytes) override;
+  Status synchronize() override;
+  Status gather(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) override;
+  Status scatter(std::span<const BufferRange> ranges, std::span<const uint8_t> bytes) override;
+  Status clear(std::span<const BufferRange> ranges) override;
+  Status startProfile() override;
+  Result<std::vector<KernelProfile>> finishProfile() override;
+  size_t depth() const override { return roster.workingRanks.size(); }
+  Status checkAlive() const override;
+  Status revive(const std::function<bool()> &shouldStop) override;
+  std::string deviceDescription() const override { return description; }
+
+private:
+  using StopCheck = std::function<bool()>;
+  using Replies = std::vector<wire::ReplyT>;
+
+  struct List {
+    wire::RecordT entries;
+    /// Those that have work in it; the last ends it.
+    std::vector<uint32_t> ranks;
+  };
+
+  /// Ranges of one host that travel together.
+  struct Batch {
+    uint32_t rank;
+    std::vector<BufferRange> ranges;
+    uint64_t bytes = 0;
+  };
+
+  Cluster(const fb::ProgramT &program, size_t planIndex, LoadOptions options,
+          HostOptions hostOptions);
+
+  Status startJob(const StopCheck &shouldStop);
+  wire::PrepareT preparationOf(uint32_t rank) const;
+  Status compareModels(const Replies &prepared) const;
+  Result<uint64_t> load(const StopCheck &shouldStop);
+  Status restart(const StopCheck &shouldStop);
+  /// The replies are in the order of `Roster::workingRanks`.
+  Result<Replies> askAll(const std::function<wire::CommandT(uint32_t rank)> &commandFor,
+                         const StopCheck &shouldStop = {});
+  std::vector<Batch> inBatches(std::span<const BufferRange> ranges) const;
+
+  size_t planIndex;
+  LoadOptions options;
+  HostOptions hostOptions;
+  Roster roster;
+  std::vector<List> lists;
+  std::string description;
+  bool hasLoaded = false;
+
+  /// Null only while it is being started.
+  std::unique_ptr<WorkerJob> job;
+  /// A ticket for the end of each prefill chunk that is under way.
+  std::deque<WorkerJob::Ticket> chunks;
+};
+
+} // namespace ds4

@@ -1,0 +1,42 @@
+#include "runtime/hosts/HostReport.h"
+
+#include "runtime/json/Json.h"
+
+namespace ds4 {
+
+// Every release must keep this mark and the two versions, since they tell releases apart.
+static constexpr std::string_view kMark = "ds4-worker reports ";
+
+std::string formatHostReport(const HostReport &report) {
+  Json devices = Json::array();
+  for (const DeviceInfo &device : report.devices)
+    devices.push_back({{"gpu", device.ordinal},
+                       {"target", device.target},
+                       {"description", device.description},
+                       {"budget_bytes", device.budgetBytes},
+                       {"uses_host_memory", device.usesHostMemory}});
+  Json whole = {{"version", report.version}, {"mpi", report.mpiVersion}, {"devices", devices}};
+  return fmt::format("{}{}\n", kMark, whole.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
+
+std::optional<HostReport> findHostReport(std::string_view output) {
+  size_t start = output.find(kMark);
+  if (start == output.npos)
+    return std::nullopt;
+  output.remove_prefix(start + kMark.size());
+  Result<Json> whole = parseJson(output.substr(0, output.find('\n')));
+  if (!whole)
+    return std::nullopt;
+  try {
+    HostReport report = {whole->at("version"), whole->at("mpi")};
+    if (report.version == DS4_VERSION)
+      for (const Json &device : whole->at("devices"))
+        report.devices.push_back({device.at("gpu"), device.at("target"), device.at("description"),
+                                  device.at("budget_bytes"), device.at("uses_host_memory")});
+    return report;
+  } catch (const Json::exception &) {
+    return std::nullopt;
+  }
+}
+
+} // namespace ds4

@@ -1,0 +1,145 @@
+#include "runtime/hosts/Launcher.h"
+
+#include "runtime/hosts/Roster.h"
+#include "runtime/support/System.h"
+
+#include <fmt/format.h>
+
+#include <regex>
+#include <sstream>
+
+namespace ds4 {
+
+using namespace std::chrono;
+
+static constexpr size_t kMostComplaintBytes = 400;
+
+milliseconds hostTimeout(const HostOptions &options) {
+  return duration_cast<milliseconds>(duration<double>(options.timeoutSeconds));
+}
+
+static std::string workerOn(const std::string &host, const HostOptions &options) {
+  if (!isThisMachine(host))
+    for (const std::string &key : {host, std::string()})
+      if (auto found = options.workers.find(key); found != options.workers.end())
+        return found->second;
+  return executablePath().parent_path() / "ds4-worker";
+}
+
+/// Open MPI 4 and 5 name these differently, and each ignores the other's variables.
+static Environment settingsFor(const HostOptions &options, const Path &folder) {
+  // Only this machine then needs the right to log in to the others.
+  Environment settings = {{"OMPI_MCA_plm_rsh_no_tree_spawn", "1"},
+                          {"PRTE_MCA_plm_ssh_no_tree_spawn", "1"}};
+  if (!options.interface.empty()) {
+    for (const char *name : {"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_oob_tcp_if_include",
+                             "PRTE_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include"})
+      settings[name] = options.interface;
+    settings.insert({{"OMPI_MCA_pml", "ob1"}, {"OMPI_MCA_btl", "tcp,self"}});
+  }
+  if (!options.launcher.empty())
+    for (const char *name : {"OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"})
+      settings[name] = options.launcher;
+  std::erase_if(settings, [](const auto &entry) { return environmentVariable(entry.first.c_str()); });
+  // Runs that start at once race to create a folder that they share.
+  settings["TMPDIR"] = folder;
+  return settings;
+}
+
+Result<Launch> Launch::start(const std::vector<std::string> &hosts, const HostOptions &options,
+                             const std::vector<std::string> &workerArguments,
+                             TemporaryFolder folder) {
+  // Else a rank and all its threads would get one core.
+  std::vector<std::string> command = {options.mpirun, "--bind-to", "none"};
+  command.insert(command.end(), options.mpiArguments.begin(), options.mpiArguments.end());
+  for (const std::string &host : hosts) {
+    command.insert(command.end(), {"-n", "1", "--host", isThisMachine(host) ? "localhost" : host,
+                                   workerOn(host, options)});
+    command.insert(command.end(), workerArguments.begin(), workerArguments.end());
+    command.emplace_back(":");
+  }
+  command.pop_back();
+  Result<ChildProcess> process =
+      ChildProcess::start(command, folder.path() / "log", settingsFor(options, folder.path()));
+  if (!process)
+    return fail("several hosts need Open MPI: {}; install it, or name its mpirun with --mpirun",
+                process.error().message);
+  return Launch(hosts, std::move(folder), std::move(*process));
+}
+
+std::string Launch::output() const { return readFile(folder.path() / "log").value_or(""); }
+
+std::string Launch::complaint() const {
+  std::istringstream words(output());
+  std::string line;
+  for (std::string word; line.size() < kMostComplaintBytes && words >> word;)
+    if (!word.starts_with("-----"))
+      line += (line.empty() ? "" : " ") + word;
+  return line.empty() ? "nothing" : line + (words ? " ..." : "");
+}
+
+Error Launch::explainEnd() const {
+  constexpr size_t kMostSearchedBytes = 1 << 16;
+  std::string text = output().substr(0, kMostSearchedBytes);
+  std::smatch found;
+  auto finds = [&](const char *pattern) {
+    return std::regex_search(text, found, std::regex(pattern));
+  };
+  auto hostOfRank = [&] {
+    size_t rank = std::stoul(found[1]);
+    return rank < hosts.size() ? describeHost(hosts[rank]) : "an unknown host";
+  };
+  if (finds(R"(rank (\d{1,6}) with PID [^.]{0,99}?[\w.\s-]{0,300}?signal\s(\d+))"))
+    return {fmt::format("the worker on {} was ended by signal {}; if that was for want of memory, "
+                        "compile with a smaller budget for it",
+                        hostOfRank(), found.str(2))};
+  if (finds(R"(Remote daemon: \S+ on node (\S+))"))
+    return {fmt::format("mpirun lost {}; check that host and its link", describeHost(found[1]))};
+  if (finds(R"(Process name: \S+,(\d{1,6})\])") || finds(R"(process rank (\d{1,6}) with)"))
+    return {fmt::format("the worker on {} ended; mpirun says: {}", hostOfRank(), complaint())};
+  return {fmt::format("the job on this machine and {} ended; mpirun says: {}",
+                      fmt::join(hosts.begin() + 1, hosts.end(), ", "), complaint())};
+}
+
+static Result<HostReport> awaitReport(Launch &launch, const std::string &host,
+                                      const HostOptions &options, steady_clock::time_point deadline,
+                                      const std::function<bool()> &shouldStop) {
+  bool ended = false;
+  while (!ended && steady_clock::now() < deadline && !(shouldStop && shouldStop()))
+    ended = launch.waitForEnd(milliseconds(50));
+  std::optional<HostReport> report = findHostReport(launch.output());
+  if (!report)
+    return fail("cannot run '{}' on {}{}; check that the host takes a login without a password and "
+                "has Open MPI, or say where its ds4-worker is with --worker; mpirun says: {}",
+                workerOn(host, options), describeHost(host), ended ? "" : ": no answer came",
+                launch.complaint());
+  if (report->version != DS4_VERSION)
+    return fail("{} has ds4-worker {}, but this is version {}; install the same on every host",
+                describeHost(host), report->version, DS4_VERSION);
+  return *report;
+}
+
+Result<std::vector<HostReport>> askHosts(const std::vector<std::string> &hosts,
+                                         const HostOptions &options,
+                                         const std::function<bool()> &shouldStop) {
+  std::vector<Launch> launches;
+  for (const std::string &host : hosts) {
+    DS4_ASSIGN(TemporaryFolder folder, TemporaryFolder::create());
+    DS4_ASSIGN(Launch launch, Launch::start({host}, options, {"--describe"}, std::move(folder)));
+    launches.push_back(std::move(launch));
+  }
+  auto deadline = steady_clock::now() + hostTimeout(options) * HostOptions::kStartPatience;
+  std::vector<HostReport> reports;
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    DS4_ASSIGN(HostReport report,
+               awaitReport(launches[i], hosts[i], options, deadline, shouldStop));
+    if (i > 0 && report.mpiVersion != reports[0].mpiVersion)
+      return fail("{} has {}, but {} has {}; install the same on every host",
+                  describeHost(hosts[i]), report.mpiVersion, describeHost(hosts[0]),
+                  reports[0].mpiVersion);
+    reports.push_back(std::move(report));
+  }
+  return reports;
+}
+
+} // namespace ds4

@@ -1,0 +1,13 @@
+// An engine on this machine, or on the hosts that its plan names.
+#pragma once
+
+#include "runtime/engine/Engine.h"
+#include "runtime/hosts/HostOptions.h"
+
+namespace ds4 {
+
+/// The artifact must outlive the engine.
+Result<Engine> loadEngine(const ArtifactFile &artifact, const LoadOptions &options,
+                          const HostOptions &hostOptions);
+
+} // namespace ds4

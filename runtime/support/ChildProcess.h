@@ -1,0 +1,35 @@
+// A program that runs beside this one.
+#pragma once
+
+#include "runtime/support/Process.h"
+
+#include <chrono>
+#include <map>
+
+namespace ds4 {
+
+using Environment = std::map<std::string, std::string>;
+
+/// It has no terminal, so Ctrl-C does not reach it and it cannot ask for a password. It and its
+/// children are stopped with the object.
+class ChildProcess {
+public:
+  /// Runs `command[0]` with no shell, with `additions` to our environment and its output in `log`.
+  static Result<ChildProcess> start(const std::vector<std::string> &command, const Path &log,
+                                    const Environment &additions);
+  ChildProcess(ChildProcess &&other) noexcept
+      : id(std::exchange(other.id, 0)), exit(other.exit) {}
+  ChildProcess &operator=(ChildProcess &&) = delete;
+  ~ChildProcess();
+
+  /// Empty if it still runs after that time.
+  std::optional<ProcessExit> wait(std::chrono::milliseconds timeout);
+
+private:
+  explicit ChildProcess(int id) : id(id) {}
+
+  int id;
+  std::optional<ProcessExit> exit;
+};
+
+} // namespace ds4
