@@ -113,7 +113,7 @@ static Result<Settings> readOptionalSettings(const Path &path) {
 static Result<std::string> readChatTemplate(const Path &folder) {
   if (Path path = folder / "chat_template.jinja"; isPresent(path)) {
     constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-    DS4_ASSIGN(std::string text, readFile(path));
+    DS4_ASSIGN(std::string text, readTextFile(path));
     return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
   }
   DS4_ASSIGN(Settings settings, readOptionalSettings(folder / "tokenizer_config.json"));

@@ -26,7 +26,7 @@ Result<nlohmann::json> readJsonObject(const Path &path) {
   if (file.size() > kMaxJsonBytes)
     return fail("'{}' has {}, and the limit for such a file is {}", path.string(),
                 formatSize(file.size()), formatSize(kMaxJsonBytes));
-  DS4_ASSIGN(std::string text, readFile(path));
+  DS4_ASSIGN(std::string text, readTextFile(path));
   return parseJsonObject(text, path);
 }
 

@@ -103,7 +103,7 @@ Result<Listener> Listener::open(const std::string &host, int port) {
 }
 
 /// A new socket, after `attach`, which is `bind` or `connect`.
-static Result<int> attachLocal(const Path &path, decltype(&bind) attach) {
+static Result<int> attachLocal(const Path &path, int (*attach)(int, const sockaddr *, socklen_t)) {
   sockaddr_un address = {.sun_family = AF_UNIX};
   if (path.native().size() >= sizeof address.sun_path)
     return fail("the path '{}' is too long for a socket; set TMPDIR to a shorter one", path.string());

@@ -2,9 +2,10 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "serving")
 
 from harness import SIMULATOR, Workspace  # noqa: E402
+from network import make_network  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -28,6 +29,14 @@ def simulate(monkeypatch):
             monkeypatch.setenv(f"DS4_SIM_{name.upper()}", str(value))
 
     return simulate
+
+
+@pytest.fixture
+def network(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("OMPI_ALLOW_RUN_AS_ROOT", "1")
+    monkeypatch.setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")
+    with make_network(tmp_path_factory.mktemp("hosts")) as network:
+        yield network
 
 
 @pytest.fixture(scope="session")

@@ -55,32 +55,36 @@ def as_a_client_keeps_it(message):
     return kept
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-def test_ten_turns_feed_only_their_changed_tails(workspace, name):
+def check_ten_turns(workspace, server, name):
     artifact, dialect = chat_artifact(workspace, name), DIALECTS[name]
     history, earlier = [say("system", "Be brief."), say("user", "Fix the build.")], []
-    with Server("-m", artifact) as server:
-        for turn in range(10):
-            calls = [call("run", {"command": f"make {turn}", "quiet": True})] * (turn % 3 != 2)
-            script = {"content": "" if calls else "Done.", "reasoning_content": f"Step {turn}."}
-            request = {"messages": history, "tools": TOOLS}
-            prompt = server.request("/apply-template", request)["tokens"]
-            written = dialect.writing(script | {"tool_calls": calls}, TOOLS)
-            reply = server.chat(**request, guided_choice=[written], **ALL_ODDS)
+    for turn in range(10):
+        calls = [call("run", {"command": f"make {turn}", "quiet": True})] * (turn % 3 != 2)
+        script = {"content": "" if calls else "Done.", "reasoning_content": f"Step {turn}."}
+        request = {"messages": history, "tools": TOOLS}
+        prompt = server.request("/apply-template", request)["tokens"]
+        written = dialect.writing(script | {"tool_calls": calls}, TOOLS)
+        reply = server.chat(**request, guided_choice=[written], **ALL_ODDS)
 
-            # The slack is for the few tokens that open a reply.
-            assert cached_tokens(reply) >= len(os.path.commonprefix([earlier, prompt])) - 16
-            assert reply["timings"]["prompt_n"] == fed_tokens(reply)
-            assert_odds_are_cold(workspace, artifact, prompt, reply)
-            history.append(kept := as_a_client_keeps_it(message_of(reply)))
-            results = [say("tool", "ok", tool_call_id=c["id"]) for c in kept.get("tool_calls", [])]
-            assert len(results) == len(calls)
-            history += results or [say("user", f"Now part {turn}.")]
-            earlier = prompt
-            if turn % 2:
-                # These take every sequence, so the next turn resumes from a snapshot.
-                for other in range(4):
-                    server.complete(prompt_of([turn, other], 40), max_tokens=1)
+        # The slack is for the few tokens that open a reply.
+        assert cached_tokens(reply) >= len(os.path.commonprefix([earlier, prompt])) - 16
+        assert reply["timings"]["prompt_n"] == fed_tokens(reply)
+        assert_odds_are_cold(workspace, artifact, prompt, reply)
+        history.append(kept := as_a_client_keeps_it(message_of(reply)))
+        results = [say("tool", "ok", tool_call_id=c["id"]) for c in kept.get("tool_calls", [])]
+        assert len(results) == len(calls)
+        history += results or [say("user", f"Now part {turn}.")]
+        earlier = prompt
+        if turn % 2:
+            # These take every sequence, so the next turn resumes from a snapshot.
+            for other in range(4):
+                server.complete(prompt_of([turn, other], 40), max_tokens=1)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_ten_turns_feed_only_their_changed_tails(workspace, name):
+    with Server("-m", chat_artifact(workspace, name)) as server:
+        check_ten_turns(workspace, server, name)
 
 
 @pytest.mark.parametrize("name", ["deepseek4", "gemma4", "qwen35", "small"])

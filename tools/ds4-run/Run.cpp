@@ -44,7 +44,7 @@ private:
   }
 
   Result<std::string> promptText() const {
-    return options.prompt ? *options.prompt : readFile(*options.promptFile);
+    return options.prompt ? *options.prompt : readTextFile(*options.promptFile);
   }
 
   Result<Conversation> startConversation() const {

@@ -10,7 +10,7 @@ namespace ds4 {
 Result<std::vector<int>> readTokenFile(const Path &path, uint32_t vocabulary) {
   constexpr std::string_view kSeparators = " \t\r\n,[]";
   constexpr size_t kMaxShownBytes = 24;
-  DS4_ASSIGN(std::string contents, readFile(path));
+  DS4_ASSIGN(std::string contents, readTextFile(path));
   std::string_view text = contents;
   std::vector<int> tokens;
   for (size_t at = text.find_first_not_of(kSeparators); at != text.npos;) {
