@@ -51,7 +51,10 @@ static Result<std::string> ask(const Command &command) {
 }
 
 static Result<Driver> findClang(const Target &target) {
-  Command command = {environmentVariable("DS4_CLANG").value_or(DS4_CLANG)};
+  std::error_code ignored;
+  Path bundled = executablePath().parent_path().parent_path() / "lib/ds4/bin/clang";
+  Path usual = exists(bundled, ignored) ? bundled : DS4_CLANG;
+  Command command = {environmentVariable("DS4_CLANG").value_or(usual)};
   Result<std::string> version = ask({command[0], "--version"});
   if (!version)
     return fail("kernels need clang 22 ({}); install clang-22 and lld-22, or set DS4_CLANG",

@@ -13,8 +13,8 @@ die() {
 
 # Installs those of the Debian packages that are missing. With none missing it needs no network.
 install_packages() {
-  if ! command -v apt-get >/dev/null; then
-    echo "note: this is not Debian; going on as if these were installed: $*" >&2
+  if ! command -v apt-get >/dev/null || ! grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then
+    echo "note: this is not Debian 12, so nothing is installed; see docs/installing.md" >&2
     return
   fi
   local package missing=() as_root=()
@@ -34,7 +34,7 @@ install_packages() {
   for package in "${missing[@]}"; do
     apt-cache show "$package" >/dev/null 2>&1 ||
       die "apt's sources have no $package. Debian 12 has LLVM 22 in the suite bookworm-security:" \
-        "enable that, or on another system add https://apt.llvm.org"
+        "enable that"
   done
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2

@@ -1,7 +1,6 @@
 add_subdirectory(unit)
 if(DS4_BUILD_COMPILER)
+  add_subdirectory(fuzz)
   add_subdirectory(lit)
-endif()
-if(DS4_BUILD_COMPILER)
   add_subdirectory(sim)
 endif()

@@ -55,7 +55,9 @@ Status Cluster::run(ListId list, uint32_t rows, std::span<const PortWrite> write
     DS4_TRY(checkAccess(write.port, write.bytes.size()));
   const std::vector<uint32_t> &ranks = lists[static_cast<size_t>(list)].ranks;
   for (uint32_t rank : ranks) {
-    wire::RunT run = {.list = static_cast<uint32_t>(list), .rows = rows};
+    wire::RunT run;
+    run.list = static_cast<uint32_t>(list);
+    run.rows = rows;
     auto isHere = [&](const fb::BufferT *buffer) { return roster.ranks[buffer->device] == rank; };
     for (const PortWrite &write : writes)
       if (std::ranges::any_of(buffersOf(write.port), isHere))

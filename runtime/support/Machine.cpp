@@ -96,6 +96,18 @@ Status ensureStackSize(uint64_t bytes) {
   return {};
 }
 
+uint64_t ownStackBytes() {
+  thread_local size_t bytes = 0;
+  if (pthread_attr_t attributes; bytes == 0) {
+    // Without /proc, the main thread's is unknown. `ensureStackSize` covers that one.
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+      return UINT64_MAX;
+    pthread_attr_getstacksize(&attributes, &bytes);
+    pthread_attr_destroy(&attributes);
+  }
+  return bytes;
+}
+
 Result<HostMemory> HostMemory::allocate(uint64_t bytes) {
   constexpr uint64_t kHugePageBytes = 2 << 20;
   uint64_t mapped = bytes + kHugePageBytes;

@@ -21,6 +21,8 @@ std::optional<uint64_t> readNumberFile(const Path &path);
 
 /// Makes sure that the main thread, and threads started from now on, have this much stack.
 Status ensureStackSize(uint64_t bytes);
+/// Of the calling thread.
+uint64_t ownStackBytes();
 
 /// Zeroed memory, aligned to a page, and in huge pages where the system has them.
 class HostMemory {

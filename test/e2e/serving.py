@@ -12,6 +12,7 @@ from pathlib import Path
 
 from harness import BUILD
 
+PROGRAM = os.environ.get("DS4_TEST_SERVER", BUILD / "bin/ds4-server")
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 MESSAGES = "/v1/messages"
@@ -43,7 +44,7 @@ class Server:
     def __init__(self, *arguments, cache=BUILD / "cache", wrapper=(), cwd=None):
         self.folder = tempfile.TemporaryDirectory()
         self.log_file = Path(self.folder.name, "log")
-        command = [*wrapper, BUILD / "bin/ds4-server", "--port", 0, "--threads", 1, *arguments]
+        command = [*wrapper, PROGRAM, "--port", 0, "--threads", 1, *arguments]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in command],

@@ -183,6 +183,7 @@ def resident_bytes(server):
     return int(re.search(r"VmRSS:\s*(\d+) kB", status)[1]) << 10
 
 
+@pytest.mark.measures_memory
 def test_two_thousand_requests_lose_nothing_and_memory_levels_off(workspace):
     prompts = [prompt_of(seed, 10 + seed) for seed in range(100)]
 

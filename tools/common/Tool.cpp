@@ -1,6 +1,7 @@
 #include "tools/common/Tool.h"
 
 #include "runtime/support/Log.h"
+#include "tools/common/Completion.h"
 
 #include <CLI/CLI.hpp>
 
@@ -39,6 +40,7 @@ int runTool(CLI::App &app, int argc, char **argv, const std::function<Status()> 
     if (app.get_name().empty() && argc > 0)
       app.name(CLI::detail::split(argv[0], '/').back());
     app.set_version_flag("--version", app.get_name() + " " DS4_VERSION);
+    addCompletionFlag(app);
     std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
     if (rewrite)
       rewrite(app, arguments);

@@ -21,6 +21,9 @@ int main(int argc, char **argv) {
       ->type_name("OUT");
   addOptional(app, "--extract", folder, "Write each code object to DIR/TARGET/NAME.co")
       ->type_name("DIR");
+  app.footer("Examples:\n"
+             "  ds4-inspect model.ds4bin\n"
+             "  ds4-inspect model.ds4bin --html plan.html");
 
   return runTool(app, argc, argv, [&]() -> Status {
     DS4_ASSIGN(ArtifactFile artifact, readArtifact(path));

@@ -2,6 +2,7 @@
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/Support/CommandLine.h"
 
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
@@ -10,6 +11,9 @@ int main(int argc, char **argv) {
   mlir::registerCanonicalizer();
   mlir::registerCSE();
   mlir::registerSymbolDCE();
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv, "Reads, transforms and prints ds4's IR\n", registry));
+  llvm::cl::AddExtraVersionPrinter(
+      [](llvm::raw_ostream &out) { out << "ds4-opt " DS4_VERSION "\n"; });
+  constexpr const char *kOverview = "Reads, transforms and prints ds4's IR\n\nExample:\n"
+                                    "  ds4-opt model.mlir --ds4-placement --ds4-fusion\n";
+  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, kOverview, registry));
 }

@@ -36,9 +36,12 @@ int main(int argc, char **argv) {
       ->needs(dump);
   app.add_flag("--tokenize", options.tokenize, "Print the ids of the prompt as given, and stop")
       ->excludes(tokens, system);
+  auto *perplexity = addOptional(app, "--perplexity", options.perplexityFile,
+                                 "Score this text file, in windows of --ctx tokens (default: 512)")
+                         ->excludes(prompt, file, tokens, system);
   app.add_flag("--self-test", options.selfTest,
                "Check each kernel against the CPU, and print a report for a bug report")
-      ->excludes(prompt, file, tokens, system);
+      ->excludes(prompt, file, tokens, system, perplexity);
   app.footer("Examples:\n"
              "  ds4-run model.ds4bin --self-test\n"
              "  ds4-run model.ds4bin\n"

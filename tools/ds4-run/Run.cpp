@@ -5,6 +5,7 @@
 #include "tools/ds4-run/Conversation.h"
 #include "tools/ds4-run/Generator.h"
 #include "tools/ds4-run/LineReader.h"
+#include "tools/ds4-run/Perplexity.h"
 #include "tools/ds4-run/SelfTest.h"
 #include "tools/ds4-run/TokenFiles.h"
 
@@ -24,6 +25,8 @@ public:
     }
     if (options.tokenize)
       return printTokens();
+    if (options.perplexityFile)
+      return scoreText();
     if (!options.hasPrompt())
       return chat();
 
@@ -76,6 +79,14 @@ private:
     DS4_ASSIGN(std::string text, promptText());
     DS4_ASSIGN(std::vector<int> tokens, tokenizer->encode(text, SpecialTokens::Parse));
     return printResult(fmt::format("{}\n", fmt::join(tokens, " ")));
+  }
+
+  Status scoreText() const {
+    constexpr int kUsualWindow = 512;
+    DS4_ASSIGN(std::string text, readTextFile(*options.perplexityFile));
+    DS4_ASSIGN(std::vector<int> tokens, tokenizer->encodePrompt(text, SpecialTokens::AsText));
+    bool isGiven = options.model.compile.context.has_value();
+    return printPerplexity(model, tokens, isGiven ? model.context : std::min(model.context, kUsualWindow));
   }
 
   static Status printIds(Generator &generator, std::span<const int> prompt) {

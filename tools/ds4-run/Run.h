@@ -13,6 +13,7 @@ struct RunOptions {
   std::optional<std::string> tokenFile;
   std::optional<std::string> system;
   std::optional<std::string> logitsFile;
+  std::optional<std::string> perplexityFile;
   std::optional<int> step;
   bool dumpsDrafts = false;
   int maxTokens = -1;

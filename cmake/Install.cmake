@@ -1,0 +1,75 @@
+# The components runtime, worker and compiler use the system's libraries. Each of the first and the
+# last has a partner, NAME-bundle, that brings those along and is installed only if it is named.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# The compiler looks for its own clang at this place, whatever the system calls its library folder.
+set(bundle lib/ds4)
+file(RELATIVE_PATH prefix_from_libraries /x/${CMAKE_INSTALL_LIBDIR} /x)
+set(prefix_from_pkgconfig ../${prefix_from_libraries})
+
+function(ds4_install_tools component)
+  set_target_properties(${ARGN} PROPERTIES
+    INSTALL_RPATH $ORIGIN/../${bundle}/lib INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${ARGN} COMPONENT ${component})
+endfunction()
+
+function(ds4_install_completions component)
+  foreach(tool ${ARGN})
+    foreach(pair "bash;bash-completion/completions/${tool}" "zsh;zsh/site-functions/_${tool}"
+                 "fish;fish/vendor_completions.d/${tool}.fish")
+      list(GET pair 0 shell)
+      list(GET pair 1 name)
+      set(script ${PROJECT_BINARY_DIR}/share/${name})
+      get_filename_component(folder ${name} DIRECTORY)
+      file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/${folder})
+      add_custom_command(OUTPUT ${script} COMMAND ${tool} --completion ${shell} > ${script}
+                         DEPENDS ${tool})
+      list(APPEND scripts ${script})
+      install(FILES ${script} DESTINATION ${CMAKE_INSTALL_DATADIR}/${folder} COMPONENT ${component})
+    endforeach()
+  endforeach()
+  add_custom_target(${component}-completions ALL DEPENDS ${scripts})
+endfunction()
+
+function(ds4_install_bundle component)
+  list(JOIN ARGN "\" \"" arguments)
+  install(CODE "
+    cmake_policy(VERSION ${CMAKE_MINIMUM_REQUIRED_VERSION})
+    include(\"${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Bundle.cmake\")
+    ds4_bundle(${bundle} \"${arguments}\")" COMPONENT ${component}-bundle EXCLUDE_FROM_ALL)
+endfunction()
+
+set(runtime_tools ds4-bench ds4-inspect ds4-run ds4-server)
+ds4_install_tools(runtime ${runtime_tools})
+ds4_install_completions(runtime ${runtime_tools})
+ds4_install_bundle(runtime PROGRAMS $<TARGET_FILE:ds4-run> $<TARGET_FILE:ds4-server>)
+install(FILES LICENSE README.md TYPE DOC COMPONENT runtime)
+install(DIRECTORY docs examples TYPE DOC COMPONENT runtime)
+
+set_target_properties(ds4 PROPERTIES INSTALL_RPATH $ORIGIN/${prefix_from_libraries}/${bundle}/lib)
+install(TARGETS ds4 EXPORT ds4
+        LIBRARY COMPONENT runtime
+        PUBLIC_HEADER COMPONENT runtime
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ds4)
+install(EXPORT ds4 FILE ds4Config.cmake NAMESPACE ds4:: DESTINATION ${config_folder}
+        COMPONENT runtime)
+write_basic_package_version_file(ds4ConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/ds4ConfigVersion.cmake DESTINATION ${config_folder}
+        COMPONENT runtime)
+configure_file(cmake/ds4.pc.in ds4.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/ds4.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+        COMPONENT runtime)
+
+if(TARGET ds4-worker)
+  ds4_install_tools(worker ds4-worker)
+endif()
+
+if(DS4_BUILD_COMPILER)
+  ds4_install_tools(compiler ds4-compile ds4-hiprtc ds4-opt)
+  ds4_install_completions(compiler ds4-compile)
+  # Kernels include no header, so clang needs nothing but the linker.
+  ds4_install_bundle(compiler PROGRAMS $<TARGET_FILE:ds4-compile> TOOLS
+    ${LLVM_TOOLS_BINARY_DIR}/clang ${LLVM_TOOLS_BINARY_DIR}/ld.lld ${LLVM_TOOLS_BINARY_DIR}/lld)
+endif()

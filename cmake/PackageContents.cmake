@@ -1,0 +1,13 @@
+# Runs in CPack. Each .deb has one component. An archive is whole by itself: it has the runtime,
+# and with -D DS4_ARCHIVE=compiler everything.
+if(CPACK_GENERATOR STREQUAL "DEB")
+  list(FILTER CPACK_COMPONENTS_ALL EXCLUDE REGEX "-bundle$")
+  return()
+endif()
+
+if(NOT DS4_ARCHIVE STREQUAL "compiler")
+  set(DS4_ARCHIVE runtime)
+  list(FILTER CPACK_COMPONENTS_ALL EXCLUDE REGEX "^compiler")
+endif()
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_PACKAGE_FILE_NAME ds4-${DS4_ARCHIVE}-${CPACK_PACKAGE_VERSION}-linux-x86_64)

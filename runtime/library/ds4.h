@@ -1,0 +1,107 @@
+/* libds4: runs a .ds4bin from C. docs/library.md is the guide.
+ *
+ * One thread at a time may use a model. A call that fails leaves its cause in ds4_last_error. */
+#ifndef DS4_H
+#define DS4_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(readability-identifier-naming): these are C's names. */
+
+typedef struct ds4_model ds4_model;
+
+typedef enum ds4_status {
+  DS4_OK = 0,
+  DS4_FAILED = 1,
+  /* The result did not fit. Its length has been stored, and nothing else. */
+  DS4_TOO_SMALL = 2
+} ds4_status;
+
+/* Later releases add fields at the end of these two, and tell by `size` which a caller knows. */
+typedef struct ds4_load_options {
+  size_t size;         /* sizeof(ds4_load_options) */
+  const char *weights; /* Where the model has moved, or NULL. */
+  int32_t threads;     /* On the CPU. 0 is one for each core. */
+} ds4_load_options;
+
+typedef struct ds4_sampling {
+  size_t size; /* sizeof(ds4_sampling) */
+  uint64_t seed;
+  float temperature; /* 0 takes the best token. */
+  int32_t top_k;     /* 0 keeps all. */
+  float top_p;
+  float min_p;
+  float repeat_penalty;
+  float presence_penalty;
+  float frequency_penalty;
+  int32_t penalty_window; /* How many of the latest tokens the penalties count. */
+} ds4_sampling;
+
+/* Changes no probability. */
+#define DS4_SAMPLING_INIT {sizeof(ds4_sampling), 0, 1.0f, 0, 1.0f, 0.0f, 1.0f, 0.0f, 0.0f, 64}
+
+typedef struct ds4_message {
+  const char *role; /* "system", "user" or "assistant" */
+  const char *content;
+} ds4_message;
+
+enum {
+  DS4_ADD_BOS = 1,      /* If the vocabulary wants that of a prompt. */
+  DS4_PARSE_SPECIAL = 2 /* Only for text that you trust. */
+};
+
+const char *ds4_version(void);
+/* Of this thread's last call that failed, until its next one that does. */
+const char *ds4_last_error(void);
+
+/* Reserves all memory and loads the weights. `options` may be NULL. */
+ds4_status ds4_load(const char *artifact, const ds4_load_options *options, ds4_model **model);
+void ds4_free(ds4_model *model);
+
+int32_t ds4_vocabulary_size(const ds4_model *model);
+int32_t ds4_context_size(const ds4_model *model);
+int32_t ds4_sequence_count(const ds4_model *model);
+
+/* Each stores up to `capacity` tokens, and their number in `count`. */
+ds4_status ds4_tokenize(ds4_model *model, const char *text, size_t length, uint32_t flags,
+                        int32_t *tokens, size_t capacity, size_t *count);
+/* Through the model's chat template, up to the start of the reply. Messages stay text. */
+ds4_status ds4_tokenize_chat(ds4_model *model, const ds4_message *messages, size_t message_count,
+                             int32_t *tokens, size_t capacity, size_t *count);
+/* Those that a sequence holds. */
+ds4_status ds4_sequence_tokens(ds4_model *model, int32_t sequence, int32_t *tokens, size_t capacity,
+                               size_t *count);
+
+/* The bytes may be part of a character, and end in no NUL. They last as long as the model. */
+const char *ds4_token_text(const ds4_model *model, int32_t token, size_t *length);
+bool ds4_is_stop(const ds4_model *model, int32_t token);
+
+/* Appends tokens to a sequence. Unless `logits` is NULL, it gets those that follow the last, which
+ * are ds4_vocabulary_size values. */
+ds4_status ds4_step(ds4_model *model, int32_t sequence, const int32_t *tokens, size_t count,
+                    float *logits);
+/* The same, but draws the `next` token on the device. That one is not appended. */
+ds4_status ds4_sample(ds4_model *model, int32_t sequence, const int32_t *tokens, size_t count,
+                      int32_t *next);
+/* Until this is called, a sequence takes the best token. */
+ds4_status ds4_set_sampling(ds4_model *model, int32_t sequence, const ds4_sampling *sampling);
+/* Keeps the first `length` tokens. 0 always works; other lengths depend on the model's state. */
+ds4_status ds4_truncate(ds4_model *model, int32_t sequence, size_t length);
+
+/* A sequence's tokens and state, as a file for any sequence of the same weights and placement. */
+ds4_status ds4_save(ds4_model *model, int32_t sequence, const char *path);
+ds4_status ds4_restore(ds4_model *model, int32_t sequence, const char *path);
+
+/* NOLINTEND(readability-identifier-naming) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

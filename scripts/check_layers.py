@@ -1,0 +1,68 @@
+#!/usr/bin/env python3
+"""Fails if a source file includes from a folder that its own may not use."""
+
+import re
+import sys
+from pathlib import Path
+
+# A folder may use those that it names, and whatever they may. The longest match counts.
+USES = {
+    "runtime/support": [],
+    "runtime/format": ["runtime/support"],
+    "runtime/json": ["runtime/support"],
+    "runtime/http": ["runtime/support", "boost"],
+    "runtime/device": ["runtime/format"],
+    "runtime/text": ["runtime/format"],
+    "runtime/engine": ["runtime/device"],
+    "runtime/draft": ["runtime/engine"],
+    "runtime/cache": ["runtime/engine"],
+    "runtime/hosts": ["runtime/engine", "runtime/json"],
+    "runtime/grammar": ["runtime/format", "runtime/json"],
+    "runtime/chat": ["runtime/grammar", "runtime/text"],
+    "runtime/library": ["runtime/cache", "runtime/chat"],
+    "runtime/serve": ["runtime/cache", "runtime/draft", "runtime/grammar", "runtime/text"],
+    "runtime/server": ["runtime/chat", "runtime/http", "runtime/serve"],
+    "dialects": ["runtime/format", "llvm", "mlir"],
+    "codegen": ["dialects"],
+    "compiler/import": ["runtime/text"],
+    "compiler": ["codegen", "compiler/import"],
+    "tools/common": ["runtime/draft", "runtime/hosts"],
+    "tools/ds4-bench": ["tools/common"],
+    "tools/ds4-compile": ["tools/common", "compiler"],
+    "tools/ds4-hiprtc": ["runtime/support"],
+    "tools/ds4-inspect": ["tools/common"],
+    "tools/ds4-opt": ["compiler"],
+    "tools/ds4-run": ["tools/common", "runtime/chat"],
+    "tools/ds4-server": ["tools/common", "runtime/server"],
+    "tools/ds4-worker": ["tools/common", "mpi.h"],
+}
+LAYERS = {*USES, *(used for uses in USES.values() for used in uses)}
+ROOTS = sorted({folder.partition("/")[0] for folder in USES})
+
+
+def layer_of(path: str) -> str | None:
+    holders = [layer for layer in LAYERS if f"{path}/".startswith(f"{layer}/")]
+    return max(holders, key=len, default=None)
+
+
+def reach(layer: str) -> set[str]:
+    return {layer}.union(*map(reach, USES.get(layer, [])))
+
+
+def complaints(root: Path) -> list[str]:
+    found = []
+    sources = (path for folder in ROOTS for path in sorted((root / folder).rglob("*")))
+    for path in (path for path in sources if path.suffix in {".h", ".cpp", ".td"}):
+        name = path.relative_to(root).as_posix()
+        if not (own := layer_of(name)):
+            found.append(f"{name}: its folder is not in the table of {Path(__file__).name}")
+            continue
+        for header in re.findall(r'^#? *include ["<](.+?)[">]', path.read_text(), re.MULTILINE):
+            used = layer_of(header) or ("test" if header.startswith("test/") else own)
+            if used not in reach(own):
+                found.append(f"{name}: includes {header}, but {own} may not use {used}")
+    return found
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(complaints(Path(__file__).resolve().parent.parent)) or None)

@@ -1,0 +1,15 @@
+#include "runtime/cache/SnapshotFile.h"
+#include "test/fuzz/Fuzzer.h"
+
+#include <cstring>
+
+void ds4::fuzz(std::string_view input) {
+  constexpr size_t kKeyOffset = 24;
+  uint64_t key = 0;
+  if (input.size() >= kKeyOffset + sizeof key)
+    std::memcpy(&key, &input[kKeyOffset], sizeof key);
+  if (Result<Snapshot> snapshot = readSnapshot(fileWith(input), key))
+    require(snapshotFileSize(*snapshot) == input.size());
+  if (std::optional<uint64_t> named = keyOfFileName(input))
+    require(snapshotFileName(*named) == input);
+}

@@ -1,0 +1,12 @@
+#include "compiler/import/ModelSource.h"
+#include "test/fuzz/Fuzzer.h"
+
+void ds4::fuzz(std::string_view input) {
+  static constexpr std::string_view kArchitectures[] = {"llama", "qwen35", "gemma4", "deepseek4"};
+  Path path = fileWith(input);
+  // The weights are a hole, so that the checks after their size are reached too.
+  for (off_t size : {off_t(input.size()), off_t{1} << 32}) {
+    require(truncate(path.c_str(), size) == 0);
+    std::ignore = openModel(path, kArchitectures);
+  }
+}

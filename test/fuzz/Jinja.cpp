@@ -1,0 +1,17 @@
+// A template, and perhaps after a NUL its variables as JSON.
+#include "runtime/chat/ChatTemplate.h"
+#include "runtime/json/Json.h"
+#include "test/fuzz/Fuzzer.h"
+
+void ds4::fuzz(std::string_view input) {
+  auto [source, context] = halvesOf(input);
+  Result<ChatTemplate> parsed = ChatTemplate::parse(source);
+  if (!parsed)
+    return;
+  Json variables = parseJson(context).value_or(Json::object());
+  const Json &messages = memberOf(variables, "messages");
+  if (auto segments = parsed->render(messages.is_array() ? messages : Json::array(), nullptr,
+                                     variables.is_object() ? variables : Json(), {}))
+    for (const Segment &segment : *segments)
+      require(!segment.text.empty());
+}

@@ -1,0 +1,13 @@
+#include "compiler/import/Safetensors.h"
+
+#include "test/fuzz/Fuzzer.h"
+
+void ds4::fuzz(std::string_view input) {
+  // Also with the right length in front, which few changes to the JSON would keep.
+  uint64_t size = input.size();
+  std::string framed = std::string(reinterpret_cast<char *>(&size), sizeof size).append(input);
+  for (std::string_view contents : {input, std::string_view(framed)})
+    if (Result<GgufHeader> header = readSafetensorsHeader(*InputFile::open(fileWith(contents))))
+      for (const GgufTensor &tensor : header->tensors)
+        require(tensor.columns > 0 && tensor.rows <= kMaxTensorExtent / tensor.columns);
+}
