@@ -6,7 +6,34 @@
 
 namespace ds4 {
 
+/// Before parsing, since a value of two bytes may take a hundred in memory.
+static Status checkStructure(std::string_view text, const Path &origin) {
+  // The tokenizer of Gemma, the largest, has under two million.
+  constexpr int64_t kMaxValues = 6'000'000, kMaxDepth = 256;
+  int64_t values = 0, depth = 0;
+  bool inString = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    char c = text[at];
+    inString ^= c == '"';
+    if (inString) {
+      at += c == '\\';
+      continue;
+    }
+    bool opens = c == '[' || c == '{';
+    depth += opens - (c == ']' || c == '}');
+    values += opens || c == ',';
+    if (depth > kMaxDepth)
+      return fail("'{}' nests deeper than the limit of {} levels; download it again",
+                  origin.string(), kMaxDepth);
+    if (values > kMaxValues)
+      return fail("'{}' has more values than the limit of {}; download it again", origin.string(),
+                  kMaxValues);
+  }
+  return {};
+}
+
 Result<nlohmann::json> parseJsonObject(std::string_view text, const Path &origin) {
+  DS4_TRY(checkStructure(text, origin));
   try {
     nlohmann::json value = nlohmann::json::parse(text);
     if (!value.is_object())

@@ -1,4 +1,5 @@
-// Keeps the state that prompts have led to, so that a prompt that starts alike need not be fed again.
+// Keeps the state that prompts have led to, so that a prompt that starts alike need not be fed
+// again.
 //
 // Caches that grow are cut into pages, which all texts with the same start share. A tip holds the
 // positions after the last whole page, and all state that gets overwritten: rings and recurrences.

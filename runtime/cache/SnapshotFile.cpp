@@ -52,8 +52,13 @@ uint64_t snapshotFileSize(const Snapshot &snapshot) {
 
 Status writeSnapshot(const Path &path, const Snapshot &snapshot) {
   const StatePart &part = snapshot.part;
-  Header header = {kMagic,       kVersion, part.begin, part.end, part.furthest.value_or(-1),
-                   snapshot.key, snapshot.state.size()};
+  Header header = {kMagic,
+                   kVersion,
+                   part.begin,
+                   part.end,
+                   part.furthest.value_or(-1),
+                   snapshot.key,
+                   snapshot.state.size()};
   header.checksum = checksumOf(header, snapshot);
   DS4_ASSIGN(AtomicFile file, AtomicFile::create(path, AtomicFile::Readers::Owner));
   DS4_TRY(file.append(bytesToWrite(std::span(&header, 1))));
@@ -71,7 +76,8 @@ Result<Snapshot> readSnapshot(const Path &path, uint64_t key) {
   if (header.magic != kMagic)
     return refuse("is not a cache file");
   if (header.version != kVersion)
-    return refuse(fmt::format("has format {}, and this release reads {}", header.version, kVersion));
+    return refuse(
+        fmt::format("has format {}, and this release reads {}", header.version, kVersion));
   if (header.key != key)
     return refuse("belongs to another model or prompt");
   if (header.begin < 0 || header.end < header.begin)

@@ -103,8 +103,8 @@ void ChatFormat::markBranches(ChatPrompt &chat, Json messages, const ChatRequest
 }
 
 Result<ChatPrompt> ChatFormat::promptFor(const ChatRequest &request) const {
-  Json messages =
-      arrangeMessages(knowsTools ? request.messages : spellOutTools(request.messages, request.tools));
+  Json messages = arrangeMessages(knowsTools ? request.messages
+                                             : spellOutTools(request.messages, request.tools));
   std::string begun;
   if (request.continuesReply()) {
     begun = textOf(messages.back(), "content");
@@ -118,8 +118,9 @@ Result<ChatPrompt> ChatFormat::promptFor(const ChatRequest &request) const {
     segments.back().text += "<|turn>model\n";
 
   ChatPrompt chat = {.reply = {reasoningOpening, reasoningClosing}};
-  chat.reply.startsInReasoning = !segments.empty() && !segments.back().fromMessage &&
-                                 trimTrailingSpace(segments.back().text).ends_with(reasoningOpening);
+  chat.reply.startsInReasoning =
+      !segments.empty() && !segments.back().fromMessage &&
+      trimTrailingSpace(segments.back().text).ends_with(reasoningOpening);
   if (!request.tools.empty() && request.toolChoice != ChatRequest::ToolChoice::None) {
     chat.reply.calls = calls;
     chat.reply.tools = request.tools;

@@ -24,8 +24,8 @@ Json arrangeMessages(const Json &messages) {
   std::vector<std::string_view> instructions;
   auto addInstructions = [&] {
     for (std::string_view text : std::exchange(instructions, {}))
-      appendText(arranged, arranged.empty() || arranged.back()["role"] == "system" ? "system" : "user",
-                 text);
+      appendText(arranged,
+                 arranged.empty() || arranged.back()["role"] == "system" ? "system" : "user", text);
   };
   for (const Json &message : messages) {
     std::string_view role = textOf(message, "role"), content = textOf(message, "content");
@@ -51,7 +51,8 @@ Json spellOutTools(const Json &messages, const Json &tools) {
     std::string text = "You can use these tools:\n";
     for (const Json &tool : tools)
       text += dumpJson(memberOf(tool, "function")) + "\n";
-    text += "\nTo use one, write:\n<tool_call>\n{\"name\": NAME, \"arguments\": OBJECT}\n</tool_call>";
+    text +=
+        "\nTo use one, write:\n<tool_call>\n{\"name\": NAME, \"arguments\": OBJECT}\n</tool_call>";
     appendText(plain, "system", text);
   }
   for (const Json &message : messages) {

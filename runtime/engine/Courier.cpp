@@ -13,7 +13,8 @@ namespace ds4 {
 /// A longer delivery takes several rounds, whose waits are short beside their copies.
 static constexpr uint64_t kMostMailboxBytes = 8 << 20;
 
-Result<Courier> Courier::prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots, HostLink *link) {
+Result<Courier> Courier::prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots,
+                                 HostLink *link) {
   Courier courier(plan, slots, link);
   // For each pair of devices, the copy that is tested.
   std::map<std::pair<uint32_t, uint32_t>, std::pair<uint64_t, const fb::CopyT *>> longest;
@@ -172,7 +173,8 @@ Status Courier::crossHosts(const fb::StageT &stage, uint32_t rows) {
     std::vector<uint8_t> bytes = receives ? link->receive(sender) : std::vector<uint8_t>(size);
     if (bytes.size() != size)
       return fail("a stage got {} bytes from another host, not {}", bytes.size(), size);
-    DS4_TRY(receives ? slots[stage.device].scatter(parts, bytes) : slots[sender].gather(parts, bytes));
+    DS4_TRY(receives ? slots[stage.device].scatter(parts, bytes)
+                     : slots[sender].gather(parts, bytes));
     if (!receives)
       link->send(stage.device, std::move(bytes));
   }

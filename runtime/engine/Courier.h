@@ -12,9 +12,10 @@ namespace ds4 {
 /// known to corrupt data on some machines without any error, so a pair uses them only after a test.
 class Courier {
 public:
-  /// The test overwrites scratch memory and ports. The arguments must outlive the result. `link` may be null
-  /// if all devices are here.
-  static Result<Courier> prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots, HostLink *link);
+  /// The test overwrites scratch memory and ports. The arguments must outlive the result. `link`
+  /// may be null if all devices are here.
+  static Result<Courier> prepare(const fb::PlanT &plan, std::span<DeviceSlot> slots,
+                                 HostLink *link);
 
   /// Queues the inputs of `stage` on its device. Once it returns, their sources may be overwritten.
   /// For a stage of another host, it sends what that takes from this one.

@@ -220,11 +220,10 @@ Status Engine::run(ListId list, std::span<const Row> rows, std::span<const int> 
   return planRunner->run(list, std::max(rows.size(), picks.size()), writes);
 }
 
-Result<Completion> Engine::step(std::span<const Row> rows, std::span<const int> picks, Output output,
-                    std::span<uint8_t> results, const StepOptions &options) {
-  auto smallest = [](const Lists &lists, size_t count) {
-    return lists.lower_bound(count)->second;
-  };
+Result<Completion> Engine::step(std::span<const Row> rows, std::span<const int> picks,
+                                Output output, std::span<uint8_t> results,
+                                const StepOptions &options) {
+  auto smallest = [](const Lists &lists, size_t count) { return lists.lower_bound(count)->second; };
   size_t fewest = options.asChunk ? std::min(kMaxDecodeRows + 1, maxRows()) : 1;
   const auto &[size, forwardList] = *forwardLists.lower_bound(std::max(rows.size(), fewest));
   bool wantsTokens = output == Output::Tokens;
@@ -247,8 +246,9 @@ Result<Completion> Engine::step(std::span<const Row> rows, std::span<const int> 
     pickBuffer.assign(rows, some);
     DS4_TRY(run(smallest(wantsTokens ? sampleLists : headLists, some.size()), {}, some, output,
                 options.masks.empty() ? options.masks : options.masks.subspan(first, some.size())));
-    DS4_ASSIGN(complete, planRunner->startRead(wantsTokens ? tokensPort : logitsPort,
-                              results.subspan(first * bytesPerPick, some.size() * bytesPerPick)));
+    DS4_ASSIGN(complete, planRunner->startRead(
+                             wantsTokens ? tokensPort : logitsPort,
+                             results.subspan(first * bytesPerPick, some.size() * bytesPerPick)));
   }
   return complete;
 }

@@ -108,10 +108,10 @@ private:
   Status checkMasks(std::span<const TokenMask> masks, size_t picks) const;
   Status checkDrawn(std::span<const int> tokens) const;
   void writeMasks(std::span<const TokenMask> masks);
-  Status run(ListId list, std::span<const Row> rows, std::span<const int> picks,
-             Output output, std::span<const TokenMask> masks = {});
+  Status run(ListId list, std::span<const Row> rows, std::span<const int> picks, Output output,
+             std::span<const TokenMask> masks = {});
   Result<Completion> step(std::span<const Row> rows, std::span<const int> picks, Output output,
-              std::span<uint8_t> results, const StepOptions &options = {});
+                          std::span<uint8_t> results, const StepOptions &options = {});
   Status draftStep(std::span<const Row> rows, Output output, std::span<uint8_t> results);
   void advance(std::span<const Row> rows, bool decodes);
 

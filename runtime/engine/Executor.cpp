@@ -23,9 +23,11 @@ Result<std::unique_ptr<Executor>> Executor::reserve(const ArtifactFile &artifact
   return executor;
 }
 
-Result<std::unique_ptr<Executor>> Executor::reserve(const fb::ProgramT &program, const fb::PlanT &plan,
-                                   std::vector<std::unique_ptr<Device>> devices,
-                                   std::vector<OpenSource> sources, HostLink *link) {
+Result<std::unique_ptr<Executor>> Executor::reserve(const fb::ProgramT &program,
+                                                    const fb::PlanT &plan,
+                                                    std::vector<std::unique_ptr<Device>> devices,
+                                                    std::vector<OpenSource> sources,
+                                                    HostLink *link) {
   std::unique_ptr<Executor> executor(new Executor(program, plan));
   std::vector<DeviceSlot> &slots = executor->slots;
   executor->sources = std::move(sources);
@@ -126,8 +128,8 @@ Status Executor::loadWeights(const LoadProgress &progress) {
       DS4_TRY(slot.device().clear(address + filled, buffer->size - filled));
   }
   DS4_TRY(synchronize());
-  DS4_ASSIGN(loadedWeightsHash,
-             streamWeights(program(), sources, weights, pinningDevice(slots), Notices::All, progress));
+  DS4_ASSIGN(loadedWeightsHash, streamWeights(program(), sources, weights, pinningDevice(slots),
+                                              Notices::All, progress));
   sources.clear();
   return {};
 }
@@ -195,11 +197,13 @@ Status Executor::withTransfers(
 }
 
 Status Executor::gather(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) {
-  return withTransfers(ranges, [&](DeviceSlot &slot, auto some) { return slot.gather(some, bytes); });
+  return withTransfers(ranges,
+                       [&](DeviceSlot &slot, auto some) { return slot.gather(some, bytes); });
 }
 
 Status Executor::scatter(std::span<const BufferRange> ranges, std::span<const uint8_t> bytes) {
-  return withTransfers(ranges, [&](DeviceSlot &slot, auto some) { return slot.scatter(some, bytes); });
+  return withTransfers(ranges,
+                       [&](DeviceSlot &slot, auto some) { return slot.scatter(some, bytes); });
 }
 
 Status Executor::clear(std::span<const BufferRange> ranges) {

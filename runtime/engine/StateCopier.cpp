@@ -72,7 +72,7 @@ uint64_t StateCopier::sizeOf(const StatePart &part) const {
 }
 
 Result<std::vector<BufferRange>> StateCopier::rangesOf(int sequence, const StatePart &part,
-                                                                uint64_t bytes, bool withMirrors) const {
+                                                       uint64_t bytes, bool withMirrors) const {
   const fb::ProgramT &program = runner->program();
   if (sequence < 0 || std::cmp_greater_equal(sequence, program.sequences) || part.begin < 0 ||
       part.begin > part.end || std::cmp_greater(part.end, program.context) ||

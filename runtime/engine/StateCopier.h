@@ -49,8 +49,8 @@ private:
 
   explicit StateCopier(PlanRunner &runner) : runner(&runner) {}
   Status add(uint32_t index, const fb::ArgumentT &layout);
-  Result<std::vector<BufferRange>> rangesOf(int sequence, const StatePart &part,
-                                                     uint64_t bytes, bool withMirrors) const;
+  Result<std::vector<BufferRange>> rangesOf(int sequence, const StatePart &part, uint64_t bytes,
+                                            bool withMirrors) const;
 
   PlanRunner *runner;
   std::map<std::string_view, State> states;

@@ -128,7 +128,8 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
   }
 
   std::optional<ProgressBar> progress;
-  if (notices == Notices::All && !onProgress && (isTerminal(stderr) || totalBytes >= ProgressBar::kLongBytes))
+  if (notices == Notices::All && !onProgress &&
+      (isTerminal(stderr) || totalBytes >= ProgressBar::kLongBytes))
     progress.emplace("loading weights", totalBytes);
   std::atomic<size_t> next = 0;
   std::mutex mutex;

@@ -64,7 +64,8 @@ static uint64_t bytesFromOtherHosts(const fb::PlanT &plan, const fb::StageT &sta
   uint64_t bytes = 0;
   for (const auto &input : stage.inputs)
     for (const auto &part : input->parts)
-      if (hostOf(*plan.devices[plan.buffers[part->source]->device]) != hostOf(*plan.devices[stage.device]))
+      if (hostOf(*plan.devices[plan.buffers[part->source]->device]) !=
+          hostOf(*plan.devices[stage.device]))
         bytes += part->row_bytes;
   return bytes;
 }

@@ -20,7 +20,8 @@ static Path locate(const fb::SourceFileT &source, const MovedFiles &moved, bool 
   return isGiven ? moved.model : moved.model.parent_path() / name;
 }
 
-static Status checkLayout(const InputFile &file, const fb::SourceFileT &source, std::string_view flag) {
+static Status checkLayout(const InputFile &file, const fb::SourceFileT &source,
+                          std::string_view flag) {
   std::string path = file.path().string();
   if (file.size() >= source.header_bytes) {
     std::vector<uint8_t> header(source.header_bytes);
@@ -75,7 +76,8 @@ Result<uint64_t> hashSamples(const fb::ProgramT &program, std::span<const OpenSo
     uint64_t size = tensor->rows * findWeightType(tensor->type)->rowBytes(tensor->columns);
     sample.resize(std::min(size, kSampleBytes));
     for (uint64_t halves = 0; halves <= 2; ++halves) {
-      DS4_TRY(source.file.readAt(source.start + tensor->offset + (size - sample.size()) * halves / 2, sample));
+      DS4_TRY(source.file.readAt(
+          source.start + tensor->offset + (size - sample.size()) * halves / 2, sample));
       hash = hashBytes(sample, hash);
     }
   }

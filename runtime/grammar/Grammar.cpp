@@ -36,7 +36,8 @@ void Grammar::addEncodings(char32_t first, char32_t last, std::vector<Rule> &opt
     addEncodings(first, middle, options);
     addEncodings(middle + 1, last, options);
   };
-  for (char32_t border : {U'\x7F', U'\x7FF', char32_t{kFirstSurrogate - 1}, kLastSurrogate, U'\xFFFF'})
+  for (char32_t border :
+       {U'\x7F', U'\x7FF', char32_t{kFirstSurrogate - 1}, kLastSurrogate, U'\xFFFF'})
     if (first <= border && border < last)
       return splitAfter(border);
   if (first >= kFirstSurrogate && last <= kLastSurrogate)

@@ -13,9 +13,8 @@ namespace ds4 {
 class GrammarConstraint : public TokenConstraint {
 public:
   /// The trie has every token that has a logit, and outlives the constraint.
-  static Result<std::unique_ptr<TokenConstraint>> create(Grammar grammar, Rule root,
-                                                         const TokenTrie &trie,
-                                                         std::vector<int> stopTokens);
+  static Result<std::unique_ptr<TokenConstraint>>
+  create(Grammar grammar, Rule root, const TokenTrie &trie, std::vector<int> stopTokens);
 
   Result<std::span<const uint32_t>> mask() override;
   void accept(int token) override;

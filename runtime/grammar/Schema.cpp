@@ -11,13 +11,13 @@ constexpr size_t kMaxBytesHandled = size_t{16} << 20;
 
 constexpr std::string_view kTypes[] = {"object", "array", "string", "number", "boolean", "null"};
 /// These combine schemas, or say nothing of a value.
-constexpr std::string_view kNotCopied[] = {"$ref",        "allOf",    "anyOf",   "oneOf",
-                                           "$defs",       "definitions", "description", "title",
-                                           "default",     "examples", "$schema", "$id"};
+constexpr std::string_view kNotCopied[] = {"$ref",    "allOf",       "anyOf",       "oneOf",
+                                           "$defs",   "definitions", "description", "title",
+                                           "default", "examples",    "$schema",     "$id"};
 constexpr std::pair<std::string_view, std::string_view> kTypeOfKeyword[] = {
-    {"properties", "object"}, {"required", "object"},  {"additionalProperties", "object"},
+    {"properties", "object"}, {"required", "object"},   {"additionalProperties", "object"},
     {"items", "array"},       {"prefixItems", "array"}, {"pattern", "string"},
-    {"minLength", "string"},  {"maxLength", "string"}, {"minimum", "number"},
+    {"minLength", "string"},  {"maxLength", "string"},  {"minimum", "number"},
     {"maximum", "number"}};
 
 Json asList(const Json &value) { return value.is_array() ? value : Json::array({value}); }

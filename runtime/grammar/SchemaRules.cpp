@@ -9,9 +9,16 @@ namespace {
 
 constexpr size_t kMaxRules = 1'000'000;
 
-constexpr std::string_view kUnenforced[] = {
-    "not",           "if",            "multipleOf",        "uniqueItems",      "contains",
-    "minProperties", "maxProperties", "dependentRequired", "dependentSchemas", "dependencies"};
+constexpr std::string_view kUnenforced[] = {"not",
+                                            "if",
+                                            "multipleOf",
+                                            "uniqueItems",
+                                            "contains",
+                                            "minProperties",
+                                            "maxProperties",
+                                            "dependentRequired",
+                                            "dependentSchemas",
+                                            "dependencies"};
 
 uint32_t countOf(const Json &schema, std::string_view keyword, uint32_t otherwise) {
   const Json &count = memberOf(schema, keyword);
@@ -113,7 +120,8 @@ Rule SchemaRules::constant(const Json &json) {
 }
 
 Rule SchemaRules::jsonCharacter(const CharacterSet &set) {
-  Rule options = grammar.choice({grammar.character(set.without({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}))});
+  Rule options =
+      grammar.choice({grammar.character(set.without({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}}))});
   for (char c : std::string_view("\"\\\b\f\n\r\t"))
     if (set.contains(c))
       grammar.addOption(options, grammar.literal(dumpJson(std::string(1, c)).substr(1, 2)));
@@ -130,9 +138,10 @@ Rule SchemaRules::jsonCharacter(const CharacterSet &set) {
 std::optional<Rule> SchemaRules::shapedString(const Json &schema, const SpellCharacter &spell) {
   uint32_t least = countOf(schema, "minLength", 0),
            most = countOf(schema, "maxLength", Grammar::kUnbounded);
-  std::string_view pattern =
-      schema.contains("pattern") ? textOf(schema, "pattern") : patternOfFormat(textOf(schema, "format"));
-  if (std::optional<Rule> rule = pattern.empty() ? std::nullopt : patternRule(grammar, pattern, spell)) {
+  std::string_view pattern = schema.contains("pattern") ? textOf(schema, "pattern")
+                                                        : patternOfFormat(textOf(schema, "format"));
+  if (std::optional<Rule> rule =
+          pattern.empty() ? std::nullopt : patternRule(grammar, pattern, spell)) {
     for (const char *keyword : {"minLength", "maxLength"})
       if (schema.contains(keyword))
         unenforced.insert(fmt::format("{} beside a pattern or format", keyword));
@@ -207,7 +216,8 @@ Rule SchemaRules::members(const Json &schema, const MemberRule &member, Rule sep
   for (auto name = names.rbegin(); name != names.rend(); ++name) {
     Rule own = member(*name, properties.contains(*name) ? properties[*name]
                                                         : memberOf(schema, "additionalProperties"));
-    Rule leading = grammar.sequence({own, later}), following = grammar.sequence({separator, leading});
+    Rule leading = grammar.sequence({own, later}),
+         following = grammar.sequence({separator, leading});
     first = required.contains(*name) ? leading : grammar.choice({leading, first});
     later = required.contains(*name) ? following : grammar.choice({following, later});
   }

@@ -14,9 +14,8 @@ namespace ds4 {
 class Cluster final : public PlanRunner {
 public:
   /// As `Executor::reserve`, on each host, after their versions and models have been compared.
-  static Result<std::unique_ptr<Cluster>> reserve(const fb::ProgramT &program,
-                                                  const LoadOptions &options,
-                                                  const HostOptions &hostOptions);
+  static Result<std::unique_ptr<Cluster>>
+  reserve(const fb::ProgramT &program, const LoadOptions &options, const HostOptions &hostOptions);
 
   Result<ListId> record(const std::vector<EntryName> &entries) override;
   Status loadWeights() override;

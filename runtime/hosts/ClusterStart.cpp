@@ -79,7 +79,8 @@ wire::PrepareT Cluster::preparationOf(uint32_t rank) const {
                                 .gpu_timeout = options.gpu.timeoutSeconds,
                                 .measure_bandwidth = options.measureBandwidth};
   for (const std::string &key : {std::string(), roster.hosts[rank]}) {
-    if (auto moved = hostOptions.weights.find(key); rank > 0 && moved != hostOptions.weights.end()) {
+    if (auto moved = hostOptions.weights.find(key);
+        rank > 0 && moved != hostOptions.weights.end()) {
       preparation.model = moved->second;
       preparation.draft.clear();
     }

@@ -40,7 +40,8 @@ static Environment settingsFor(const HostOptions &options, const Path &folder) {
   if (!options.launcher.empty())
     for (const char *name : {"OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"})
       settings[name] = options.launcher;
-  std::erase_if(settings, [](const auto &entry) { return environmentVariable(entry.first.c_str()); });
+  std::erase_if(settings,
+                [](const auto &entry) { return environmentVariable(entry.first.c_str()); });
   // Runs that start at once race to create a folder that they share.
   settings["TMPDIR"] = folder;
   return settings;

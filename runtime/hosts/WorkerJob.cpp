@@ -87,7 +87,8 @@ Status WorkerJob::take(uint32_t rank, wire::NewsUnion &news) {
   } else if (const wire::ProgressT *progress = news.AsProgress()) {
     fractions.at(rank) = progress->fraction;
   } else if (const wire::LogLineT *line = news.AsLogLine()) {
-    logLine(printable(line->level), fmt::format("on {}: {}", describeHost(hosts[rank]), line->text));
+    logLine(printable(line->level),
+            fmt::format("on {}: {}", describeHost(hosts[rank]), line->text));
   } else if (const wire::SilenceT *silence = news.AsSilence()) {
     return tl::unexpected(silenceOf(silence->rank, rank));
   } else if (const wire::FailureT *reported = news.AsFailure()) {

@@ -47,7 +47,8 @@ public:
 
   /// Returns whether another request may follow.
   bool serve(const HttpHandler &handler) {
-    boost::beast::error_code error = readUntil([&] { return parser.is_header_done(); }, kHeaderTime);
+    boost::beast::error_code error =
+        readUntil([&] { return parser.is_header_done(); }, kHeaderTime);
     if (error == http::error::header_limit)
       refuseConnection(socket, 431, "the request's headers are over the limit of 64 KiB");
     else if (error && error != http::error::end_of_stream)

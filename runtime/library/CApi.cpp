@@ -126,7 +126,8 @@ bool ds4_is_stop(const ds4_model *model, int32_t token) { return model->tokenize
 ds4_status ds4_step(ds4_model *model, int32_t sequence, const int32_t *tokens, size_t count,
                     float *logits) {
   return guard({model && tokens}, [&] {
-    return model->step(sequence, {tokens, count}, {logits, logits ? model->program().vocabulary : 0});
+    return model->step(sequence, {tokens, count},
+                       {logits, logits ? model->program().vocabulary : 0});
   });
 }
 

@@ -8,8 +8,8 @@
 #include "runtime/text/Prompt.h"
 
 #include <condition_variable>
-#include <mutex>
 #include <functional>
+#include <mutex>
 #include <optional>
 
 namespace ds4 {

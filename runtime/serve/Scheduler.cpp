@@ -26,7 +26,8 @@ Scheduler::Scheduler(Engine &engine, StateCopier &copier, JobQueue &queue,
 
 void Scheduler::runUntil(const std::function<bool()> &shouldStop) {
   while (!shouldStop()) {
-    if (Status advanced = engine.runner().checkAlive().and_then([&] { return advance(); }); !advanced) {
+    if (Status advanced = engine.runner().checkAlive().and_then([&] { return advance(); });
+        !advanced) {
       recover(advanced.error());
       if (!engine.runner().checkAlive())
         revive(shouldStop);
@@ -38,14 +39,16 @@ void Scheduler::runUntil(const std::function<bool()> &shouldStop) {
     if (Status completed = completeOldest(); !completed)
       recover(completed.error());
   for (Slot &slot : slots) {
-    Status stored = slot.job ? finish(slot, End::Shutdown, JobQueue::shutdownReport().error) : Status();
+    Status stored =
+        slot.job ? finish(slot, End::Shutdown, JobQueue::shutdownReport().error) : Status();
     if (stored = stored.and_then([&] { return storeAll(slot); }); !stored)
       recover(stored.error());
   }
 }
 
 void Scheduler::publish() {
-  statistics.running = std::ranges::count_if(slots, [](const Slot &slot) { return bool(slot.job); });
+  statistics.running =
+      std::ranges::count_if(slots, [](const Slot &slot) { return bool(slot.job); });
   statistics.cacheMemoryBytes = cache.memoryBytes();
   statistics.cacheDiskBytes = cache.diskBytes();
   queue.publish(statistics);
@@ -55,7 +58,8 @@ Status Scheduler::advance() {
   queue.sweep();
   size_t running = 0;
   for (Slot &slot : slots) {
-    if (std::optional<End> end = slot.job && !slot.isStepping ? slot.job->cancellation() : std::nullopt)
+    if (std::optional<End> end =
+            slot.job && !slot.isStepping ? slot.job->cancellation() : std::nullopt)
       DS4_TRY(finish(slot, *end));
     running += bool(slot.job);
   }
@@ -144,7 +148,8 @@ Status Scheduler::admit(std::shared_ptr<Job> job) {
 Status Scheduler::prefill(Slot &slot) {
   Stopwatch stopwatch;
   const Task &task = slot.job->task;
-  int begin = static_cast<int>(slot.text.size()), length = static_cast<int>(task.prompt.tokens.size());
+  int begin = static_cast<int>(slot.text.size()),
+      length = static_cast<int>(task.prompt.tokens.size());
   int end = std::min<int64_t>(length, int64_t{begin} + engine.program().chunk);
   if (cache.needsHolding()) {
     if (task.usesCache && std::ranges::binary_search(slot.branches, begin))
@@ -243,7 +248,8 @@ Status Scheduler::start(Draw &draw) {
   draw.tokens.resize(picks.size());
   DS4_ASSIGN(draw.completions.emplace_back(),
              engine.startDraw(draw.rows, picks, draw.tokens, {draw.isChunk, masks}));
-  if (std::ranges::any_of(draw.group, [](Slot *slot) { return bool(slot->job->task.alternatives); })) {
+  if (std::ranges::any_of(draw.group,
+                          [](Slot *slot) { return bool(slot->job->task.alternatives); })) {
     draw.logits.resize(picks.size() * engine.program().vocabulary);
     DS4_ASSIGN(draw.completions.emplace_back(), engine.startReadingLogits(draw.logits));
   }

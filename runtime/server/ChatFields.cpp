@@ -90,7 +90,8 @@ void readToolChoice(const Json &body, ChatRequest &request) {
   if (choice.is_null())
     return;
   std::string type = choice.is_string() ? choice.get<std::string>() : stringField(choice, "type");
-  request.forcedTool = stringField(choice.contains("function") ? choice["function"] : choice, "name");
+  request.forcedTool =
+      stringField(choice.contains("function") ? choice["function"] : choice, "name");
   if (type == "none")
     request.toolChoice = ToolChoice::None;
   else if (type == "required" || type == "any" || !request.forcedTool.empty())
@@ -157,8 +158,8 @@ void finishChatRequest(const Json &body, const ServiceOptions &options, bool rea
            "conversation with a user's message");
 
   const Json &variables = objectField(body, "chat_template_kwargs");
-  request.reasons = reasonsUsually && !request.continuesReply() &&
-                    request.toolChoice != ToolChoice::Required;
+  request.reasons =
+      reasonsUsually && !request.continuesReply() && request.toolChoice != ToolChoice::Required;
   for (std::optional<bool> later : {reasoningVariable(options.templateVariables), options.reasons,
                                     readReasoningSwitches(body), reasoningVariable(variables)})
     request.reasons = later.value_or(request.reasons);

@@ -128,7 +128,8 @@ Task makeTask(const Service &service, Prompt prompt, Controls &controls,
   int room = options.context - static_cast<int>(prompt.tokens.size());
   int maxTokens = std::min(controls.maxTokens.value_or(room), room);
   if (int count = controls.alternatives.value_or(0);
-      count > kMaxAlternatives || (count > kUsualAlternatives && int64_t{count} * maxTokens > kMaxOdds))
+      count > kMaxAlternatives ||
+      (count > kUsualAlternatives && int64_t{count} * maxTokens > kMaxOdds))
     refuse("{} log probabilities for each of {} tokens are too many; ask for {}, or for up to {} "
            "and {} in all",
            count, maxTokens, kUsualAlternatives, kMaxAlternatives, kMaxOdds);

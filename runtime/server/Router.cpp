@@ -65,7 +65,8 @@ void Router::route(Exchange &exchange) const {
                                      exchange.path())};
   if (found->method != exchange.method()) {
     exchange.setHeader("Allow", found->method);
-    throw HttpError{405, fmt::format("'{:.200}' takes {} requests", exchange.path(), found->method)};
+    throw HttpError{405,
+                    fmt::format("'{:.200}' takes {} requests", exchange.path(), found->method)};
   }
   Service *loaded = service;
   if (!loaded) {

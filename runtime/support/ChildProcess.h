@@ -17,8 +17,7 @@ public:
   /// Runs `command[0]` with no shell, with `additions` to our environment and its output in `log`.
   static Result<ChildProcess> start(const std::vector<std::string> &command, const Path &log,
                                     const Environment &additions);
-  ChildProcess(ChildProcess &&other) noexcept
-      : id(std::exchange(other.id, 0)), exit(other.exit) {}
+  ChildProcess(ChildProcess &&other) noexcept : id(std::exchange(other.id, 0)), exit(other.exit) {}
   ChildProcess &operator=(ChildProcess &&) = delete;
   ~ChildProcess();
 

@@ -33,7 +33,10 @@ bool Socket::waitFor(short events, milliseconds timeout) const {
   pollfd wanted = {descriptor, events};
   int ready = 0;
   do {
-    ready = poll(&wanted, 1, timeout == kForever ? -1 : static_cast<int>(std::clamp<int64_t>(timeout.count(), 0, INT32_MAX)));
+    ready = poll(&wanted, 1,
+                 timeout == kForever
+                     ? -1
+                     : static_cast<int>(std::clamp<int64_t>(timeout.count(), 0, INT32_MAX)));
   } while (ready < 0 && errno == EINTR);
   return ready > 0;
 }
@@ -106,7 +109,8 @@ Result<Listener> Listener::open(const std::string &host, int port) {
 static Result<int> attachLocal(const Path &path, int (*attach)(int, const sockaddr *, socklen_t)) {
   sockaddr_un address = {.sun_family = AF_UNIX};
   if (path.native().size() >= sizeof address.sun_path)
-    return fail("the path '{}' is too long for a socket; set TMPDIR to a shorter one", path.string());
+    return fail("the path '{}' is too long for a socket; set TMPDIR to a shorter one",
+                path.string());
   std::ranges::copy(path.native(), address.sun_path);
   int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
   if (attach(descriptor, reinterpret_cast<sockaddr *>(&address), sizeof address) == 0)

@@ -28,7 +28,8 @@ struct Candidate {
 
 } // namespace
 
-Merger::Merger(const Vocabulary &vocabulary, const std::vector<bool> &guarded) : vocabulary(vocabulary) {
+Merger::Merger(const Vocabulary &vocabulary, const std::vector<bool> &guarded)
+    : vocabulary(vocabulary) {
   auto isOrdinary = [&](int32_t id) {
     TokenKind kind = vocabulary.tokenKinds[id];
     return kind == TokenKind::Normal || (kind == TokenKind::UserDefined && !guarded[id]);

@@ -7,7 +7,8 @@ namespace ds4 {
 
 struct Prompt {
   std::vector<int> tokens;
-  /// Ascending lengths, from 1 to one less than all, after which a later prompt is likely to differ.
+  /// Ascending lengths, from 1 to one less than all, after which a later prompt is likely to
+  /// differ.
   std::vector<int> branches;
   /// A prompt that shares this many tokens belongs to the same conversation.
   int stem = 0;

@@ -121,7 +121,8 @@ struct Tokenizer::Tables {
 Result<Tokenizer> Tokenizer::create(Vocabulary vocabulary, std::string_view chatTemplate) {
   DS4_TRY(verifyVocabulary(vocabulary));
   DS4_ASSIGN(Splitter splitter, Splitter::create(vocabulary.splitPatterns));
-  return Tokenizer(std::make_shared<const Tables>(std::move(vocabulary), std::move(splitter), chatTemplate));
+  return Tokenizer(
+      std::make_shared<const Tables>(std::move(vocabulary), std::move(splitter), chatTemplate));
 }
 
 Result<std::vector<int32_t>> Tokenizer::encode(std::string_view text, SpecialTokens special) const {

@@ -15,7 +15,8 @@ size_t validPrefixSize(std::string_view text);
 /// The size of the character that `text` ends in the middle of, so far; 0 if there is none.
 size_t unfinishedSuffixSize(std::string_view text);
 
-/// With U+FFFD for each longest run of bytes that starts a character but is none, as Unicode advises.
+/// With U+FFFD for each longest run of bytes that starts a character but is none, as Unicode
+/// advises.
 std::string replaceInvalid(std::string_view text);
 
 /// These drop characters with Unicode's White_Space property.

@@ -124,7 +124,9 @@ def chat_model(workspace, name):
 
 def chat_artifact(workspace, name, *flags, device="cpu", precision="exact"):
     flags = (*SMALL_CHUNKS, "--ctx", CONTEXT, "--parallel", 4, *flags)
-    return workspace.compile(chat_model(workspace, name), *flags, precision=precision, device=device)
+    return workspace.compile(
+        chat_model(workspace, name), *flags, precision=precision, device=device
+    )
 
 
 def tool(name, **properties):

@@ -53,7 +53,8 @@ TENSOR = {"dtype": "F32", "shape": [1 << 40, 1 << 40], "data_offsets": [0, 4]}
 FOLDER_FILES = {
     "header": ("model.safetensors", lambda: struct.pack("<Q", HUGE) + b"{}"),
     "impossible dimension": ("model.safetensors", lambda: safetensors(json.dumps({"t": TENSOR}))),
-    "nest": ("config.json", lambda: b'{"a":' + b"[" * 30_000_000),
+    "more values": ("config.json", lambda: b'{"a":[' + b"{}," * 20_000_000),
+    "nests deeper": ("config.json", lambda: b'{"a":' + b"[" * 30_000_000),
 }
 
 

@@ -36,7 +36,13 @@ def test_the_example_builds_against_the_installed_library(workspace, tmp_path, f
     else:
         (description,) = prefix.rglob("ds4.pc")
         flags = output_of("pkg-config", "--cflags", "--libs", description).split()
-        flags += ["-std=c99", "-pedantic", "-Wall", "-Werror", f"-Wl,-rpath,{description.parents[1]}"]
+        flags += [
+            "-std=c99",
+            "-pedantic",
+            "-Wall",
+            "-Werror",
+            f"-Wl,-rpath,{description.parents[1]}",
+        ]
         output_of("cc", examples / "ask.c", *flags, "-o", tmp_path / "ask")
     artifact = workspace.artifact("llama.gguf", *SMALL_CHUNKS, device="cpu")
     expected = run("ds4-run", artifact, "-p", "Why?", "-n", 64, "--temp", 0).stdout
@@ -57,7 +63,9 @@ def make_root(root, *libraries):
         (root / folder).mkdir()
 
     def inside(tool, *arguments):
-        script = 'mount --rbind /dev "$0/dev" && mount --rbind /proc "$0/proc" && exec chroot "$0" "$@"'
+        script = (
+            'mount --rbind /dev "$0/dev" && mount --rbind /proc "$0/proc" && exec chroot "$0" "$@"'
+        )
         command = ["unshare", "--mount", "sh", "-c", script, root, f"/opt/ds4/bin/{tool}"]
         return output_of(*command, *arguments, env={"PATH": os.environ["PATH"], "HOME": "/tmp"})
 

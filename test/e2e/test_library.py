@@ -92,7 +92,9 @@ def test_a_saved_sequence_goes_on_in_another_load(workspace, tmp_path, name):
 
 def test_it_samples_and_tokenizes_as_ds4_run_does(workspace):
     artifact, text = artifact_of(workspace, "small.gguf"), "a<|im_end|>"
-    parsed = [int(word) for word in run("ds4-run", artifact, "--tokenize", "-p", text).stdout.split()]
+    parsed = [
+        int(word) for word in run("ds4-run", artifact, "--tokenize", "-p", text).stdout.split()
+    ]
     flags = ("--seed", 7, "--temp", 1.5, "--top-k", 50, "--top-p", 0.9, "--min-p", 0.01)
     expected = generate(workspace, artifact, parsed, 12, *flags, "--repeat-penalty", 1.2)
     with Model(artifact) as model:

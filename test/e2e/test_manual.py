@@ -1,4 +1,4 @@
-"""The commands of the manual and of each --help work, on a tiny model, and its links lead somewhere."""
+"""The commands of the manual and of each --help work on a tiny model, and its links lead on."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def follow(workspace, tmp_path, monkeypatch):
                 with Server(*arguments, cwd=tmp_path) as server:
                     assert server.complete("a", max_tokens=1)["usage"]["completion_tokens"] == 1
                 continue
-            if tool == "ds4-run" and "-n" not in arguments or tool.startswith("DS4_"):
+            if (tool == "ds4-run" and "-n" not in arguments) or tool.startswith("DS4_"):
                 # A random model may never stop.
                 command = command.replace("ds4-run", "ds4-run -n 4")
             subprocess.run(["bash", "-ec", command], cwd=tmp_path, input=b"Hi\n", check=True)

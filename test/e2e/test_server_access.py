@@ -24,7 +24,9 @@ def server(artifact):
 
 def test_keys(artifact, tmp_path):
     (tmp_path / "keys").write_bytes(b"\xef\xbb\xbfsecond\r\n\r\n third \r\n")
-    with Server("-m", artifact, "--api-key", "first", "--api-key-file", tmp_path / "keys") as server:
+    with Server(
+        "-m", artifact, "--api-key", "first", "--api-key-file", tmp_path / "keys"
+    ) as server:
         for key in ["first", "second", "third"]:
             server.request(CHAT, QUESTION, headers={"Authorization": f"Bearer {key}"})
             server.request(MESSAGES, QUESTION, headers={"x-api-key": key})
@@ -101,7 +103,13 @@ def test_a_wrong_request_is_told_why(server, path, body, cause):
 def mutations(value):
     """The value with one of its parts, at any depth, of another type."""
     yield from [None, True, -1, "", [], {}, [None], [[]]]
-    parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else []
+    parts = (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value)
+        if isinstance(value, list)
+        else []
+    )
     for key, part in parts:
         for changed in mutations(part):
             copy = value.copy()

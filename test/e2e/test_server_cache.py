@@ -1,6 +1,8 @@
 """Prompts resume from snapshots, in memory and on disk, and give the logits of a cold run."""
 
+import itertools
 import json
+import operator
 import os
 import shutil
 import stat
@@ -67,7 +69,8 @@ def check_ten_turns(workspace, server, name):
         reply = server.chat(**request, guided_choice=[written], **ALL_ODDS)
 
         # The slack is for the few tokens that open a reply.
-        assert cached_tokens(reply) >= len(os.path.commonprefix([earlier, prompt])) - 16
+        shared = sum(itertools.takewhile(bool, map(operator.eq, earlier, prompt)))
+        assert cached_tokens(reply) >= shared - 16
         assert reply["timings"]["prompt_n"] == fed_tokens(reply)
         assert_odds_are_cold(workspace, artifact, prompt, reply)
         history.append(kept := as_a_client_keeps_it(message_of(reply)))

@@ -168,7 +168,10 @@ def test_the_clients_parse_structured_replies(gpt, claude):
 
 def test_an_overflow_has_the_form_that_makes_each_agent_compact(server, gpt, claude):
     long = [say("user", "x" * CONTEXT)]
-    for create, field in [(gpt.chat.completions.create, "messages"), (gpt.responses.create, "input")]:
+    for create, field in [
+        (gpt.chat.completions.create, "messages"),
+        (gpt.responses.create, "input"),
+    ]:
         with pytest.raises(openai.BadRequestError, match="maximum context length is 8192") as error:
             create(model="any", **{field: long})
         assert error.value.code == "context_length_exceeded"

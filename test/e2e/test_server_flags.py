@@ -1,12 +1,10 @@
 """The command lines that users bring from llama-server and from antirez/ds4."""
 
-import shutil
 import socket
-from pathlib import Path
 
 import pytest
 
-from chat_models import DEEPSEEK, GEMMA, chat_artifact, chat_model, say
+from chat_models import GEMMA, chat_artifact, say
 from harness import refusal, run
 from model_files import write_gguf
 from serving import CHAT, Server, message_of, text_of
@@ -34,13 +32,18 @@ def test_the_line_for_gemma(workspace):
         "--verbosity 4"
     )
     model = workspace.case("conformance-gemma4-e").path
-    template = ("--chat-template-file", model.parents[1] / "tokenizers/templates" / GEMMA.template_file)
+    template = (
+        "--chat-template-file",
+        model.parents[1] / "tokenizers/templates" / GEMMA.template_file,
+    )
     with Server("--model", model, *line.split(), *template) as server:
         assert "ignored: --no-mmap, --no-mmproj-offload, --verbosity\n" in server.log
         assert "warning: 'P.gguf' is not loaded" in server.log
         prompt = server.request("/apply-template", {"messages": QUESTION})["prompt"]
         assert prompt.endswith("<|turn>model\n<|channel>thought\n<channel|>")
-        assert server.chat(QUESTION, max_tokens=4, ignore_eos=True)["usage"]["completion_tokens"] == 4
+        assert (
+            server.chat(QUESTION, max_tokens=4, ignore_eos=True)["usage"]["completion_tokens"] == 4
+        )
         assert "text only" in server.refusal(CHAT, with_part({"type": "image_url"}))
 
 
@@ -88,7 +91,9 @@ def test_it_warns_before_it_listens_widely_without_a_key(artifact):
     """The port is taken on the loopback, so that the server never does listen."""
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = ("-m", artifact, "--host", "0.0.0.0", "--port", taken.getsockname()[1])
-        without, keyed = (run("ds4-server", *flags, *key, status=1) for key in [(), ("--api-key", "k")])
+        without, keyed = (
+            run("ds4-server", *flags, *key, status=1) for key in [(), ("--api-key", "k")]
+        )
     assert "warning: anyone who reaches 0.0.0.0" in without.stderr
     assert "warning" not in keyed.stderr
     assert "--port" in keyed.stderr

@@ -91,7 +91,11 @@ def test_a_cut_or_damaged_call_is_never_an_error(server):
     for end in range(1, len(text), 7):
         for damaged in [text[:end], text[:end] + text[end + 3 :]]:
             reply = scripted(server, f"{thought}\n{damaged}")
-            assert calls_of(reply) or reply["content"] == damaged.strip() or reply["content"] == damaged
+            assert (
+                calls_of(reply)
+                or reply["content"] == damaged.strip()
+                or reply["content"] == damaged
+            )
     whole = len(server.request("/tokenize", {"content": thought + text})["tokens"])
     cut = scripted(server, thought + text, max_tokens=whole - 20)
     assert (calls_of(cut), cut["finish_reason"]) == ([], "length")
@@ -150,7 +154,9 @@ def test_a_call_is_forced_among_a_hundred_tools(workspace, tmp_path):
     properties = {f"{name}_{n}": schema for n in range(4) for name, schema in PROPERTIES.items()}
     tools = [tool(f"tool_{n}", number={"const": n}, **properties) for n in range(100)]
     assert len(json.dumps(tools)) > 200_000
-    with Server("-m", chat_artifact(workspace, "small"), "--chat-template-file", template) as server:
+    with Server(
+        "-m", chat_artifact(workspace, "small"), "--chat-template-file", template
+    ) as server:
         reply = reply_to(server, tools=tools, tool_choice="required", parallel_tool_calls=False)
     [(name, arguments)] = calls_of(reply)
     jsonschema.validate(arguments, tools[int(name[5:])]["function"]["parameters"])

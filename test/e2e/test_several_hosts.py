@@ -50,12 +50,19 @@ def test_hosts_change_no_bit(workspace, simulate, network, family, target, count
     assert network.strays() == []
 
 
-def test_this_machine_need_hold_nothing_and_each_host_has_its_own_path(workspace, network, tmp_path):
+def test_this_machine_need_hold_nothing_and_each_host_has_its_own_path(
+    workspace, network, tmp_path
+):
     path = deep_model(workspace, "llama")
     expected = generate(workspace, compile_on(workspace, path, ["cpu"]), [1, 2, 3], 9, "--temp", 0)
     gone = shutil.copy(path, tmp_path / "gone.gguf")
     artifact = compile_on(workspace, gone, ["flow/cpu", "halo/cpu"])
-    flags = ("--host-weights", gone.rename(tmp_path / "a copy.gguf"), "--host-weights", f"halo={path}")
+    flags = (
+        "--host-weights",
+        gone.rename(tmp_path / "a copy.gguf"),
+        "--host-weights",
+        f"halo={path}",
+    )
     flags += ("--temp", 0, "--threads", 1, *network.flags)
     assert generate(workspace, artifact, [1, 2, 3], 9, *flags) == expected
 

@@ -80,7 +80,9 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
           ->allow_extra_args(false)
           ->type_name("[HOST/]TARGET[:SIZE]"),
       addList(app, "--hosts", flags.hosts, "Use the devices of these hosts, as localhost,flow")
-          ->check([](const std::string &name) { return isHostName(name) ? "" : fmt::format("'{}' is not the name of a host", name); }),
+          ->check([](const std::string &name) {
+            return isHostName(name) ? "" : fmt::format("'{}' is not the name of a host", name);
+          }),
       addList(app, "--gpus", flags.gpus, "Use only these GPUs of this machine, as 0,2")
           ->check(atLeast(0)),
       addOptional(app, "--fit-target", flags.freeMebibytes,

@@ -15,10 +15,10 @@ struct CompileFlags {
   /// What `context` holds for `--ctx max`.
   static constexpr uint32_t kMaxContext = UINT32_MAX;
 
-  std::vector<std::string> devices;      ///< `[HOST/]TARGET[:SIZE]`, as typed.
-  std::vector<std::string> hosts; ///< To ask for their devices.
+  std::vector<std::string> devices; ///< `[HOST/]TARGET[:SIZE]`, as typed.
+  std::vector<std::string> hosts;   ///< To ask for their devices.
   HostOptions hostOptions; ///< No part of `toArguments`, since an artifact does not depend on them.
-  std::vector<int> gpus;                 ///< Ordinals of `listDevices()`.
+  std::vector<int> gpus;   ///< Ordinals of `listDevices()`.
   std::optional<uint32_t> freeMebibytes; ///< To leave on each GPU whose budget is detected.
   std::vector<std::string> targets;
   std::optional<uint32_t> context;  ///< 1 to 2^30, or `kMaxContext`.

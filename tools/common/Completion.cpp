@@ -19,7 +19,9 @@ static std::vector<Flag> longFlagsOf(const CLI::App &app) {
   for (const CLI::Option *option : app.get_options()) {
     std::string description = option->get_description();
     // Each of these means something to one of the shells.
-    std::erase_if(description, [](char c) { return std::string_view("'[]\\\n").find(c) != std::string_view::npos; });
+    std::erase_if(description, [](char c) {
+      return std::string_view("'[]\\\n").find(c) != std::string_view::npos;
+    });
     if (!option->get_group().empty())
       for (const std::string &name : option->get_lnames())
         flags.push_back({name, description, option->get_items_expected_min() > 0});

@@ -64,7 +64,9 @@ std::vector<std::string> describeWork(const fb::PlanT &plan) {
                                     forward->stages.size(), formatSize(copied)));
   }
   if (cost.hops > 0)
-    sentences.push_back(fmt::format("It makes {} hop{} between hosts, with {} on the link in all.", cost.hops, cost.hops == 1 ? "" : "s", formatSize(cost.linkBytes)));
+    sentences.push_back(fmt::format("It makes {} hop{} between hosts, with {} on the link in all.",
+                                    cost.hops, cost.hops == 1 ? "" : "s",
+                                    formatSize(cost.linkBytes)));
   for (const auto &entry : plan.entries) {
     uint32_t fewer = 0;
     for (const auto &other : plan.entries)
@@ -116,7 +118,11 @@ static Json planAsJson(const fb::PlanT &plan) {
   DecodeCost cost = decodeCost(plan);
   return {{"devices", devices},
           {"stages", stages},
-          {"decode", {{"launches", cost.launches}, {"weight_bytes", cost.weightBytes}, {"hops", cost.hops}, {"link_bytes", cost.linkBytes}}},
+          {"decode",
+           {{"launches", cost.launches},
+            {"weight_bytes", cost.weightBytes},
+            {"hops", cost.hops},
+            {"link_bytes", cost.linkBytes}}},
           {"prefill", {{"streamed_bytes", streamed}}},
           {"kernels", plan.kernels.size()},
           {"recipe", plan.recipe}};

@@ -35,7 +35,8 @@ static void respell(const CLI::App &app, std::vector<std::string> &arguments) {
   }
 }
 
-int runTool(CLI::App &app, int argc, char **argv, const std::function<Status()> &body, void (*rewrite)(const CLI::App &, std::vector<std::string> &)) {
+int runTool(CLI::App &app, int argc, char **argv, const std::function<Status()> &body,
+            void (*rewrite)(const CLI::App &, std::vector<std::string> &)) {
   try {
     if (app.get_name().empty() && argc > 0)
       app.name(CLI::detail::split(argv[0], '/').back());

@@ -152,7 +152,8 @@ Status printDevices(const CompileFlags &flags) {
     for (const DeviceInfo &device : devices)
       table.push_back({device.isGpu() ? std::to_string(device.ordinal) : "-",
                        (host.empty() ? "" : host + "/") + device.target,
-                       device.description + (device.isGpu() && device.usesHostMemory ? ", in the CPU's memory" : ""),
+                       device.description +
+                           (device.isGpu() && device.usesHostMemory ? ", in the CPU's memory" : ""),
                        formatSize(device.budgetBytes)});
   return printResult(
       formatTable(table, 3) +

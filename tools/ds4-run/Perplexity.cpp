@@ -78,7 +78,8 @@ Status printPerplexity(const OpenedModel &model, std::span<const int> tokens, in
       note("after {} of {} windows: {:.4f}", index + 1, windows, losses.perplexity());
   }
   return printResult(fmt::format("perplexity {:.4f} +/- {:.4f} over {} tokens, in windows of {}\n",
-                                 losses.perplexity(), losses.standardError(), losses.count, window));
+                                 losses.perplexity(), losses.standardError(), losses.count,
+                                 window));
 }
 
 } // namespace ds4

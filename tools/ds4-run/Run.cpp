@@ -21,7 +21,8 @@ public:
   Status run() {
     // A run from ids to ids or logits works even for a model without a tokenizer.
     if (!options.tokenFile || !(options.printIds || options.logitsFile)) {
-      DS4_ASSIGN(tokenizer, Tokenizer::create(model.artifact.vocabulary, model.artifact.chatTemplate));
+      DS4_ASSIGN(tokenizer,
+                 Tokenizer::create(model.artifact.vocabulary, model.artifact.chatTemplate));
     }
     if (options.tokenize)
       return printTokens();
@@ -86,7 +87,8 @@ private:
     DS4_ASSIGN(std::string text, readTextFile(*options.perplexityFile));
     DS4_ASSIGN(std::vector<int> tokens, tokenizer->encodePrompt(text, SpecialTokens::AsText));
     bool isGiven = options.model.compile.context.has_value();
-    return printPerplexity(model, tokens, isGiven ? model.context : std::min(model.context, kUsualWindow));
+    return printPerplexity(model, tokens,
+                           isGiven ? model.context : std::min(model.context, kUsualWindow));
   }
 
   static Status printIds(Generator &generator, std::span<const int> prompt) {

@@ -170,8 +170,10 @@ Status runSelfTest(const OpenedModel &model) {
 
   DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(model.artifact, options.moved));
   DS4_ASSIGN(Path source, modelPath(model, sources));
-  const Path &last = sources.back().file.path();
-  Path draft = program.files.back()->is_draft && last != model.artifact.path ? last : Path();
+  Path draft;
+  for (size_t i = 0; i < sources.size(); ++i)
+    if (program.files[i]->is_draft && sources[i].file.path() != model.artifact.path)
+      draft = sources[i].file.path();
   DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, draft, plan.recipe));
   bool testsCpu = std::ranges::any_of(choice.gpus, std::logical_not());
   DS4_ASSIGN(auto cpu, openCpu(options.threads, twinIsa(options, testsCpu)));

@@ -140,7 +140,8 @@ private:
     } else if (name == "--reasoning-budget") {
       std::string budget = takeValue();
       if (budget != "0" && budget != "-1")
-        throw CLI::ValidationError(name, "only 0 and -1 are supported; limit whole replies with -n");
+        throw CLI::ValidationError(name,
+                                   "only 0 and -1 are supported; limit whole replies with -n");
       if (budget == "0")
         add("--reasoning", "off");
     } else if (name == "--cpu") {

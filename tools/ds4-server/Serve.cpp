@@ -57,9 +57,10 @@ static Result<std::unique_ptr<Service>> createService(const ServeOptions &option
 /// Asked once the model is loaded.
 static CacheOptions cacheOptions(const ServeOptions &options) {
   uint64_t free = std::max(availableMemory(), kReservedBytes) - kReservedBytes;
-  uint64_t bytes = !options.cacheMebibytes       ? std::min(free, kUsualCacheBytes)
-                   : *options.cacheMebibytes < 0 ? free
-                                                 : static_cast<uint64_t>(*options.cacheMebibytes) << 20;
+  uint64_t bytes = !options.cacheMebibytes ? std::min(free, kUsualCacheBytes)
+                   : *options.cacheMebibytes < 0
+                       ? free
+                       : static_cast<uint64_t>(*options.cacheMebibytes) << 20;
   if (bytes > free) {
     warn("--cache-ram asks for {}, but {} are free beside the model; using those",
          formatSize(bytes), formatSize(free));

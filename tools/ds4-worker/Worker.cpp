@@ -30,7 +30,8 @@ void Worker::run() {
 
 Status Worker::obey(const Message &message) {
   DS4_ASSIGN(wire::CommandT command, decodeCommand(message));
-  wire::ReplyT reply = {.ticket = command.ticket};
+  wire::ReplyT reply;
+  reply.ticket = command.ticket;
   DS4_TRY(perform(command.action, reply));
   if (command.ticket != 0)
     post.report(reportOf(std::move(reply)));
@@ -57,7 +58,8 @@ Status Worker::prepare(const wire::PrepareT &preparation, wire::ReplyT &reply) {
   for (size_t device = 0; device < plan.devices.size(); ++device)
     isHere.push_back(ranks.at(device) == post.rank());
   DS4_ASSIGN(auto devices, openOwnDevices(plan, isHere, options));
-  DS4_ASSIGN(executor, Executor::reserve(program, plan, std::move(devices), std::move(sources), this));
+  DS4_ASSIGN(executor,
+             Executor::reserve(program, plan, std::move(devices), std::move(sources), this));
   if (preparation.measure_bandwidth)
     DS4_TRY(executor->measureBandwidth());
   reply.devices = executor->deviceDescription();

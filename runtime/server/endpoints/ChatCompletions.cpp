@@ -15,7 +15,9 @@ public:
                          {"chatcmpl-", "chat.completion.chunk", "chat.completion"}),
         tokenizer(service.tokenizer), streams(controls.streams) {}
 
-  void begin(int) override { sendChunk(choiceOf("delta", {{"role", "assistant"}, {"content", ""}})); }
+  void begin(int) override {
+    sendChunk(choiceOf("delta", {{"role", "assistant"}, {"content", ""}}));
+  }
 
   void addOdds(const SampledToken &token) override {
     Json entry = describe(token.chosen);

@@ -77,8 +77,10 @@ void ResponsesWriter::openText(Kind kind) {
     form = {"content", "content_index", "output_text", "content_part", "output_text"};
     part["annotations"] = none;
   } else {
-    openItem(
-        {{"id", newIdentifier("rs_")}, {"type", "reasoning"}, {"summary", none}, {"content", none}});
+    openItem({{"id", newIdentifier("rs_")},
+              {"type", "reasoning"},
+              {"summary", none},
+              {"content", none}});
     // Clients that ask for a summary show nothing else, so they get all of the reasoning as one.
     form = summarizes ? TextForm{"summary", "summary_index", "summary_text",
                                  "reasoning_summary_part", "reasoning_summary_text"}
@@ -138,12 +140,12 @@ Json ResponsesWriter::finish(const ReplyEnd &end) {
   response["status"] = status;
   if (wasCut)
     response["incomplete_details"] = {{"reason", "max_output_tokens"}};
-  response["usage"] = {
-      {"input_tokens", end.promptTokens},
-      {"input_tokens_details", {{"cached_tokens", end.report.cachedTokens}, {"cache_write_tokens", 0}}},
-      {"output_tokens", end.report.generatedTokens},
-      {"output_tokens_details", {{"reasoning_tokens", end.reasoningTokens}}},
-      {"total_tokens", end.promptTokens + end.report.generatedTokens}};
+  response["usage"] = {{"input_tokens", end.promptTokens},
+                       {"input_tokens_details",
+                        {{"cached_tokens", end.report.cachedTokens}, {"cache_write_tokens", 0}}},
+                       {"output_tokens", end.report.generatedTokens},
+                       {"output_tokens_details", {{"reasoning_tokens", end.reasoningTokens}}},
+                       {"total_tokens", end.promptTokens + end.report.generatedTokens}};
   send(status, {{"response", response}});
   return response;
 }

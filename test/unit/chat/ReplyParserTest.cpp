@@ -56,7 +56,8 @@ std::vector<Case> cases() {
       {qwenCalls(), "<think>" + qwenCall + "</think>No.", {"R:" + qwenCall, "T:No."}},
       {qwenCalls(), "Use " + qwenCall + " so.", {"T:Use " + qwenCall + " so."}},
       {qwenCalls(), "```\n" + qwenCall + "\n```", {"T:```\n" + qwenCall + "\n```"}},
-      {qwenCalls(), "<tool_call>\nis a tag, and so is </think>",
+      {qwenCalls(),
+       "<tool_call>\nis a tag, and so is </think>",
        {"T:<tool_call>\nis a tag, and so is </think>"}},
       {qwenCalls(),
        "<tool_call><function=f><parameter=s>\na</parameter>b\n</parameter></function>",
@@ -94,7 +95,8 @@ TEST(ReplyParser, GivesTheSameWhereverTheTextIsSplit) {
 TEST(ReplyParser, GivesTheSameForDamagedTextsToo) {
   for (const Case &each : cases())
     for (size_t at = 0; at < each.text.size(); ++at)
-      for (const std::string &text : {each.text.substr(0, at), std::string(each.text).erase(at, 1)}) {
+      for (const std::string &text :
+           {each.text.substr(0, at), std::string(each.text).erase(at, 1)}) {
         std::vector<std::string> bytes;
         for (char byte : text)
           bytes.emplace_back(1, byte);

@@ -69,8 +69,8 @@ protected:
     // Writes go with a run, and a count of 0 picks leaves it nothing to do.
     RowTable none = {};
     require(engine->runner().run(one, 0,
-                                   {{{logits, bytesToWrite(std::span(written))},
-                                     {picksPort, bytesToWrite(std::span(&none, 1))}}}));
+                                 {{{logits, bytesToWrite(std::span(written))},
+                                   {picksPort, bytesToWrite(std::span(&none, 1))}}}));
   }
 
   void expectLogitsUnchanged() {
@@ -88,8 +88,8 @@ protected:
     std::ranges::copy(picks, table.rows);
     PlanRunner &runner = engine->runner();
     require(runner.run(picks.size() == 1 ? one : eight, picks.size(),
-                         {{{samplingPort, bytesToWrite(std::span<const Sampling>(samplings))},
-                           {picksPort, bytesToWrite(std::span(&table, 1))}}}));
+                       {{{samplingPort, bytesToWrite(std::span<const Sampling>(samplings))},
+                         {picksPort, bytesToWrite(std::span(&table, 1))}}}));
     std::vector<int> tokens(picks.size());
     require(runner.read(tokensPort, bytesToFill(std::span(tokens))));
     return tokens;
@@ -190,8 +190,8 @@ TEST_F(Sampler, MaskedTokensAreNeverDrawn) {
   auto writeMasks = [&] {
     RowTable none = {};
     require(engine->runner().run(one, 0,
-                                   {{{port("masks"), bytesToWrite(std::span(masks))},
-                                     {picksPort, bytesToWrite(std::span(&none, 1))}}}));
+                                 {{{port("masks"), bytesToWrite(std::span(masks))},
+                                   {picksPort, bytesToWrite(std::span(&none, 1))}}}));
   };
   // Each row loses one spike more than the one before.
   std::vector<int> winners;

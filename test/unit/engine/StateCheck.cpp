@@ -12,6 +12,10 @@
 namespace ds4 {
 namespace {
 
+Status finish(const Result<Completion> &started) {
+  return started.and_then([](const Completion &completion) { return completion(); });
+}
+
 /// Past a block of 128, and several times around a tiny model's rings.
 constexpr int kLength = 140;
 
@@ -109,10 +113,10 @@ Logits feedPrompt(int sequence, std::initializer_list<int> cuts) {
     for (; position < cut; ++position)
       rows.push_back({tokenOf(0, position), position, sequence});
     int last = static_cast<int>(rows.size()) - 1, token = 0;
-    EXPECT_TRUE(engine->draw(rows, {&last, 1}, {&token, 1}, {.asChunk = true}));
+    EXPECT_TRUE(finish(engine->startDraw(rows, {&last, 1}, {&token, 1}, {.asChunk = true})));
   }
   Logits logits(engine->program().vocabulary);
-  EXPECT_TRUE(engine->readLogits(logits));
+  EXPECT_TRUE(finish(engine->startReadingLogits(logits)));
   return logits;
 }
 
@@ -154,13 +158,13 @@ TEST(State, ACopyResumesInAnotherSequence) {
 TEST(State, AMaskHoldsForItsOwnPickAndStep) {
   std::vector<Row> rows = {{5, 0, 0}, {5, 0, 1}};
   std::vector<int> picks = {0, 1}, free(2), masked(2);
-  ASSERT_TRUE(engine->draw(rows, picks, free, {}));
+  ASSERT_TRUE(finish(engine->startDraw(rows, picks, free, {})));
   int other = (free[0] + 40) % static_cast<int>(engine->program().vocabulary);
   std::vector<uint32_t> mask(maskWords(engine->program().vocabulary), ~0U);
   mask[other / 32] = ~(1U << other % 32);
-  ASSERT_TRUE(engine->draw(rows, picks, masked, {.masks = {{TokenMask(), mask}}}));
+  ASSERT_TRUE(finish(engine->startDraw(rows, picks, masked, {.masks = {{TokenMask(), mask}}})));
   EXPECT_EQ(masked, std::vector({free[0], other}));
-  ASSERT_TRUE(engine->draw(rows, picks, masked, {}));
+  ASSERT_TRUE(finish(engine->startDraw(rows, picks, masked, {})));
   EXPECT_EQ(masked, free);
 }
 
