@@ -42,7 +42,7 @@ Result<std::vector<int>> Model::tokensOf(int sequence) const {
 }
 
 /// Beforehand, so that a mistake leaves the sequence as it was.
-Status Model::checkAppend(int sequence, std::span<const int> tokens) const {
+Status Model::checkAppend(int sequence, std::span<const int> tokens) {
   DS4_TRY(checkSequence(sequence));
   if (tokens.empty())
     return fail("there is no token to append");

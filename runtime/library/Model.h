@@ -30,7 +30,7 @@ private:
   using LastStep = std::function<Status(std::span<const Row> rows, std::span<const int> picks)>;
 
   Status checkSequence(int sequence) const;
-  Status checkAppend(int sequence, std::span<const int> tokens) const;
+  Status checkAppend(int sequence, std::span<const int> tokens);
   Status append(int sequence, std::span<const int> tokens, const LastStep &lastStep);
   void forget(int sequence);
 
