@@ -63,7 +63,7 @@ struct Plus {
 };
 
 struct Max {
-  DS4_INLINE float operator()(float a, float b) const { return __builtin_fmaxf(a, b); }
+  DS4_INLINE float operator()(float a, float b) const { return DS4_LARGER_NUMBER(a, b); }
   DS4_INLINE u64 operator()(u64 a, u64 b) const { return a > b ? a : b; }
 };
 

@@ -129,7 +129,7 @@ def chat_artifact(workspace, name, *flags, device="cpu", precision="exact"):
     )
 
 
-def tool(name, **properties):
+def tool(name, /, **properties):
     parameters = {"type": "object", "properties": properties, "required": list(properties)}
     function = {"name": name, "description": f"Does {name}", "parameters": parameters}
     return {"type": "function", "function": function}

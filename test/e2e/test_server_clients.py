@@ -175,7 +175,9 @@ def test_an_overflow_has_the_form_that_makes_each_agent_compact(server, gpt, cla
         with pytest.raises(openai.BadRequestError, match="maximum context length is 8192") as error:
             create(model="any", **{field: long})
         assert error.value.code == "context_length_exceeded"
-    failed = list(gpt.responses.create(model="any", input=long, stream=True))[-1]
+    # Codex waits for this code, which the client's own list of them lacks.
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused") as lenient:
+        failed = list(lenient.responses.create(model="any", input=long, stream=True))[-1]
     assert failed.type == "response.failed"
     assert failed.response.error.code == "context_length_exceeded"
     with pytest.raises(anthropic.BadRequestError) as error:

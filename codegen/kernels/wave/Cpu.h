@@ -2,6 +2,8 @@
 #pragma once
 
 #define DS4_INLINE __attribute__((always_inline)) inline
+// With fmaxf, clang 22 drops the last rounds of a loop that has one vector of them and a few more.
+#define DS4_LARGER_NUMBER __builtin_fmaximum_numf
 #define DS4_SHARED
 #define DS4_TABLE const
 #define DS4_END_OF_SOURCE

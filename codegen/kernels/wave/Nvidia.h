@@ -2,6 +2,7 @@
 #pragma once
 
 #define DS4_INLINE __attribute__((device, always_inline)) inline
+#define DS4_LARGER_NUMBER __builtin_fmaxf
 #define DS4_SHARED __attribute__((shared))
 // If it were const, it would go to constant memory, which serves a wave one address at a time.
 #define DS4_TABLE __attribute__((device))

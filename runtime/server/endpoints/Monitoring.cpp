@@ -14,6 +14,7 @@ static Json describeModel(const ServiceOptions &options) {
           {"type", "model"},
           {"display_name", options.name},
           {"created_at", "1970-01-01T00:00:00Z"},
+          {"lifecycle", "active"},
           {"context_length", options.context},
           {"max_model_len", options.context}};
 }

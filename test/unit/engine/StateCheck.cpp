@@ -168,6 +168,17 @@ TEST(State, AMaskHoldsForItsOwnPickAndStep) {
   EXPECT_EQ(masked, free);
 }
 
+TEST(State, TheOnlyTokenLeftIsDrawnFromAnyRunOfTheVocabulary) {
+  Row row = {5, 0, 0};
+  for (int only = static_cast<int>(engine->program().vocabulary) - 1; only >= 0; only -= 31) {
+    std::vector<uint32_t> mask(maskWords(engine->program().vocabulary), ~0U);
+    mask[only / 32] = ~(1U << only % 32);
+    int pick = 0, token = kNoToken;
+    ASSERT_TRUE(finish(engine->startDraw({&row, 1}, {&pick, 1}, {&token, 1}, {.masks = {{mask}}})));
+    EXPECT_EQ(token, only);
+  }
+}
+
 } // namespace
 
 Status checkSuitable(const fb::ProgramT &program) {

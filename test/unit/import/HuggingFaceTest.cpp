@@ -151,8 +151,11 @@ TEST_F(HuggingFace, RefusesSettingsThatWouldGiveWrongOutput) {
     EXPECT_THAT(errorOf(openWith(settings)), mentions(reason));
 }
 
-TEST_F(HuggingFace, SurvivesDeepNesting) {
-  EXPECT_EQ(errorOf(openWith("\"a\": " + std::string(100000, '[') + std::string(100000, ']'))), "");
+TEST_F(HuggingFace, BoundsNestingOutsideStrings) {
+  auto nested = [](size_t depth) { return std::string(depth, '[') + std::string(depth, ']'); };
+  EXPECT_EQ(errorOf(openWith("\"a\": " + nested(255))), "");
+  EXPECT_EQ(errorOf(openWith("\"a\": \"\\\"" + nested(100000) + "\"")), "");
+  EXPECT_THAT(errorOf(openWith("\"a\": " + nested(256))), mentions("limit of 256 levels"));
 }
 
 TEST_F(HuggingFace, FindsTheChatTemplateInEachOfItsPlaces) {
