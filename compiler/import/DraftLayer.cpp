@@ -58,6 +58,13 @@ static void adoptTensors(ModelSource &model, ModelSource draft) {
   model.files.emplace_back(std::move(draft.files.front())).is_draft = true;
 }
 
+tl::unexpected<Error> wrongDraftFile(const ModelSource &model, const Path &file,
+                                     std::string_view reason) {
+  return fail("'{}' cannot draft for '{}': {}; give the MTP file that goes with the model, or "
+              "use --draft ngram",
+              file.string(), model.path.string(), reason);
+}
+
 Status addDraftLayer(ModelSource &model, const Path &file) {
   if (file.empty()) {
     model.draftPrefix = findPrefix(model).value_or("");
@@ -75,9 +82,7 @@ Status addDraftLayer(ModelSource &model, const Path &file) {
                 "pass --mtp without a file",
                 file.string());
   if (std::string difference = findDifference(model, draft); !difference.empty())
-    return fail("'{}' cannot draft for '{}': {}; give the MTP file that goes with the model, or "
-                "use --draft ngram",
-                file.string(), model.path.string(), difference);
+    return wrongDraftFile(model, file, difference);
   model.draftPrefix = findPrefix(draft).value_or("");
   bool hidesMainLayer = findTensor(model, model.draftPrefix + "attn_norm.weight") &&
                         findPrefix(model) != model.draftPrefix;

@@ -9,4 +9,8 @@ namespace ds4 {
 /// empty path to that of the model's own.
 Status addDraftLayer(ModelSource &model, const Path &file);
 
+/// The error for a draft file that belongs to another model.
+tl::unexpected<Error> wrongDraftFile(const ModelSource &model, const Path &file,
+                                     std::string_view reason);
+
 } // namespace ds4

@@ -1,5 +1,6 @@
 #include "compiler/models/ModelFile.h"
 
+#include "compiler/import/DraftLayer.h"
 #include "dialects/graph/GraphDialect.h"
 #include "runtime/support/Log.h"
 
@@ -172,9 +173,7 @@ bool ModelFile::isOfDraftFile(StringRef name) const {
 
 void ModelFile::refuseDraftFile(const std::string &reason) {
   if (status)
-    status = fail("'{}' cannot draft for '{}': {}; give the MTP file that goes with the model, or "
-                  "use --draft ngram",
-                  model.files.back().path, model.path.string(), reason);
+    status = wrongDraftFile(model, model.files.back().path, reason);
 }
 
 const fb::TensorT *ModelFile::find(const std::string &name) {

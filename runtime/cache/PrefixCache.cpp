@@ -80,12 +80,16 @@ PrefixCache::Shared PrefixCache::loadMatching(const Piece &piece, std::span<cons
 Result<bool> PrefixCache::restore(int sequence, std::span<const int> text, int shared,
                                   const std::vector<Piece> &pieces) {
   int furthest = 0;
-  for (const Piece &piece : pieces) {
-    if (!piece.part.furthest && piece.part.end <= shared)
+  for (auto piece = pieces.begin(); piece != pieces.end(); ++piece) {
+    if (!piece->part.furthest && piece->part.end <= shared)
       continue;
-    Shared snapshot = loadMatching(piece, text);
-    if (!snapshot)
+    Shared snapshot = loadMatching(*piece, text);
+    if (!snapshot) {
+      // The rest may be as bad, and would keep what is now fed anyway from replacing it.
+      while (++piece != pieces.end())
+        remove(piece->key);
       return false;
+    }
     DS4_TRY(copier.restore(sequence, snapshot->part, snapshot->state));
     furthest = snapshot->part.furthest.value_or(0);
   }

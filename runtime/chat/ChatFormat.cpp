@@ -34,11 +34,9 @@ bool ChatFormat::isReplyTag(int token) const {
 
 Result<std::vector<Segment>> ChatFormat::render(const Json &messages, const ChatRequest &request,
                                                 bool opensReply) const {
-  const Vocabulary &vocabulary = tokenizer.vocabulary();
-  ChatOptions options = {.addGenerationPrompt = opensReply,
-                         .bosToken = std::string(vocabulary.spelling(vocabulary.bos)),
-                         .eosToken = std::string(vocabulary.spelling(vocabulary.eos)),
-                         .enableThinking = request.reasons};
+  ChatOptions options = ChatOptions::of(tokenizer.vocabulary());
+  options.addGenerationPrompt = opensReply;
+  options.enableThinking = request.reasons;
   const Json none, &tools = knowsTools && !request.tools.empty() ? request.tools : none;
   Json variables = request.variables;
   if (!request.schema.is_null())

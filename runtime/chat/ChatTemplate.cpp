@@ -3,6 +3,7 @@
 #include "runtime/chat/jinja/Evaluator.h"
 #include "runtime/chat/jinja/Limits.h"
 #include "runtime/chat/jinja/Parser.h"
+#include "runtime/format/Vocabulary.h"
 
 #include <nlohmann/json.hpp>
 
@@ -93,6 +94,11 @@ auto interpret(Action action) -> Result<decltype(action())> {
 }
 
 } // namespace
+
+ChatOptions ChatOptions::of(const Vocabulary &vocabulary) {
+  return {.bosToken = std::string(vocabulary.spelling(vocabulary.bos)),
+          .eosToken = std::string(vocabulary.spelling(vocabulary.eos))};
+}
 
 Result<ChatTemplate> ChatTemplate::parse(std::string_view source) {
   return interpret(

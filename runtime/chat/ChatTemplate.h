@@ -15,6 +15,8 @@
 
 namespace ds4 {
 
+struct Vocabulary;
+
 namespace jinja {
 struct Node;
 } // namespace jinja
@@ -25,6 +27,9 @@ struct ChatMessage {
 };
 
 struct ChatOptions {
+  /// With the model's own special tokens.
+  static ChatOptions of(const Vocabulary &vocabulary);
+
   /// Whether to end with the text that opens the assistant's turn.
   bool addGenerationPrompt = true;
   std::string bosToken;

@@ -9,10 +9,6 @@ namespace ds4 {
 
 constexpr std::string_view kCpuTarget = "cpu";
 
-/// A row of the `masks` port has a bit for each token, from the lowest of each word. A token whose
-/// bit is set is never sampled.
-constexpr size_t maskWords(size_t vocabulary) { return (vocabulary + 31) / 32; }
-
 /// Of the entries called `name`, the smallest that holds `rows` rows, or null.
 const fb::EntryT *findEntry(const fb::PlanT &plan, std::string_view name, uint64_t rows);
 

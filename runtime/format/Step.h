@@ -37,6 +37,10 @@ struct Sampling {
   int penaltyWindow = 64;
 };
 
+/// A row of the `masks` port has a bit for each token, from the lowest of each word. A token whose
+/// bit is set is never sampled.
+constexpr unsigned long maskWords(unsigned long vocabulary) { return (vocabulary + 31) / 32; }
+
 /// No token at all. The `tokens` port holds it for a row with a NaN logit or no finite best one.
 constexpr int kNoToken = -1;
 

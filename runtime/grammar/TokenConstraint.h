@@ -1,6 +1,7 @@
 // Limits what a reply may say, by masks for the device's sampler.
 #pragma once
 
+#include "runtime/format/Step.h"
 #include "runtime/support/Result.h"
 
 #include <cstdint>
@@ -22,7 +23,7 @@ public:
 /// A mask that starts out forbidding everything.
 class MaskBuilder {
 public:
-  explicit MaskBuilder(size_t tokens) : words((tokens + 31) / 32, ~0U) {}
+  explicit MaskBuilder(size_t tokens) : words(maskWords(tokens), ~0U) {}
 
   void allow(int token) {
     words[token / 32] &= ~(1U << token % 32);

@@ -21,11 +21,9 @@ Status Model::load(const Path &path, const LoadOptions &options) {
 Result<std::vector<int>> Model::encodeChat(std::span<const ChatMessage> messages) const {
   if (artifact.chatTemplate.empty())
     return fail("the model has no chat template; give it text to continue with ds4_tokenize");
-  const Vocabulary &vocabulary = artifact.vocabulary;
   DS4_ASSIGN(ChatTemplate chat, ChatTemplate::parse(artifact.chatTemplate));
   DS4_ASSIGN(std::vector<Segment> segments,
-             chat.render(messages, {.bosToken = std::string(vocabulary.spelling(vocabulary.bos)),
-                                    .eosToken = std::string(vocabulary.spelling(vocabulary.eos))}));
+             chat.render(messages, ChatOptions::of(artifact.vocabulary)));
   return tokenizer().encode(segments);
 }
 

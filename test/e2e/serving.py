@@ -41,10 +41,10 @@ def events_of(response):
 class Server:
     """Leaving it as a context sends SIGTERM, and expects a clean exit."""
 
-    def __init__(self, *arguments, cache=BUILD / "cache", wrapper=(), cwd=None):
+    def __init__(self, *arguments, cache=BUILD / "cache", cwd=None):
         self.folder = tempfile.TemporaryDirectory()
         self.log_file = Path(self.folder.name, "log")
-        command = [*wrapper, PROGRAM, "--port", 0, "--threads", 1, *arguments]
+        command = [PROGRAM, "--port", 0, "--threads", 1, *arguments]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in command],

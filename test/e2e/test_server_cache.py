@@ -4,6 +4,7 @@ import itertools
 import json
 import operator
 import os
+import resource
 import shutil
 import stat
 
@@ -121,7 +122,8 @@ def test_the_billing_line_and_a_new_conversation_keep_the_system_prompt(workspac
 
     with Server("-m", chat_artifact(workspace, "qwen35"), "--parallel", 1) as server:
         size = ask(server, "a1b2c", "One?")["input_tokens"]
-        assert ask(server, "9f8e7", "One?")["input_tokens"] <= 16
+        repeated = ask(server, "a1b2c", "One?")["input_tokens"]
+        assert ask(server, "9f8e7", "One?")["input_tokens"] == repeated <= CHUNK
         assert ask(server, "00000", "Two?")["cache_read_input_tokens"] >= size - 48
 
 
@@ -130,8 +132,9 @@ def artifact(workspace):
     return chat_artifact(workspace, "qwen35")
 
 
-def ask_once(artifact, folder, *flags, **options):
-    with Server("-m", artifact, "--kv-disk-dir", folder, *flags, **options) as server:
+def ask_once(artifact, folder, *flags, largest_file=resource.RLIM_INFINITY):
+    with Server("-m", artifact, "--kv-disk-dir", folder, *flags) as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (largest_file, largest_file))
         reply = server.complete(prompt_of(0))
     return reply, server.log
 
@@ -179,7 +182,7 @@ def test_a_killed_server_leaves_only_whole_files(artifact, tmp_path):
 
 def test_a_disk_that_takes_nothing_fails_no_request(artifact, tmp_path):
     cold, _ = ask_once(artifact, tmp_path / "kv")
-    full, log = ask_once(artifact, tmp_path / "full", wrapper=["prlimit", "--fsize=8192"])
+    full, log = ask_once(artifact, tmp_path / "full", largest_file=8192)
     assert log.count("prompts are not cached on disk") == 1
     assert list((tmp_path / "full").iterdir()) == []
     # Not even root can write here.

@@ -87,10 +87,10 @@ Status runCompile(const CompileCommand &command) {
     DS4_TRY(AtomicFile::create(output));
   DS4_ASSIGN(Artifact artifact, compileModel(options, command.planOnly));
   artifact.program.flags = toArguments(command.flags);
-  fb::Drafter drafter = command.flags.drafter().value_or(fb::Drafter::None);
-  artifact.program.drafter = drafter;
-  if (drafter != fb::Drafter::None)
+  if (options.plan.drafts) {
+    fb::Drafter drafter = artifact.program.drafter = *command.flags.drafter();
     artifact.program.draft_tokens = command.flags.draftTokens.value_or(defaultDraftTokens(drafter));
+  }
   std::string report =
       command.json ? describePlanAsJson(artifact.program) : describePlan(artifact.program);
   if (!command.planOnly) {

@@ -23,10 +23,8 @@ Result<Conversation> Conversation::start(std::string_view templateSource, Tokeni
 Result<std::vector<int>> Conversation::promptFor(const std::string &message) const {
   std::vector<ChatMessage> all = messages;
   all.push_back({"user", message});
-  const Vocabulary &vocabulary = tokenizer.vocabulary();
   Result<std::vector<Segment>> segments =
-      chatTemplate.render(all, {.bosToken = std::string(vocabulary.spelling(vocabulary.bos)),
-                                .eosToken = std::string(vocabulary.spelling(vocabulary.eos))});
+      chatTemplate.render(all, ChatOptions::of(tokenizer.vocabulary()));
   if (!segments)
     return templateFailure(segments.error());
   return tokenizer.encode(*segments);

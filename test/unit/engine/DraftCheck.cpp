@@ -2,6 +2,7 @@
 // nothing, so the drafts are scripted. The artifact needs a context of 200 tokens.
 #include "runtime/draft/Decoder.h"
 #include "test/unit/engine/ModelCheck.h"
+#include "test/unit/support/Results.h"
 
 #include <gtest/gtest.h>
 
@@ -17,14 +18,6 @@ namespace {
 constexpr size_t kLength = 150;
 
 using Text = std::vector<int>;
-
-template <class T>
-T must(Result<T> result) {
-  if (!result)
-    throw std::runtime_error(result.error().message);
-  if constexpr (!std::is_void_v<T>)
-    return std::move(*result);
-}
 
 int vocabulary() { return static_cast<int>(engine->program().vocabulary); }
 

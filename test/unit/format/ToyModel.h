@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/format/Artifact.h"
+#include "test/unit/support/Results.h"
 
 #include <gmock/gmock.h>
 
@@ -29,10 +30,5 @@ protected:
 
   Path folder;
 };
-
-template <class T>
-std::string errorOf(const Result<T> &result) {
-  return result ? "" : result.error().message;
-}
 
 } // namespace ds4

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/support/File.h"
+#include "test/unit/support/Results.h"
 
 #include <gmock/gmock.h>
 
@@ -50,12 +51,6 @@ private:
   const char *name;
   std::optional<std::string> previous;
 };
-
-/// Empty for a success.
-template <class T>
-std::string errorOf(const Result<T> &result) {
-  return result ? "" : result.error().message;
-}
 
 template <class... Parts>
 auto mentions(const Parts &...parts) {

@@ -1,0 +1,69 @@
+"""Prints what a hop costs, what an idle rank uses, and how soon a lost host is named. Needs root."""
+
+import json
+import os
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from chat_models import chat_artifact
+from harness import Workspace, run
+from network import make_network, name_of, spread
+from serving import COMPLETIONS, Server, events_of
+from test_host_failures import LOSSES
+from test_server_scheduling import ENDLESS
+from test_several_hosts import OVER_TWO, compile_on, deep_model
+
+IDLE_SECONDS = 20
+
+
+def token_milliseconds(workspace, network, devices):
+    artifact = compile_on(workspace, deep_model(workspace, "llama"), devices)
+    flags = ("-p", 0, "-n", 200, "-r", 5, "-o", "json", "--threads", 1, *network.flags)
+    results = [json.loads(run("ds4-bench", artifact, *flags).stdout)[0] for _ in range(3)]
+    return 1000 / statistics.median(result["avg_ts"] for result in results)
+
+
+def busy_seconds(process):
+    threads = Path(f"/proc/{process}/task").iterdir()
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
+def print_idle_shares(network):
+    time.sleep(2)
+    before = {process: busy_seconds(process) for process in network.strays()}
+    time.sleep(IDLE_SECONDS)
+    for process, seconds in before.items():
+        print(f"idle {name_of(process)}: {(busy_seconds(process) - seconds) / IDLE_SECONDS:.2%}")
+
+
+def seconds_to_name(server, network, loss):
+    with closing(server.send(COMPLETIONS, ENDLESS)) as connection:
+        response = connection.getresponse()
+        response.readline()
+        start = time.monotonic()
+        getattr(network, loss)("flow")
+        assert "host 'flow'" in events_of(response)[-1]["error"]["message"]
+        return time.monotonic() - start
+
+
+def measure(workspace, network):
+    for devices in [["cpu"], spread("cpu", 2), spread("cpu", 4)]:
+        milliseconds = token_milliseconds(workspace, network, devices)
+        print(f"{len(devices)} hosts: {milliseconds:.3f} ms a token")
+    flags = ("-m", chat_artifact(workspace, "qwen35", *OVER_TWO), *network.flags)
+    with Server(*flags) as server:
+        server.complete("a")
+        print_idle_shares(network)
+    for loss in LOSSES:
+        with Server(*flags) as server:
+            print(f"{loss}: named after {seconds_to_name(server, network, loss):.1f} s")
+            network.mend("flow")
+
+
+if __name__ == "__main__":
+    os.environ |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    with tempfile.TemporaryDirectory() as folder, make_network(Path(folder)) as network:
+        measure(Workspace(Path(folder)), network)
