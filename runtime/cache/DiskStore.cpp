@@ -19,10 +19,14 @@ static std::vector<fs::directory_entry> listFolder(const Path &folder) {
   return entries;
 }
 
+static fs::file_time_type fileTimeOf(UseTime time) {
+  return std::chrono::file_clock::from_sys(
+      std::chrono::sys_time<std::chrono::nanoseconds>(std::chrono::nanoseconds(time)));
+}
+
 static void setUseTime(const Path &path, UseTime time) {
   std::error_code ignored;
-  std::chrono::sys_time<std::chrono::nanoseconds> when{std::chrono::nanoseconds(time)};
-  last_write_time(path, std::chrono::file_clock::from_sys(when), ignored);
+  last_write_time(path, fileTimeOf(time), ignored);
 }
 
 DiskStore::DiskStore(Path folder, uint64_t capacity) : folder(std::move(folder)), limit(capacity) {
@@ -33,7 +37,7 @@ DiskStore::DiskStore(Path folder, uint64_t capacity) : folder(std::move(folder))
     warn("cannot create '{}': {}; prompts are not cached on disk", this->folder.string(),
          error.message());
   AtomicFile::removeLeftovers(this->folder);
-  makeRoom(0);
+  makeRoom({});
   writer = std::thread([this] { writeUntilClosed(); });
 }
 
@@ -100,16 +104,14 @@ void DiskStore::writeUntilClosed() {
     if (unwritten.empty())
       return;
     std::vector<Write> batch;
-    uint64_t bytes = 0;
     for (const auto &[key, entry] : unwritten)
-      bytes += snapshotFileSize(*batch.emplace_back(entry).snapshot);
+      batch.push_back(entry);
     lock.unlock();
     // The start of a prompt first, since the rest is of no use without it.
     std::ranges::sort(batch, std::greater(), &Write::time);
-    makeRoom(bytes);
-    for (const Write &entry : batch)
+    for (const Write &entry : std::span(batch).first(makeRoom(batch)))
       write(entry);
-    makeRoom(0);
+    makeRoom({});
     lock.lock();
     for (const Write &entry : batch)
       unwritten.erase(entry.snapshot->key);
@@ -127,27 +129,40 @@ void DiskStore::write(const Write &entry) {
   lastWriteFailed = !written;
 }
 
-void DiskStore::makeRoom(uint64_t bytes) {
-  std::vector<std::tuple<fs::file_time_type, uint64_t, Path>> files;
+/// For writes in order of age, the newest first. Returns how many are new enough to be kept.
+size_t DiskStore::makeRoom(std::span<const Write> writes) {
+  struct Stored {
+    fs::file_time_type time;
+    uint64_t size;
+    Path path;
+  };
+  std::vector<Stored> files;
   uint64_t total = 0;
   for (const fs::directory_entry &entry : listFolder(folder)) {
     std::error_code error;
     if (!keyOfFileName(entry.path().filename().native()))
       continue;
     if (uint64_t size = entry.file_size(error); !error) {
-      files.emplace_back(entry.last_write_time(error), size, entry.path());
+      files.push_back({entry.last_write_time(error), size, entry.path()});
       total += size;
     }
   }
-  std::ranges::sort(files);
-  for (const auto &[time, size, path] : files) {
-    if (total + bytes <= limit)
-      break;
-    if (std::error_code ignored; isSnapshotFile(path))
-      fs::remove(path, ignored);
-    total -= size;
+  std::ranges::sort(files, {}, &Stored::time);
+  uint64_t wanted = 0;
+  for (const Write &entry : writes)
+    wanted += snapshotFileSize(*entry.snapshot);
+  size_t kept = writes.size();
+  for (auto file = files.begin(); total + wanted > limit;) {
+    if (kept > 0 && (file == files.end() || fileTimeOf(writes[kept - 1].time) < file->time)) {
+      wanted -= snapshotFileSize(*writes[--kept].snapshot);
+      continue;
+    }
+    if (std::error_code ignored; isSnapshotFile(file->path))
+      fs::remove(file->path, ignored);
+    total -= file++->size;
   }
   used = total;
+  return kept;
 }
 
 } // namespace ds4

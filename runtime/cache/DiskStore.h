@@ -43,7 +43,7 @@ private:
   Path pathOf(uint64_t key) const;
   void writeUntilClosed();
   void write(const Write &entry);
-  void makeRoom(uint64_t bytes);
+  size_t makeRoom(std::span<const Write> writes);
 
   Path folder;
   uint64_t limit;

@@ -26,7 +26,8 @@ private:
 
 PrefixCache::PrefixCache(Engine &engine, StateCopier &copier, const CacheOptions &options)
     : engine(engine), copier(copier), forgets(copier.forgets()), fingerprint(copier.fingerprint()),
-      memory(options.memoryBytes), stores{&memory}, held(engine.program().sequences) {
+      memory(options.memoryBytes), stores{&memory}, held(engine.program().sequences),
+      lastUses(held.size()) {
   if (!options.folder.empty())
     stores.push_back(&disk.emplace(options.folder, options.diskBytes));
 }
@@ -191,6 +192,18 @@ std::vector<PrefixCache::Piece> PrefixCache::choosePieces(const Keys &keys,
 }
 
 Status PrefixCache::store(int sequence, std::span<const int> text, std::span<const int> places) {
+  std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  lastUses[sequence] = std::max<UseTime>(now.count(), std::ranges::max(lastUses) + text.size() + 1);
+  return storeAt(sequence, text, places, /*isUse=*/true);
+}
+
+Status PrefixCache::storeEnd(int sequence, std::span<const int> text) {
+  int end = static_cast<int>(text.size());
+  return storeAt(sequence, text, std::span(&end, 1), /*isUse=*/false);
+}
+
+Status PrefixCache::storeAt(int sequence, std::span<const int> text, std::span<const int> places,
+                            bool isUse) {
   int length = static_cast<int>(text.size());
   Keys keys(fingerprint, text);
   std::vector<Piece> tips;
@@ -200,16 +213,15 @@ Status PrefixCache::store(int sequence, std::span<const int> text, std::span<con
       tips.push_back(tipAt(keys, end, engine.progress(sequence).furthest));
 
   // The deeper a piece lies, the earlier it is evicted.
-  std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  lastUse = std::max<UseTime>(now.count(), lastUse + length + 1);
+  UseTime lastUse = lastUses[sequence];
   std::map<std::pair<int, uint64_t>, std::pair<Piece, std::vector<SnapshotStore *>>> missing;
   for (SnapshotStore *store : stores)
     for (const Piece &piece : choosePieces(keys, tips, length, store->capacity())) {
-      if (store->contains(piece.key))
-        store->touch(piece.key, lastUse - piece.part.end);
-      else
+      if (!store->contains(piece.key))
         missing.try_emplace({piece.part.end, piece.key}, piece, std::vector<SnapshotStore *>())
             .first->second.second.push_back(store);
+      else if (isUse)
+        store->touch(piece.key, lastUse - piece.part.end);
     }
 
   for (const auto &[place, wanted] : missing) {

@@ -36,6 +36,8 @@ public:
   void dropHeld(int sequence) { held[sequence].clear(); }
   /// Stores what it takes to resume at these places, as far as there is room.
   Status store(int sequence, std::span<const int> text, std::span<const int> places);
+  /// Stores the text's end too, as if at the sequence's last `store`: it has not been used since.
+  Status storeEnd(int sequence, std::span<const int> text);
   /// Removes all that a start of the text leads to.
   void forget(std::span<const int> text);
 
@@ -64,6 +66,7 @@ private:
   std::vector<Piece> choosePieces(const Keys &keys, const std::vector<Piece> &tips, int length,
                                   uint64_t room) const;
   Result<Shared> capture(int sequence, std::span<const int> text, const Piece &piece);
+  Status storeAt(int sequence, std::span<const int> text, std::span<const int> places, bool isUse);
   void makeRoomInMemory(uint64_t bytes);
 
   Engine &engine;
@@ -74,7 +77,8 @@ private:
   std::optional<DiskStore> disk;
   std::vector<SnapshotStore *> stores;
   std::vector<std::vector<Shared>> held;
-  UseTime lastUse = 0;
+  /// By sequence.
+  std::vector<UseTime> lastUses;
 };
 
 } // namespace ds4

@@ -41,7 +41,7 @@ void Scheduler::runUntil(const std::function<bool()> &shouldStop) {
   for (Slot &slot : slots) {
     Status stored =
         slot.job ? finish(slot, End::Shutdown, JobQueue::shutdownReport().error) : Status();
-    if (stored = stored.and_then([&] { return storeAll(slot); }); !stored)
+    if (stored = stored.and_then([&] { return cache.storeEnd(slot.sequence, slot.text); }); !stored)
       recover(stored.error());
   }
 }
@@ -108,13 +108,6 @@ std::pair<Scheduler::Slot *, bool> Scheduler::chooseSlot(const Prompt &prompt) {
   return {continued ? continued : oldest, continued != nullptr};
 }
 
-/// A tip can be large, so the one at a sequence's end is stored only when the sequence is lost.
-Status Scheduler::storeAll(Slot &slot) {
-  std::vector<int> places = slot.branches;
-  places.push_back(static_cast<int>(slot.text.size()));
-  return cache.store(slot.sequence, slot.text, places);
-}
-
 Status Scheduler::admit(std::shared_ptr<Job> job) {
   Stopwatch stopwatch;
   const Task &task = job->task;
@@ -129,7 +122,7 @@ Status Scheduler::admit(std::shared_ptr<Job> job) {
     return {};
   }
   if (!continues || !task.usesCache)
-    DS4_TRY(storeAll(slot));
+    DS4_TRY(cache.storeEnd(slot.sequence, slot.text));
 
   const std::vector<int> &prompt = task.prompt.tokens;
   int position = 0;
@@ -300,8 +293,11 @@ Status Scheduler::finish(Slot &slot, End end, std::string error) {
   if (!slot.job->task.usesCache)
     slot.text.clear();
   release(slot, end, std::move(error));
-  return cache.needsHolding() ? cache.store(slot.sequence, slot.text, slot.branches)
-                              : storeAll(slot);
+  std::vector<int> places = slot.branches;
+  // A tip that must be held can be large, so the end's is stored only when the sequence is lost.
+  if (!cache.needsHolding())
+    places.push_back(static_cast<int>(slot.text.size()));
+  return cache.store(slot.sequence, slot.text, places);
 }
 
 void Scheduler::release(Slot &slot, End end, std::string error) {

@@ -71,7 +71,6 @@ private:
   Status completeOldest();
   Status emit(Slot &slot, SampledToken token);
   Status finish(Slot &slot, JobReport::End end, std::string error = {});
-  Status storeAll(Slot &slot);
 
   std::pair<Slot *, bool> chooseSlot(const Prompt &prompt);
   void account(std::span<Slot *const> group, std::span<const Row> rows, bool isChunk,

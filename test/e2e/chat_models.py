@@ -108,6 +108,7 @@ def write_chat_model(name, path, seed=""):
         for index, token in enumerate(tokens)
     ]
     metadata = {
+        "general.name": name,
         f"{model.architecture}.context_length": CONTEXT,
         "tokenizer.ggml.tokens": tokens,
         "tokenizer.ggml.token_type": kinds,

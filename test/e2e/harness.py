@@ -134,11 +134,13 @@ class Workspace:
         logits = np.load(self.once(f"{model.name}.npy", compute))
         return Case(path, tokens, logits, model.has_quantized_product)
 
-    def real_size(self, shape):
-        """A model of test/data/shapes, with a hole for its weights."""
+    def real_size(self, shape, sparse=True):
+        """A model of test/data/shapes, with a hole for its weights or with random ones."""
         description = ROOT / f"test/data/shapes/{shape}.json"
-        command = [sys.executable, ROOT / "scripts/synth_gguf.py", "--sparse", description]
-        return self.once(f"{shape}.gguf", lambda path: subprocess.run([*command, path], check=True))
+        command = [sys.executable, ROOT / "scripts/synth_gguf.py", description]
+        name = f"{shape}.gguf" if sparse else f"{shape}-filled.gguf"
+        flags = ["--sparse"] if sparse else []
+        return self.once(name, lambda path: subprocess.run([*command, path, *flags], check=True))
 
     def artifact(self, name, *flags, precision="fast", device=DEVICE):
         return self.compile(self.case(name).path, *flags, precision=precision, device=device)

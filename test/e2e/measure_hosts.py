@@ -1,4 +1,4 @@
-"""Prints what a hop costs, what an idle rank uses, and how soon a lost host is named. Needs root."""
+"""As root, prints what a hop costs, what an idle rank uses, and how soon a lost host is named."""
 
 import json
 import os

@@ -80,7 +80,8 @@ def test_a_host_without_its_device(workspace, network):
 @pytest.fixture
 def slow_to_load(workspace):
     flags = (*SMALL_CHUNKS, "--ctx", 64, *OVER_TWO)
-    return workspace.compile(workspace.real_size("llama-3.2-1b-q4_k_m"), *flags, device="cpu")
+    model = workspace.real_size("llama-3.2-1b-q4_k_m", sparse=False)
+    return workspace.compile(model, *flags, device="cpu")
 
 
 @contextmanager

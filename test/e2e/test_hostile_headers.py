@@ -51,7 +51,7 @@ def test_gguf(tmp_path, cause):
 
 TENSOR = {"dtype": "F32", "shape": [1 << 40, 1 << 40], "data_offsets": [0, 4]}
 FOLDER_FILES = {
-    "header": ("model.safetensors", lambda: struct.pack("<Q", HUGE) + b"{}"),
+    "not a safetensors file": ("model.safetensors", lambda: struct.pack("<Q", HUGE) + b"{}"),
     "impossible dimension": ("model.safetensors", lambda: safetensors(json.dumps({"t": TENSOR}))),
     "more values": ("config.json", lambda: b'{"a":[' + b"{}," * 20_000_000),
     "nests deeper": ("config.json", lambda: b'{"a":' + b"[" * 30_000_000),

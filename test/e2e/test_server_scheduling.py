@@ -157,14 +157,14 @@ def test_a_full_queue_refuses_at_once_and_sigterm_answers_those_that_wait(slow_s
         assert server.process.wait() == 0
 
 
-@pytest.mark.parametrize("fault", ["nan:matmul:2", "launch:30"])
+@pytest.mark.parametrize("fault", ["nan:matmul:1", "launch:30"])
 def test_a_device_fault_fails_its_request_caches_nothing_and_shows(slow_server, tmp_path, fault):
     prompt = prompt_of(0, 3 * CHUNK)
     with slow_server() as server:
         expected = text_of(server.complete(prompt))
     with slow_server("--kv-disk-dir", tmp_path, "--no-graphs", fault=fault) as server:
         assert server.request("/health") == {"status": "ok"}
-        cause = server.refusal(COMPLETIONS, {"prompt": prompt, "ignore_eos": True}, 500)
+        cause = server.refusal(COMPLETIONS, {"prompt": prompt, "max_tokens": 8}, 500)
         assert server.refusal("/health", status=503) == cause
         assert (server.metric("healthy"), server.metric("requests_failed_total")) == (0, 1)
         assert (server.metric("cache_memory_bytes"), list(tmp_path.iterdir())) == (0, [])
