@@ -10,11 +10,12 @@ import pytest
 
 from harness import BUILD, ROOT, run
 from model_files import write_gguf
-from serving import Server
+from serving import COMPLETIONS, Server
 from test_simulator_models import choose
 from tiny_models import MODELS
 
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/*.md"))]
+KEY = "secret"
 TOOLS = ["ds4-bench", "ds4-compile", "ds4-inspect", "ds4-run", "ds4-server"]
 
 
@@ -35,6 +36,7 @@ def follow(workspace, tmp_path, monkeypatch):
         (tmp_path / name).symlink_to(ROOT / name)
     shutil.copy(workspace.compile(model, "-np", 8, device="cpu"), tmp_path / "model.ds4bin")
     (tmp_path / "ids.txt").write_text("1 2 3")
+    (tmp_path / "keys.txt").write_text(KEY)
     for name in ["edit-request.txt", "text.txt"]:
         (tmp_path / name).write_text("Some words. " * 60)
     monkeypatch.setenv("PATH", f"{BUILD}/bin:{BUILD}/venv/bin:{tmp_path}:{os.environ['PATH']}")
@@ -46,8 +48,12 @@ def follow(workspace, tmp_path, monkeypatch):
             command = re.sub(r"hf:\S+", "model.gguf", command).replace("~/", "")
             tool, *arguments = shlex.split(command, comments=True)
             if tool == "ds4-server":
+                # Tests listen on the loopback only.
+                arguments = [word.replace("0.0.0.0", "127.0.0.1") for word in arguments]
                 with Server(*arguments, cwd=tmp_path) as server:
-                    assert server.complete("a", max_tokens=1)["usage"]["completion_tokens"] == 1
+                    request = {"prompt": "a", "max_tokens": 1, "ignore_eos": True}
+                    reply = server.request(COMPLETIONS, request, headers={"x-api-key": KEY})
+                assert reply["usage"]["completion_tokens"] == 1
                 continue
             if (tool == "ds4-run" and "-n" not in arguments) or tool.startswith("DS4_"):
                 # A random model may never stop.
