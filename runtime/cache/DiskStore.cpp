@@ -104,6 +104,7 @@ void DiskStore::writeUntilClosed() {
     if (unwritten.empty())
       return;
     std::vector<Write> batch;
+    batch.reserve(unwritten.size());
     for (const auto &[key, entry] : unwritten)
       batch.push_back(entry);
     lock.unlock();

@@ -119,8 +119,10 @@ Result<int> PrefixCache::resume(int sequence, std::span<const int> text, int sha
       return live;
 
     bool hasTip = end > withoutTip;
+    int wholePages = hasTip ? end / kPageTokens : pages;
     std::vector<Piece> pieces;
-    for (int page = 0; page < (hasTip ? end / kPageTokens : pages); ++page)
+    pieces.reserve(wholePages + 1);
+    for (int page = 0; page < wholePages; ++page)
       pieces.push_back(pageAt(keys, page));
     if (hasTip)
       pieces.push_back(tipAt(keys, end, end));

@@ -100,8 +100,9 @@ std::vector<bool> Grammar::findSatisfiable() const {
     found.pop_back();
     satisfiable[index] = true;
     for (size_t user : users[index])
-      if (missing[user] > 0 && --missing[user] == 0)
-        found.push_back(user);
+      if (missing[user] > 0)
+        if (--missing[user] == 0)
+          found.push_back(user);
   }
   return satisfiable;
 }

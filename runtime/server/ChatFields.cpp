@@ -57,7 +57,7 @@ static Json readArguments(const Json &arguments) {
   Json value = arguments;
   if (arguments.is_string())
     value = parseJson(arguments.get<std::string>()).value_or(arguments);
-  if (value.is_null() || value == "")
+  if (value.is_null() || (value.is_string() && value.get_ref<const std::string &>().empty()))
     return Json::object();
   return value.is_object() ? value : Json{{"arguments", value}};
 }

@@ -12,19 +12,21 @@ Json readRequest(Exchange &exchange) {
   return body;
 }
 
-static const Json &typedField(const Json &object, std::string_view name, const Json &empty) {
+template <Json::value_t Type>
+static const Json &typedField(const Json &object, std::string_view name) {
+  static const Json kEmpty(Type);
   const Json &member = memberOf(object, name);
   if (member.is_null())
-    return empty;
-  if (member.type() != empty.type())
-    refuse("'{}' must be of the type {}, not {}", name, empty.type_name(), member.type_name());
+    return kEmpty;
+  if (member.type() != Type)
+    refuse("'{}' must be of the type {}, not {}", name, kEmpty.type_name(), member.type_name());
   return member;
 }
 
 std::optional<bool> flagField(const Json &object, std::string_view name) {
   if (memberOf(object, name).is_null())
     return std::nullopt;
-  return typedField(object, name, false).get<bool>();
+  return typedField<Json::value_t::boolean>(object, name).get<bool>();
 }
 
 std::optional<double> numberField(const Json &object, std::string_view name, double low,
@@ -48,17 +50,15 @@ std::optional<int> integerField(const Json &object, std::string_view name, int l
 }
 
 std::string stringField(const Json &object, std::string_view name) {
-  return typedField(object, name, "").get<std::string>();
+  return typedField<Json::value_t::string>(object, name).get<std::string>();
 }
 
 const Json &arrayField(const Json &object, std::string_view name) {
-  static const Json empty = Json::array();
-  return typedField(object, name, empty);
+  return typedField<Json::value_t::array>(object, name);
 }
 
 const Json &objectField(const Json &object, std::string_view name) {
-  static const Json empty = Json::object();
-  return typedField(object, name, empty);
+  return typedField<Json::value_t::object>(object, name);
 }
 
 std::vector<int> readTokenIds(const Json &list, std::string_view name, size_t tokenCount) {

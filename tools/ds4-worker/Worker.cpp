@@ -54,9 +54,9 @@ Status Worker::prepare(const wire::PrepareT &preparation, wire::ReplyT &reply) {
   DS4_ASSIGN(std::vector<OpenSource> sources, openSourceFiles(program, options.moved));
   DS4_ASSIGN(reply.hash, hashSamples(program, sources));
 
-  std::vector<bool> isHere;
-  for (size_t device = 0; device < plan.devices.size(); ++device)
-    isHere.push_back(ranks.at(device) == post.rank());
+  std::vector<bool> isHere(plan.devices.size());
+  for (size_t device = 0; device < isHere.size(); ++device)
+    isHere[device] = ranks.at(device) == post.rank();
   DS4_ASSIGN(auto devices, openOwnDevices(plan, isHere, options));
   DS4_ASSIGN(executor,
              Executor::reserve(program, plan, std::move(devices), std::move(sources), this));
