@@ -82,8 +82,8 @@ Dict contextOf(std::vector<Value> messages, const Json &tools, const Json &varia
 
 /// The border of the interpreter: each entry gets a fresh budget, and a failure becomes a value.
 template <class Action>
-auto interpret(Action action) -> Result<decltype(action())> {
-  jinja::resetBudget();
+auto interpret(size_t maxSteps, Action action) -> Result<decltype(action())> {
+  jinja::resetBudget(maxSteps);
   try {
     return action();
   } catch (const jinja::Failure &failure) {
@@ -101,8 +101,9 @@ ChatOptions ChatOptions::of(const Vocabulary &vocabulary) {
 }
 
 Result<ChatTemplate> ChatTemplate::parse(std::string_view source) {
-  return interpret(
-      [&] { return ChatTemplate(std::make_shared<jinja::Node>(jinja::parseTemplate(source))); });
+  return interpret(jinja::kMaxSteps, [&] {
+    return ChatTemplate(std::make_shared<jinja::Node>(jinja::parseTemplate(source)));
+  });
 }
 
 Result<std::vector<Segment>> ChatTemplate::render(std::span<const ChatMessage> messages,
@@ -122,7 +123,7 @@ Result<std::vector<Segment>> ChatTemplate::render(const Json &messages, const Js
     return fail("the tools must be an array, not {}", tools.type_name());
   if (!variables.is_null() && !variables.is_object())
     return fail("the template's variables must be an object, not {}", variables.type_name());
-  return interpret([&] {
+  return interpret(options.maxSteps, [&] {
     std::vector<Value> list;
     for (const Json &message : messages)
       list.emplace_back(fromObject(message, 1, true));

@@ -1,6 +1,7 @@
 // A model's own chat template, rendered as the transformers library renders it.
 #pragma once
 
+#include "runtime/chat/jinja/Limits.h"
 #include "runtime/support/Result.h"
 #include "runtime/text/Segment.h"
 
@@ -36,6 +37,7 @@ struct ChatOptions {
   std::string eosToken;
   /// Left empty, the template's own default holds.
   std::optional<bool> enableThinking;
+  size_t maxSteps = jinja::kMaxSteps;
 };
 
 /// Immutable once parsed: cheap to copy, and safe to render from several threads.

@@ -31,6 +31,8 @@ static Environment settingsFor(const HostOptions &options, const Path &folder) {
   // Only this machine then needs the right to log in to the others.
   Environment settings = {{"OMPI_MCA_plm_rsh_no_tree_spawn", "1"},
                           {"PRTE_MCA_plm_ssh_no_tree_spawn", "1"}};
+  // In version 5 a rank aborts when its peer's socket closes, and mpirun blames the first to end.
+  settings["OMPI_MCA_opal_abort_delay"] = "2";
   if (!options.interface.empty()) {
     for (const char *name : {"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_oob_tcp_if_include",
                              "PRTE_MCA_oob_tcp_if_include", "PRTE_MCA_prte_if_include"})
@@ -70,8 +72,16 @@ Result<Launch> Launch::start(const std::vector<std::string> &hosts, const HostOp
 
 std::string Launch::output() const { return readFile(folder.path() / "log").value_or(""); }
 
+/// Version 5 warns of the variables that are meant for version 4, at such length as to hide the
+/// rest.
+static std::string withoutDeprecations(std::string text) {
+  for (size_t start = 0; (start = text.find("A deprecated MCA", start)) != std::string::npos;)
+    text.erase(start, text.find("-----", start) - start);
+  return text;
+}
+
 std::string Launch::complaint() const {
-  std::istringstream words(output());
+  std::istringstream words(withoutDeprecations(output()));
   std::string line;
   for (std::string word; line.size() < kMostComplaintBytes && words >> word;)
     if (!word.starts_with("-----"))

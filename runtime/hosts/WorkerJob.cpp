@@ -10,8 +10,8 @@ namespace ds4 {
 using namespace std::chrono;
 
 static constexpr milliseconds kTick(100);
-/// mpirun gives the ranks two seconds to end, and says why afterwards.
-static constexpr seconds kEndPatience(4);
+/// mpirun takes three seconds to end the ranks, or more on a busy host, and says why afterwards.
+static constexpr seconds kEndPatience(10);
 
 Result<std::unique_ptr<WorkerJob>> WorkerJob::start(const std::vector<std::string> &hosts,
                                                     const HostOptions &options,

@@ -62,6 +62,14 @@ def test_another_version(network, artifact, tmp_path, change, cause):
     assert cause in early_refusal(network, artifact, "--worker", worker)
 
 
+def test_mpiruns_warnings_do_not_hide_its_error(network, artifact, tmp_path):
+    lines = ["-" * 9, "A deprecated MCA variable" + " was specified" * 50, "-" * 9, "The cause"]
+    mpirun = tmp_path / "mpirun"
+    mpirun.write_text("#!/bin/sh\n" + "".join(f"echo {line}\n" for line in lines))
+    mpirun.chmod(0o755)
+    assert early_refusal(network, artifact, "--mpirun", mpirun).endswith("mpirun says: The cause")
+
+
 def test_a_missing_or_different_model(network, artifact, tmp_path):
     write_chat_model("qwen35", tmp_path / "tuned.gguf", seed="tuned")
     write_gguf(replace(MODELS["small"], name="other"), tmp_path / "other.gguf")

@@ -4,19 +4,19 @@ namespace ds4::jinja {
 namespace {
 
 // Per thread, so that a string or a list can pay for itself without a pointer to its interpreter.
-thread_local size_t stepsLeft = kMaxSteps;
+thread_local size_t stepLimit = kMaxSteps, stepsLeft = kMaxSteps;
 thread_local int64_t bytesInUse = 0;
 
 } // namespace
 
-void resetBudget() {
-  stepsLeft = kMaxSteps;
+void resetBudget(size_t steps) {
+  stepLimit = stepsLeft = steps;
   bytesInUse = 0;
 }
 
 void spendSteps(size_t steps) {
   if (steps > stepsLeft)
-    raise("rendering takes more than the limit of {} steps", kMaxSteps);
+    raise("rendering takes more than the limit of {} steps", stepLimit);
   stepsLeft -= steps;
 }
 

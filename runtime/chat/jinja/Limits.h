@@ -24,7 +24,7 @@ constexpr int kMaxEvaluationDepth = 1000;
 constexpr int kMaxValueDepth = 128;
 
 /// Gives the calling thread a full budget of steps and memory.
-void resetBudget();
+void resetBudget(size_t steps);
 
 /// A step is one syntax node, one element of a container, or one character handled alone.
 void spendSteps(size_t steps);

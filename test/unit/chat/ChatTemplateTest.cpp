@@ -183,6 +183,15 @@ TEST(TemplateLimits, BoundSteps) {
   EXPECT_EQ(render("{{ 'the next one has a full budget' }}"), "the next one has a full budget");
 }
 
+TEST(TemplateLimits, BoundRecursionThatBranches) {
+  auto parsed = ChatTemplate::parse(
+      "{% macro f(n) %}{{ f(n - 1) if n }}{{ f(n - 1) if n }}{% endmacro %}{{ f(40) }}");
+  ASSERT_TRUE(parsed);
+  auto rendered = parsed->render({}, {.maxSteps = 5000});
+  ASSERT_FALSE(rendered);
+  EXPECT_THAT(rendered.error().message, HasSubstr("limit of 5000 steps"));
+}
+
 TEST(TemplateLimits, BoundSizes) {
   EXPECT_THAT(render("{% for i in range(99) %}{{ 'a' * 1000000 }}{% endfor %}"),
               HasSubstr("limit of 32 MiB"));
