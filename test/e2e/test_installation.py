@@ -50,6 +50,17 @@ def test_the_example_builds_against_the_installed_library(workspace, tmp_path, f
     assert output_of(tmp_path / "ask", artifact, "Why?") == expected
 
 
+def test_a_debian_package_installs_under_usr(tmp_path):
+    settings = ["-D", "CPACK_COMPONENTS_ALL=runtime", "-D", "CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF"]
+    output_of(
+        "cpack", "--config", BUILD / "CPackConfig.cmake", "-G", "DEB", *settings, cwd=tmp_path
+    )
+    (package,) = tmp_path.glob("*.deb")
+    output_of("cmake", "-E", "tar", "x", package, cwd=tmp_path)
+    listing = output_of("cmake", "-E", "tar", "t", tmp_path / "data.tar.gz")
+    assert "./usr/bin/ds4-run" in listing.split()
+
+
 def make_root(root, *libraries):
     """With only those of the system's libraries, and what they need."""
     if subprocess.run(["unshare", "--mount", "true"]).returncode != 0:
