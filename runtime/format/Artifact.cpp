@@ -179,6 +179,26 @@ Status readSection(const Section &section, PartReader &reader, ArtifactFile &art
   return {};
 }
 
+/// The verifier aligns only a vector's length, which is too little for elements of 8 bytes.
+bool areVectorsAligned(const fb::Program &program) {
+  auto isAligned = [](const auto *vector) {
+    return !vector || vector->size() == 0 || reinterpret_cast<uintptr_t>(vector->Data()) % 8 == 0;
+  };
+  auto all = [](const auto *tables, auto holds) {
+    return !tables || std::all_of(tables->begin(), tables->end(), holds);
+  };
+  auto stageIsAligned = [&](const fb::Stage *stage) {
+    return all(stage->launches(),
+               [&](const fb::Launch *launch) { return isAligned(launch->scalars()); });
+  };
+  return all(program.plans(), [&](const fb::Plan *plan) {
+    return all(plan->devices(),
+               [&](const fb::Device *device) { return isAligned(device->arenas()); }) &&
+           all(plan->entries(),
+               [&](const fb::Entry *entry) { return all(entry->stages(), stageIsAligned); });
+  });
+}
+
 } // namespace
 
 std::vector<uint8_t> serializeProgram(const fb::ProgramT &program) {
@@ -189,7 +209,7 @@ std::vector<uint8_t> serializeProgram(const fb::ProgramT &program) {
 
 Result<fb::ProgramT> deserializeProgram(Bytes bytes) {
   flatbuffers::Verifier verifier(bytes.data(), bytes.size(), 16, kMaxProgramTables);
-  if (!fb::VerifyProgramBuffer(verifier))
+  if (!fb::VerifyProgramBuffer(verifier) || !areVectorsAligned(*fb::GetProgram(bytes.data())))
     return fail("its program is malformed");
   fb::ProgramT program;
   fb::GetProgram(bytes.data())->UnPackTo(&program);

@@ -217,5 +217,19 @@ TEST_F(ArtifactTest, OnlyScratchMayOverlapScratch) {
   EXPECT_THAT(errorOf(checkProgram(model.program)), HasSubstr("'hidden' and 'scores' overlap"));
 }
 
+TEST(Program, RefusesAVectorThatIsNotAligned) {
+  fb::ProgramT program;
+  auto &devices = program.plans.emplace_back(std::make_unique<fb::PlanT>())->devices;
+  devices.emplace_back(std::make_unique<fb::DeviceT>())->arenas = {1, 0};
+  std::vector<uint8_t> bytes = serializeProgram(program);
+  ASSERT_TRUE(deserializeProgram(bytes));
+
+  // Four bytes on, the first element reads as a length of 1.
+  const fb::Device *device = fb::GetProgram(bytes.data())->plans()->Get(0)->devices()->Get(0);
+  const auto *table = reinterpret_cast<const flatbuffers::Table *>(device);
+  bytes[table->GetAddressOf(fb::Device::VT_ARENAS) - bytes.data()] += 4;
+  EXPECT_THAT(errorOf(deserializeProgram(bytes)), HasSubstr("malformed"));
+}
+
 } // namespace
 } // namespace ds4
