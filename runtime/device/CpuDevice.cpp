@@ -116,8 +116,9 @@ public:
 
   Status synchronize() override { return {}; }
 
-  Status upload(DeviceAddress to, std::span<const uint8_t> from) override {
-    return copyIn(to, from);
+  Result<Completion> startUpload(DeviceAddress to, std::span<const uint8_t> from) override {
+    DS4_TRY(copyIn(to, from));
+    return [] { return Status(); };
   }
 
   /// Decode reads and hardly writes, so this times the C library's vectorized search for a byte

@@ -18,6 +18,9 @@ constexpr uint64_t kDeviceAlignment = 256;
 /// Host memory that the device can copy from and to directly. It must not outlive its device.
 using PinnedMemory = std::unique_ptr<uint8_t[], std::function<void(uint8_t *)>>;
 
+/// Waits for the rest of an operation. It may be called once.
+using Completion = std::function<Status()>;
+
 /// The CPU's addresses are the host's.
 inline uint8_t *hostPointer(DeviceAddress address) {
   return reinterpret_cast<uint8_t *>(address); // NOLINT(performance-no-int-to-ptr)
@@ -66,8 +69,9 @@ public:
     return fail("there is no direct path from {} to {}", peer.description(), description());
   }
 
-  /// `copyIn` and `synchronize` in one, which several threads may call at once.
-  virtual Status upload(DeviceAddress to, std::span<const uint8_t> from) = 0;
+  /// A `copyIn` that can be awaited apart from the work queued after it. Several threads may start
+  /// and await uploads at once.
+  virtual Result<Completion> startUpload(DeviceAddress to, std::span<const uint8_t> from) = 0;
 
   /// Bytes per second, measured on memory that it may overwrite.
   virtual Result<double> measureBandwidth(DeviceAddress start, uint64_t bytes) = 0;

@@ -18,6 +18,8 @@ constexpr size_t kMaxQueuedLaunches = 1000;
 /// A wait spins this long, as the drivers' own do, which covers a decode step. Then it naps.
 constexpr double kSpinSeconds = 0.5;
 constexpr std::chrono::microseconds kNap(200);
+constexpr std::string_view kUploading = "copy to the GPU";
+constexpr std::string_view kFinishing = "finish the queued work";
 constexpr std::string_view kRemedy = "run ds4-run --self-test, and see dmesg for the driver's word";
 
 class GpuDevice final : public Device {
@@ -39,6 +41,7 @@ public:
           api.destroyGraph(list.graph);
       }
       std::ranges::for_each(events, api.destroyEvent);
+      std::ranges::for_each(uploadEvents, api.destroyEvent);
       std::ranges::for_each(modules, api.unloadModule);
       std::ranges::for_each(arenas, api.free);
       api.destroyStream(stream);
@@ -142,7 +145,7 @@ public:
 
   Status copyIn(DeviceAddress to, std::span<const uint8_t> from) override {
     DS4_TRY(activate());
-    return checkWork(api.copyIn(to, from.data(), from.size(), stream), "copy to the GPU");
+    return checkWork(api.copyIn(to, from.data(), from.size(), stream), kUploading);
   }
 
   Status copyOut(std::span<uint8_t> to, DeviceAddress from) override {
@@ -158,12 +161,9 @@ public:
   Status synchronize() override {
     DS4_TRY(activate());
     queuedLaunches = 0;
-    int code = options.timeoutSeconds > 0 ? pollUntilTimeout() : api.synchronize(stream);
-    if (code != GpuApi::kErrorNotReady)
-      return checkWork(code, "finish the queued work");
-    isHung = driver.hasHungGpu = true;
-    skipExitHandlers();
-    return hungError();
+    if (options.timeoutSeconds > 0)
+      return await(api.query, stream);
+    return checkWork(api.synchronize(stream), kFinishing);
   }
 
   bool connect(Device &peer) override {
@@ -179,10 +179,24 @@ public:
                      "copy from another GPU");
   }
 
-  Status upload(DeviceAddress to, std::span<const uint8_t> from) override {
+  Result<Completion> startUpload(DeviceAddress to, std::span<const uint8_t> from) override {
     std::scoped_lock lock(uploading);
     DS4_TRY(copyIn(to, from));
-    return synchronize();
+    if (idleUploadEvents.empty()) {
+      Handle created = nullptr;
+      DS4_TRY(checkWork(api.createEvent(&created, GpuApi::kEventUntimed), kUploading));
+      idleUploadEvents.push_back(uploadEvents.emplace_back(created));
+    }
+    Handle event = idleUploadEvents.back();
+    DS4_TRY(checkWork(api.recordEvent(event, stream), kUploading));
+    idleUploadEvents.pop_back();
+    return [this, event]() -> Status {
+      DS4_TRY(activate());
+      DS4_TRY(await(api.queryEvent, event));
+      std::scoped_lock lock(uploading);
+      idleUploadEvents.push_back(event);
+      return {};
+    };
   }
 
   /// Copies one half to the other, which moves each byte of both once.
@@ -230,18 +244,22 @@ private:
                 description(), options.timeoutSeconds, kRemedy);
   }
 
-  /// Neither driver has a wait with a deadline.
-  int pollUntilTimeout() const {
+  /// Polls a stream or an event, since neither driver has a wait with a deadline.
+  Status await(int (*query)(Handle), Handle work) {
     Stopwatch stopwatch;
     while (true) {
       // Read first, so that a process that was suspended asks once more.
       double seconds = stopwatch.seconds();
-      int code = api.query(stream);
-      if (code != GpuApi::kErrorNotReady || seconds > options.timeoutSeconds)
-        return code;
+      if (int code = query(work); code != GpuApi::kErrorNotReady)
+        return checkWork(code, kFinishing);
+      if (options.timeoutSeconds > 0 && seconds > options.timeoutSeconds)
+        break;
       if (seconds > kSpinSeconds)
         std::this_thread::sleep_for(kNap);
     }
+    isHung = driver.hasHungGpu = true;
+    skipExitHandlers();
+    return hungError();
   }
 
   /// Whether anything may be freed.
@@ -329,10 +347,12 @@ private:
   GpuDriver &driver;
   const GpuApi &api;
   GpuOptions options;
-  bool isHung = false;
+  std::atomic<bool> isHung = false;
   size_t queuedLaunches = 0; ///< Since the last wait.
   Handle stream = nullptr;
-  std::mutex uploading;
+  std::mutex uploading; ///< Guards the next two.
+  std::vector<Handle> uploadEvents;
+  std::vector<Handle> idleUploadEvents;
   std::vector<DeviceAddress> arenas;
   std::vector<Handle> modules;
   std::vector<Function> functions;

@@ -43,6 +43,7 @@ Status GpuDriver::bindApi(const SharedLibrary &library, Vendor vendor) {
   bind(f.destroyGraph, "hipGraphDestroy", "cuGraphDestroy");
   bind(f.createEvent, "hipEventCreateWithFlags", "cuEventCreate");
   bind(f.recordEvent, "hipEventRecord", "cuEventRecord");
+  bind(f.queryEvent, "hipEventQuery", "cuEventQuery");
   bind(f.elapsedTime, "hipEventElapsedTime", "cuEventElapsedTime");
   bind(f.destroyEvent, "hipEventDestroy", "cuEventDestroy_v2");
   return status;

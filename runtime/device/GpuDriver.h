@@ -4,6 +4,8 @@
 #include "runtime/device/Device.h"
 #include "runtime/support/Process.h"
 
+#include <atomic>
+
 namespace ds4 {
 
 /// The calls that differ between the two in name only. Each returns 0 or an error code.
@@ -13,6 +15,7 @@ struct GpuApi {
   // The same numbers in both.
   static constexpr unsigned kStreamNonBlocking = 1;
   static constexpr unsigned kPinnedPortable = 1;
+  static constexpr unsigned kEventUntimed = 2;
   static constexpr int kCaptureThreadLocal = 1;
   static constexpr int kFunctionMaxThreads = 0;
   static constexpr int kErrorNoDevice = 100;
@@ -51,6 +54,7 @@ struct GpuApi {
   int (*destroyGraph)(Handle graph);
   int (*createEvent)(Handle *event, unsigned flags);
   int (*recordEvent)(Handle event, Handle stream);
+  int (*queryEvent)(Handle event);
   int (*elapsedTime)(float *milliseconds, Handle start, Handle end);
   int (*destroyEvent)(Handle event);
 };
@@ -104,7 +108,7 @@ public:
                       GpuApi::Handle stream) = nullptr;
 
   /// Freeing anything waits for all of a driver's GPUs, so after one hangs nothing is freed.
-  bool hasHungGpu = false;
+  std::atomic<bool> hasHungGpu = false;
 
 protected:
   enum class Vendor : uint8_t { Amd, Nvidia };

@@ -2,8 +2,7 @@
 // what they mean.
 #pragma once
 
-#include "runtime/format/Program_generated.h"
-#include "runtime/support/Result.h"
+#include "runtime/device/Device.h"
 
 #include <functional>
 #include <span>
@@ -33,9 +32,6 @@ struct KernelProfile {
   double seconds = 0;
   uint64_t weightBytes = 0;
 };
-
-/// Waits for the rest of an operation. It may be called once.
-using Completion = std::function<Status()>;
 
 /// Call `record` first and `loadWeights` last, so that what cannot fit fails before a long read.
 /// Writes and runs are queued, and a failure among them may show only in a later call.

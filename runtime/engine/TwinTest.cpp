@@ -83,7 +83,8 @@ Status TwinTest::Bench::write(DeviceAddress to, std::span<const uint8_t> bytes) 
   for (uint64_t at = 0; at < bytes.size(); at += kStagingBytes) {
     std::span staged(staging.get(), std::min(kStagingBytes, bytes.size() - at));
     std::copy_n(&bytes[at], staged.size(), staged.begin());
-    DS4_TRY(device.upload(to + at, staged));
+    DS4_TRY(device.copyIn(to + at, staged));
+    DS4_TRY(device.synchronize());
   }
   return {};
 }

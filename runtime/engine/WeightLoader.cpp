@@ -8,50 +8,53 @@
 #include "runtime/support/Machine.h"
 #include "runtime/support/ProgressBar.h"
 #include "runtime/support/Size.h"
+#include "runtime/support/Stopwatch.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 
 namespace ds4 {
 namespace {
 
-/// Large enough to hide the cost of a read and a copy, and small enough to stay in the cache.
+/// Large enough to hide the cost of starting a copy. The weights' hash is that of the pieces'
+/// hashes, so another size would orphan users' disk caches.
 constexpr uint64_t kPieceBytes = 2 << 20;
+/// A slice is read, hashed and repacked while it is in the core's own cache.
+constexpr uint64_t kSliceBytes = 128 << 10;
 constexpr int kMaxThreads = 16;
 constexpr uint64_t kMaxStagingBytes = 512 << 20;
 
 /// Some groups of rows of one buffer.
 struct Piece {
-  uint32_t tensor;
-  const fb::BufferT *buffer;
+  WeightDestination destination;
   Repacker repacker;
-  uint64_t sourceOffset; ///< In the tensor.
-  uint64_t sourceBytes;
-  Device *device;
-  DeviceAddress address;
-  uint64_t packedBytes;
+  uint64_t firstGroup;
+  uint64_t endGroup;
   uint64_t hash = 0;
-  bool isZero = false;
+  bool isZero = true;
+
+  uint32_t tensor() const { return destination.buffer->tensor; }
+  uint64_t sourceBytes() const {
+    return repacker.sourceOffset(endGroup) - repacker.sourceOffset(firstGroup);
+  }
+  uint64_t packedBytes() const { return (endGroup - firstGroup) * repacker.packedGroupBytes(); }
+  uint64_t groupsIn(uint64_t bytes) const {
+    return std::max<uint64_t>(bytes / repacker.packedGroupBytes(), 1);
+  }
 };
 
 std::vector<Piece> cutIntoPieces(const fb::ProgramT &program,
                                  std::span<const WeightDestination> weights) {
   std::vector<Piece> pieces;
-  for (auto [buffer, address, device] : weights) {
-    Repacker repacker(*program.tensors[buffer->tensor], *buffer);
-    uint64_t groupBytes = repacker.packedGroupBytes();
-    uint64_t step = std::max<uint64_t>(kPieceBytes / groupBytes, 1);
-    for (uint64_t first = 0, end = 0; first < repacker.groups(); first = end) {
-      end = std::min(first + step, roundUp(first + 1, repacker.matrixGroups()));
-      pieces.push_back({.tensor = buffer->tensor,
-                        .buffer = buffer,
-                        .repacker = repacker,
-                        .sourceOffset = repacker.sourceOffset(first),
-                        .sourceBytes = repacker.sourceOffset(end) - repacker.sourceOffset(first),
-                        .device = device,
-                        .address = address + first * groupBytes,
-                        .packedBytes = (end - first) * groupBytes});
+  for (const WeightDestination &weight : weights) {
+    Repacker repacker(*program.tensors[weight.buffer->tensor], *weight.buffer);
+    for (Piece piece = {weight, repacker, 0, 0}; piece.endGroup < repacker.groups();) {
+      piece.firstGroup = piece.endGroup;
+      piece.endGroup = std::min(piece.firstGroup + piece.groupsIn(kPieceBytes),
+                                roundUp(piece.firstGroup + 1, repacker.matrixGroups()));
+      pieces.push_back(piece);
     }
   }
   return pieces;
@@ -60,8 +63,8 @@ std::vector<Piece> cutIntoPieces(const fb::ProgramT &program,
 void warnOfZeroMatrices(const fb::ProgramT &program, std::span<const Piece> pieces) {
   std::map<uint32_t, bool> isZero;
   for (const Piece &piece : pieces)
-    if (program.tensors[piece.tensor]->rows > 1)
-      isZero.try_emplace(piece.tensor, true).first->second &= piece.isZero;
+    if (program.tensors[piece.tensor()]->rows > 1)
+      isZero.try_emplace(piece.tensor(), true).first->second &= piece.isZero;
   size_t matrices = isZero.size();
   std::erase_if(isZero, [](const auto &entry) { return !entry.second; });
   if (!isZero.empty())
@@ -69,12 +72,6 @@ void warnOfZeroMatrices(const fb::ProgramT &program, std::span<const Piece> piec
          "download may be unfinished",
          isZero.size(), matrices, program.tensors[isZero.begin()->first]->name);
 }
-
-/// One thread's buffers.
-struct Staging {
-  std::vector<uint8_t> source;
-  PinnedMemory packed;
-};
 
 /// Kernels index memory by these numbers without checking them.
 Status checkIndices(std::span<const uint8_t> bytes, const fb::TensorT &tensor, uint32_t limit) {
@@ -90,20 +87,72 @@ Status checkIndices(std::span<const uint8_t> bytes, const fb::TensorT &tensor, u
   return {};
 }
 
-Status loadPiece(Piece &piece, const fb::TensorT &tensor, const OpenSource &file,
-                 Staging &staging) {
-  std::span source(staging.source.data(), piece.sourceBytes);
-  std::span packed(staging.packed.get(), piece.packedBytes);
-  DS4_TRY(file.file.readAt(file.start + tensor.offset + piece.sourceOffset, source));
-  if (piece.buffer->layout == fb::WeightLayout::Indices)
-    DS4_TRY(checkIndices(source, tensor, piece.buffer->index_limit));
-  piece.hash = hashBytes(source);
-  // Compared with itself shifted, which the C library does fast.
-  piece.isZero = source.empty() ||
-                 (source[0] == 0 && std::equal(source.begin() + 1, source.end(), source.begin()));
-  piece.repacker.repack(source, packed);
-  return piece.device->upload(piece.address, packed);
+/// Compares the bytes with themselves shifted, which the C library does fast.
+bool isAllZero(std::span<const uint8_t> bytes) {
+  return bytes.empty() ||
+         (bytes[0] == 0 && std::equal(bytes.begin() + 1, bytes.end(), bytes.begin()));
 }
+
+/// One thread's buffers. It fills one half of its pinned memory while the other is being copied.
+class Staging {
+public:
+  explicit Staging(std::span<uint8_t> pinned)
+      : halves{{{pinned.first(pinned.size() / 2)}, {pinned.last(pinned.size() / 2)}}} {}
+
+  Status load(Piece &piece, const fb::TensorT &tensor, const OpenSource &file) {
+    std::swap(halves[0], halves[1]);
+    Half &half = halves[0];
+    DS4_TRY(half.finish());
+    std::span packed = half.memory.first(piece.packedBytes());
+    DS4_TRY(fill(piece, tensor, file, packed));
+    uint64_t offset = piece.firstGroup * piece.repacker.packedGroupBytes();
+    DS4_ASSIGN(half.upload,
+               piece.destination.device->startUpload(piece.destination.address + offset, packed));
+    return {};
+  }
+
+  /// Awaits both halves even if one fails, so that the memory may be freed.
+  Status finish() {
+    Status older = halves[1].finish();
+    Status newer = halves[0].finish();
+    return older ? newer : older;
+  }
+
+private:
+  struct Half {
+    std::span<uint8_t> memory;
+    Completion upload = nullptr;
+
+    Status finish() { return upload ? std::exchange(upload, nullptr)() : Status(); }
+  };
+
+  Status fill(Piece &piece, const fb::TensorT &tensor, const OpenSource &file,
+              std::span<uint8_t> packed) {
+    const fb::BufferT &buffer = *piece.destination.buffer;
+    const Repacker &repacker = piece.repacker;
+    uint64_t groupBytes = repacker.packedGroupBytes();
+    PartwiseHash hash;
+    for (uint64_t first = piece.firstGroup, end = 0; first < piece.endGroup; first = end) {
+      end = std::min(first + piece.groupsIn(kSliceBytes), piece.endGroup);
+      uint64_t offset = repacker.sourceOffset(first);
+      uint64_t size = repacker.sourceOffset(end) - offset;
+      source.resize(std::max(source.size(), size));
+      std::span slice(source.data(), size);
+      DS4_TRY(file.file.readAt(file.start + tensor.offset + offset, slice));
+      if (buffer.layout == fb::WeightLayout::Indices)
+        DS4_TRY(checkIndices(slice, tensor, buffer.index_limit));
+      hash.add(slice);
+      piece.isZero = piece.isZero && isAllZero(slice);
+      repacker.repack(slice, packed.subspan((first - piece.firstGroup) * groupBytes,
+                                            (end - first) * groupBytes));
+    }
+    piece.hash = hash.value();
+    return {};
+  }
+
+  std::array<Half, 2> halves;
+  std::vector<uint8_t> source;
+};
 
 } // namespace
 
@@ -114,18 +163,15 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
   uint64_t totalBytes = 0;
   uint64_t largestPiece = 1;
   for (const Piece &piece : pieces) {
-    totalBytes += piece.sourceBytes;
-    largestPiece = std::max(largestPiece, piece.packedBytes);
+    totalBytes += piece.sourceBytes();
+    largestPiece = std::max(largestPiece, piece.packedBytes());
   }
 
-  int threads = static_cast<int>(std::clamp<uint64_t>(kMaxStagingBytes / (2 * largestPiece), 1,
+  int threads = static_cast<int>(std::clamp<uint64_t>(kMaxStagingBytes / (3 * largestPiece), 1,
                                                       std::min(physicalCores(), kMaxThreads)));
   DS4_ASSIGN(auto pool, ThreadPool::create(threads));
-  std::vector<Staging> stagings(threads);
-  for (Staging &staging : stagings) {
-    staging.source.resize(largestPiece);
-    DS4_ASSIGN(staging.packed, pinner.allocatePinned(largestPiece));
-  }
+  uint64_t threadBytes = 2 * roundUp(largestPiece, kDeviceAlignment);
+  DS4_ASSIGN(PinnedMemory pinned, pinner.allocatePinned(threads * threadBytes));
 
   std::optional<ProgressBar> progress;
   if (notices == Notices::All && !onProgress &&
@@ -135,25 +181,37 @@ Result<uint64_t> streamWeights(const fb::ProgramT &program, std::span<const Open
   std::mutex mutex;
   Status status;
   uint64_t doneBytes = 0;
+  // Returns whether to go on.
+  auto report = [&](Status result, uint64_t bytes) {
+    std::scoped_lock lock(mutex);
+    if (status)
+      status = std::move(result);
+    if (!status)
+      return false;
+    doneBytes += bytes;
+    if (progress)
+      progress->update(doneBytes);
+    if (onProgress && bytes > 0)
+      onProgress(static_cast<double>(doneBytes) / static_cast<double>(totalBytes));
+    return true;
+  };
+  Stopwatch stopwatch;
   pool->run(threads, [&](int thread) {
+    Staging staging({&pinned[thread * threadBytes], threadBytes});
     for (size_t i = next++; i < pieces.size(); i = next++) {
-      const fb::TensorT &tensor = *program.tensors[pieces[i].tensor];
-      Status loaded = loadPiece(pieces[i], tensor, sources[tensor.file], stagings[thread]);
-      std::scoped_lock lock(mutex);
-      if (status)
-        status = std::move(loaded);
-      if (!status)
-        return;
-      doneBytes += pieces[i].sourceBytes;
-      if (progress)
-        progress->update(doneBytes);
-      if (onProgress)
-        onProgress(static_cast<double>(doneBytes) / static_cast<double>(totalBytes));
+      const fb::TensorT &tensor = *program.tensors[pieces[i].tensor()];
+      if (!report(staging.load(pieces[i], tensor, sources[tensor.file]), pieces[i].sourceBytes()))
+        break;
     }
+    report(staging.finish(), 0);
   });
+  double seconds = stopwatch.seconds();
   progress.reset();
   DS4_TRY(status);
 
+  if (notices == Notices::All && !onProgress && totalBytes >= ProgressBar::kLongBytes)
+    note("loaded {} of weights in {:.2f} s, at {:.1f} GB/s", formatSize(totalBytes), seconds,
+         static_cast<double>(totalBytes) / seconds / 1e9);
   if (notices == Notices::All)
     warnOfZeroMatrices(program, pieces);
   uint64_t hash = 0;

@@ -8,6 +8,7 @@
 #endif
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -20,5 +21,20 @@ inline uint64_t hashBytes(std::span<const uint8_t> bytes, uint64_t seed = 0) {
 inline uint64_t hashText(std::string_view text, uint64_t seed = 0) {
   return XXH3_64bits_withSeed(text.data(), text.size(), seed);
 }
+
+/// Gives what `hashBytes` would for all of the parts together.
+class PartwiseHash {
+public:
+  PartwiseHash() { XXH3_64bits_reset(state.get()); }
+
+  void add(std::span<const uint8_t> part) {
+    XXH3_64bits_update(state.get(), part.data(), part.size());
+  }
+  uint64_t value() const { return XXH3_64bits_digest(state.get()); }
+
+private:
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state = {XXH3_createState(),
+                                                                    XXH3_freeState};
+};
 
 } // namespace ds4

@@ -3,6 +3,7 @@
 #include "runtime/engine/ChoosePlan.h"
 #include "runtime/engine/Executor.h"
 #include "runtime/format/WeightType.h"
+#include "runtime/support/Hash.h"
 #include "test/unit/format/ToyModel.h"
 
 #include <numeric>
@@ -54,8 +55,8 @@ public:
   Result<std::vector<double>> time(size_t list) override {
     return synchronize().and_then([&] { return cpu->time(list); });
   }
-  Status upload(DeviceAddress to, std::span<const uint8_t> from) override {
-    return cpu->upload(to, from);
+  Result<Completion> startUpload(DeviceAddress to, std::span<const uint8_t> from) override {
+    return [=, this] { return cpu->copyIn(to, from); };
   }
   Result<double> measureBandwidth(DeviceAddress start, uint64_t bytes) override {
     return cpu->measureBandwidth(start, bytes);
@@ -339,6 +340,34 @@ TEST_F(EngineTest, EachMatrixOfAStackIsLoadedAtItsOwnStrip) {
   ASSERT_TRUE(streamWeights(model.program, openSourceFiles(model.program, {}).value(),
                             std::span(&destination, 1), *cpu, Notices::None));
   EXPECT_EQ(halves, expected);
+}
+
+TEST_F(EngineTest, ALargeTensorArrivesWholeAndIsHashedByItsPiecesOf2MiB) {
+  // More pieces than the threads have pinned memory for, and a last one that is not full.
+  constexpr size_t kColumns = 1024, kRows = 33 * 512 + 5, kPieceBytes = 2 << 20;
+  std::vector<uint32_t> words(kRows * kColumns), loaded(words.size());
+  std::iota(words.begin(), words.end(), 1);
+  std::string_view bytes(reinterpret_cast<const char *>(words.data()), 4 * words.size());
+  ASSERT_TRUE(writeFile(folder / "large", bytes));
+  fb::TensorT &tensor = *model.program.tensors[0];
+  tensor.type = 0; // F32
+  tensor.rows = kRows;
+  tensor.columns = kColumns;
+  tensor.offset = 0;
+  uint64_t expectedHash = 0;
+  for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
+    uint64_t piece = hashText(bytes.substr(at, kPieceBytes));
+    expectedHash = hashText({reinterpret_cast<const char *>(&piece), sizeof piece}, expectedHash);
+  }
+
+  LateDevice device(calls);
+  OpenSource source = {InputFile::open(folder / "large").value()};
+  WeightDestination destination = {&model.buffer("scores"),
+                                   reinterpret_cast<DeviceAddress>(loaded.data()), &device};
+  Result<uint64_t> hash = streamWeights(model.program, std::span(&source, 1),
+                                        std::span(&destination, 1), device, Notices::None);
+  EXPECT_EQ(hash.value(), expectedHash);
+  EXPECT_TRUE(loaded == words);
 }
 
 TEST_F(EngineTest, AProfileCountsLaunches) {

@@ -35,7 +35,7 @@ public:
   Status copyIn(DeviceAddress, std::span<const uint8_t>) override { return {}; }
   Status copyOut(std::span<uint8_t>, DeviceAddress) override { return {}; }
   Status clear(DeviceAddress, uint64_t) override { return {}; }
-  Status upload(DeviceAddress, std::span<const uint8_t>) override { return {}; }
+  Result<Completion> startUpload(DeviceAddress, std::span<const uint8_t>) override { return {}; }
   Result<double> measureBandwidth(DeviceAddress, uint64_t) override { return 1; }
   std::string description() const override { return {letter}; }
 
