@@ -1,6 +1,6 @@
 add_library(ds4-support STATIC ChildProcess.cpp Console.cpp LoadedImage.cpp Machine.cpp
             File.cpp Log.cpp Process.cpp ProgressBar.cpp ResumableFile.cpp Size.cpp
-            Socket.cpp System.cpp TemporaryFolder.cpp)
+            Socket.cpp Spawn.cpp System.cpp TemporaryFolder.cpp)
 target_link_libraries(ds4-support PUBLIC fmt::fmt tl::expected PkgConfig::xxhash Threads::Threads
                       ${CMAKE_DL_LIBS})
 target_compile_definitions(ds4-support PUBLIC DS4_VERSION="${PROJECT_VERSION}")

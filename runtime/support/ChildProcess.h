@@ -2,13 +2,11 @@
 #pragma once
 
 #include "runtime/support/Process.h"
+#include "runtime/support/Spawn.h"
 
 #include <chrono>
-#include <map>
 
 namespace ds4 {
-
-using Environment = std::map<std::string, std::string>;
 
 /// It has no terminal, so Ctrl-C does not reach it and it cannot ask for a password. It and its
 /// children are stopped with the object.

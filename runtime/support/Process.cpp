@@ -1,12 +1,11 @@
 #include "runtime/support/Process.h"
 
+#include "runtime/support/Spawn.h"
+
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
 #include <sched.h>
-#include <spawn.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -32,24 +31,7 @@ int availableProcessors() {
 }
 
 Result<ProcessExit> runProcess(const std::vector<std::string> &command, const Path &log) {
-  std::vector<char *> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string &word : command)
-    arguments.push_back(const_cast<char *>(word.c_str()));
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (!log.empty())
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(),
-                                     O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-  pid_t child = 0;
-  int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    return fail("cannot run '{}': {}", command[0], std::generic_category().message(error));
-
+  DS4_ASSIGN(int child, spawn(command, {.log = log}));
   int status = 0;
   while (waitpid(child, &status, 0) < 0)
     if (errno != EINTR)

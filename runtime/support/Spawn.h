@@ -1,0 +1,24 @@
+// Starts a program, for those that then wait for it or watch over it.
+#pragma once
+
+#include "runtime/support/File.h"
+
+#include <map>
+#include <vector>
+
+namespace ds4 {
+
+using Environment = std::map<std::string, std::string>;
+
+struct SpawnOptions {
+  /// Takes standard output and error. If it is empty, both go to our standard error.
+  Path log;
+  Environment additions = {};
+  /// In a session of its own, with no input, and with none of our handling of signals.
+  bool isDetached = false;
+};
+
+/// Runs `command[0]` with no shell, and returns its process id.
+Result<int> spawn(const std::vector<std::string> &command, const SpawnOptions &options);
+
+} // namespace ds4
