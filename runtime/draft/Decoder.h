@@ -26,6 +26,7 @@ public:
   /// `room` tokens that follow. The sequence can then resume at any of them.
   Result<std::span<const int>> step(std::span<const int> text, int room);
 
+  bool isDrafting() const { return drafter != nullptr; }
   /// Of the drafts that were verified.
   DraftCounts counts() const { return verified; }
 

@@ -36,8 +36,7 @@ class Bench {
 public:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): every run gets the same tokens.
   Bench(Engine &engine, const DraftOptions &drafting)
-      : engine(engine), decoder(engine, 0, drafting),
-        drafts(drafting.drafter != fb::Drafter::None) {}
+      : engine(engine), decoder(engine, 0, drafting) {}
 
   Status measure(BenchTest &test, const BenchOptions &options) {
     for (int sequence = 0; sequence < test.sequences; ++sequence)
@@ -46,7 +45,7 @@ public:
       else
         engine.setProgress(sequence, {test.depth, test.depth, test.depth});
 
-    if (drafts && test.generation > 0 && test.sequences == 1 && test.step == 1)
+    if (decoder.isDrafting() && test.generation > 0 && test.sequences == 1 && test.step == 1)
       test.drafts.emplace();
 
     constexpr int kWarmUpSteps = 8;
@@ -127,7 +126,6 @@ private:
 
   Engine &engine;
   Decoder decoder;
-  bool drafts;
   std::mt19937 random;
 };
 

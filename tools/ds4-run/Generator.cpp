@@ -95,7 +95,7 @@ Result<ReplyReport> Generator::reply(std::span<const int> prompt,
       room = std::min(room, limits.maxTokens - static_cast<int>(report.generatedTokens));
     DS4_ASSIGN(tokens, decoder.step(held, room));
   }
-  if (drafts)
+  if (decoder.isDrafting())
     report.drafts = decoder.counts();
   report.decodeSeconds = decode.seconds();
   return report;

@@ -38,7 +38,7 @@ public:
 private:
   Generator(Engine loaded, const DraftOptions &drafting, ReplyLimits limits)
       : engine(std::make_unique<Engine>(std::move(loaded))), decoder(*engine, 0, drafting),
-        drafts(drafting.drafter != fb::Drafter::None), limits(std::move(limits)) {}
+        limits(std::move(limits)) {}
 
   /// Passes on the tokens of one step, and returns whether the reply goes on.
   Result<bool> emit(std::span<const int> tokens, const std::function<Status(int)> &onToken,
@@ -46,7 +46,6 @@ private:
 
   std::unique_ptr<Engine> engine;
   Decoder decoder;
-  bool drafts;
   ReplyLimits limits;
   std::vector<int> held; ///< The tokens in the state.
 };
