@@ -62,8 +62,7 @@ Status ModelFile::finish() {
   }
   DS4_TRY(status);
   if (!known.empty())
-    note("skipping {} tensors that text generation does not use: {}", known.size(),
-         listTensors(known));
+    note("skipping {} tensors that go unused: {}", known.size(), listTensors(known));
   if (!unknown.empty())
     warn("skipping {} tensors that are no part of the {} architecture as known here, so the output "
          "may be wrong: {}",

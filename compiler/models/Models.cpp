@@ -33,7 +33,10 @@ int64_t mainLayers(ModelFile &file) {
   file.enterLayer(std::nullopt);
   file.require(!present || file.has("blk.0.attn_norm"),
                "is a draft (MTP) model, not a whole one; give the model that it goes with");
-  if (!present && file.source().draftPrefix.empty())
+  bool isAskedFor = !file.source().draftPrefix.empty();
+  if (!isAskedFor && present)
+    note("the model has a draft (MTP) layer; pass --mtp to draft with it");
+  else if (!isAskedFor)
     warn("the model declares a draft (MTP) layer that is not in its file; it runs without one");
   if (!counted)
     return blocks;

@@ -45,6 +45,7 @@ def test_the_form_of_a_number_changes_nothing(write, name, form):
         ("gemma4", "blk.N.attn_k.weight"),
         ("qwen35", "v.blk.N.attn_q.weight"),
         ("qwen35moe", "blk.N.nextn.eh_proj.weight"),
+        ("qwen35moe", "pass --mtp to draft with it"),
         ("deepseek4", "warning: the model declares a draft (MTP) layer"),
     ],
 )
