@@ -36,8 +36,12 @@ CASES = [
 ]
 
 
-def output_of(*command):
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+def output_for_each(command, paths, heading):
+    """From one run, since starting an LLVM tool costs more than a kernel does."""
+    output = subprocess.run([*command, *paths], check=True, capture_output=True, text=True).stdout
+    _, *parts = re.split(heading, output, flags=re.M)
+    assert parts[::2] == list(map(str, paths))
+    return parts[1::2]
 
 
 class Instruction(NamedTuple):
@@ -57,10 +61,9 @@ def parse_instructions(listing):
 
 
 class Kernel:
-    def __init__(self, path):
+    def __init__(self, path, listing, notes):
         self.name = path.stem
-        self.instructions = parse_instructions(output_of("llvm-objdump-22", "-d", path))
-        notes = output_of("llvm-readelf-22", "--notes", path)
+        self.instructions = parse_instructions(listing)
         self.metadata = {key: int(n) for key, n in re.findall(r" \.(\w+): +(\d+)$", notes, re.M)}
         assert self.instructions
 
@@ -71,7 +74,10 @@ class Kernel:
 def extract(artifact, folder):
     """The kernels, and what ds4-inspect reports of them."""
     report = json.loads(run("ds4-inspect", artifact, "--json", "--extract", folder).stdout)
-    return [Kernel(path) for path in sorted(folder.glob("gfx*/*.co"))], report["machine_code"]
+    paths = sorted(folder.glob("gfx*/*.co"))
+    listings = output_for_each(["llvm-objdump-22", "-d"], paths, r"^(.*):\tfile format .*$")
+    notes = output_for_each(["llvm-readelf-22", "--notes"], paths, r"^File: (.*)$")
+    return list(map(Kernel, paths, listings, notes)), report["machine_code"]
 
 
 def registers(operands):
