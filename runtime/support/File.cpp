@@ -31,6 +31,8 @@ Result<InputFile> InputFile::open(const Path &path) {
     return fail("'{}' is {}; name a file", path.string(),
                 S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   file.fileSize = static_cast<uint64_t>(status.st_size);
+  // The long reads, of weights and of caches, go in order, so the disk may run further ahead.
+  posix_fadvise(descriptor, 0, 0, POSIX_FADV_SEQUENTIAL);
   return file;
 }
 
