@@ -150,10 +150,11 @@ class Weights:
     def write(self, out: BinaryIO, name: str, kind: str, dims: list[int]) -> None:
         rng = self.np.random.default_rng(zlib.crc32(name.encode()))
         count, left = math.prod(dims), byte_size(kind, dims)
+        is_vector = len(dims) == 1 and "gate_inp" not in name  # that is a product of one row
         if kind == "I32":  # a token-to-experts table: distinct experts in each row
             first = rng.integers(0, self.experts, (count // dims[0], 1))
             out.write(((first + self.np.arange(dims[0])) % self.experts).astype("<i4").tobytes())
-        elif len(dims) == 1 and TYPES[kind].block == 1:
+        elif is_vector and TYPES[kind].block == 1:
             centre = -1.0 if name.endswith("ssm_a") else 0.0 if "bias" in name else 1.0
             values = centre + 0.02 * rng.standard_normal(count)
             if self.arch == "gemma4" and name.endswith("attn_q_norm.weight"):
