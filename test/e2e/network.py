@@ -124,6 +124,11 @@ class Network:
     def wait_until_empty(self):
         wait_for(lambda: not self.strays())
 
+    def assert_the_job_has_ended(self):
+        """mpirun awaits the workers, but its own daemons and their logins end just after it."""
+        assert not {"ds4-worker", "mpirun"} & set(map(name_of, self.strays()))
+        self.wait_until_empty()
+
     def close(self):
         for process in self.strays():
             with suppress(ProcessLookupError):

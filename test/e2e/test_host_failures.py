@@ -28,7 +28,8 @@ def artifact(workspace):
 def early_refusal(network, artifact, *flags):
     result = run("ds4-run", artifact, *PROMPT, *network.flags, *flags, status=1)
     (line,) = result.stderr.splitlines()
-    assert (result.stdout, network.strays()) == ("", [])
+    assert result.stdout == ""
+    network.assert_the_job_has_ended()
     return line
 
 

@@ -47,7 +47,7 @@ def test_hosts_change_no_bit(workspace, simulate, network, family, target, count
     expected = outputs(workspace, compile_on(workspace, path, [target]), "--threads", 1)
     artifact = compile_on(workspace, path, spread(target, count))
     assert outputs(workspace, artifact, "--threads", 1, *network.flags) == expected
-    assert network.strays() == []
+    network.assert_the_job_has_ended()
 
 
 def test_this_machine_need_hold_nothing_and_each_host_has_its_own_path(
@@ -71,7 +71,7 @@ def test_this_machine_need_hold_nothing_and_each_host_has_its_own_path(
 def test_conversations_resume_over_two_hosts(workspace, network, name):
     with Server("-m", chat_artifact(workspace, name, *OVER_TWO), *network.flags) as server:
         check_ten_turns(workspace, server, name)
-    assert network.strays() == []
+    network.assert_the_job_has_ended()
 
 
 @pytest.mark.parametrize("name", choose(zip(ONE_OF_EACH_DIALECT), [("deepseek4",)]))
