@@ -93,10 +93,10 @@ static int64_t codebookBytes(ArrayRef<graph::MatmulOp> products) {
     types.insert(graph::weightTypeOf(product.getWeight()).name);
   return llvm::sum_of(llvm::map_range(types, [](StringRef type) {
     return StringSwitch<int64_t>(type)
-        .Cases({"IQ1_S", "IQ1_M", "IQ2_S"}, 8192)
-        .Case("IQ2_XS", 4096)
-        .Cases({"IQ2_XXS", "IQ3_S"}, 2048)
-        .Case("IQ3_XXS", 1024)
+        .Cases({"IQ1_S", "IQ1_M"}, 8192)
+        .Case("IQ2_S", 4096)
+        .Cases({"IQ2_XS", "IQ3_S"}, 2048)
+        .Cases({"IQ2_XXS", "IQ3_XXS"}, 1024)
         .Default(0);
   }));
 }

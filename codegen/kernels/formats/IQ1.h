@@ -8,8 +8,7 @@ namespace ds4 {
 
 /// Two words of codes from 0 to 2.
 template <class Word>
-DS4_INLINE void decodeTernary(const u32 *table, Word entry, Word *codes) {
-  Word values = gather(table, entry);
+DS4_INLINE void decodeTernary(Word values, Word *codes) {
   codes[0] = values & kNibbles;
   codes[1] = values >> 4 & kNibbles;
 }
@@ -32,7 +31,8 @@ struct IQ1_S : FieldFormat<256, 50, 3> {
     CodeGroup<Word, 2, 1, 1, true> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i)
-      decodeTernary(table, field<8>(entries, i) | field<3>(high, i) << 8, out.codes + 2 * i);
+      decodeTernary(gather(table, joinBytes(entries, fieldsToBytes<3>(high), i)),
+                    out.codes + 2 * i);
     out.scales[0] = oddScale(factor, field<3>(high, 4), 1.0f);
     out.minimums[0] =
         bitCast<Real<Word>>(bitCast<Word>(out.scales[0] * -0.125f) ^ high >> 15 << 31);
@@ -54,13 +54,13 @@ struct IQ1_M : FieldFormat<256, 56, 4> {
   template <class Word>
   static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, const u32 *table = codebook()) {
     auto [entries, nibbles, early, late] = in.words;
+    Word high = fieldsToBytes<4>(field<16>(nibbles, group % 2));
     // In eighths.
     CodeGroup<Word, 5, 9, 2, false> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) {
-      Word nibble = field<4>(nibbles, group % 2 * 4 + i);
-      Word *codes = out.codes + 2 * i, shift = ((nibble >> 3) - 1) & 0x02020202;
-      decodeTernary(table, field<8>(entries, i) | (nibble & 7) << 8, codes);
+      Word *codes = out.codes + 2 * i, shift = (field<1>(high, 8 * i + 3) - 1) & 0x02020202;
+      decodeTernary(gather(table, joinBytes(entries, high & 0x07070707, i)), codes);
       codes[0] = codes[0] << 3 | shift;
       codes[1] = codes[1] << 3 | shift;
     }

@@ -19,11 +19,12 @@ struct IQ2_S : FieldFormat<256, 82, 5> {
   template <class Word>
   static DS4_INLINE auto decode(const Fetched<Word> &in, u32 group, const u32 *table = codebook()) {
     auto [entries, signs, highPairs, scales, factor] = in.words;
+    Word high = fieldsToBytes<2>(field<8>(highPairs, group % 4));
     SignedGroup<Word, 2> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i)
-      decodeEight(table, field<8>(entries, i) | field<2>(highPairs, group % 4 * 4 + i) << 8,
-                  signs >> 8 * i, out.codes + 2 * i);
+      decodeEight(gather(table, joinBytes(entries, high, i)), spreadSigns(field<8>(signs, i)),
+                  out.codes + 2 * i);
 #pragma unroll
     for (u32 i = 0; i < 2; ++i)
       out.scales[i] = oddScale(factor, field<4>(scales, group % 4 * 2 + i), 0.125f);

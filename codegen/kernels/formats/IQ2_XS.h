@@ -23,7 +23,7 @@ struct IQ2_XS : FieldFormat<256, 74, 4> {
 #pragma unroll
     for (u32 i = 0; i < 4; ++i) {
       Word both = field<16>(i < 2 ? first : second, i % 2);
-      decodeEight(table, both & 511, withEvenParity(both >> 9), out.codes + 2 * i);
+      decodeEight(gather(table, both & 511), spreadWithEvenParity(both >> 9), out.codes + 2 * i);
     }
 #pragma unroll
     for (u32 i = 0; i < 2; ++i)

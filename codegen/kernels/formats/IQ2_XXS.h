@@ -21,7 +21,7 @@ struct IQ2_XXS : FieldFormat<256, 66, 3> {
     SignedGroup<Word, 1> out;
 #pragma unroll
     for (u32 i = 0; i < 4; ++i)
-      decodeEight(table, field<8>(entries, i), withEvenParity(field<7>(signs, i)),
+      decodeEight(gather(table, field<8>(entries, i)), spreadWithEvenParity(field<7>(signs, i)),
                   out.codes + 2 * i);
     out.scales[0] = oddScale(factor, signs >> 28, 0.125f);
     return out;

@@ -24,9 +24,9 @@ struct IQ3_S : FieldFormat<256, 110, 6> {
     SignedGroup<Word, 1> out;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i) {
-      Word entry = field<8>(i < 4 ? first : second, i % 4) | field<1>(ninthBits, group % 4 * 8 + i)
-                                                                 << 8;
-      out.codes[i] = applySigns(gather(table, entry), signs >> 4 * i);
+      Word high = bitsToBytes(ninthBits >> (group % 4 * 8 + i / 4 * 4));
+      Word entry = joinBytes(i < 4 ? first : second, high, i % 4);
+      out.codes[i] = applySigns(gather(table, entry), bitsToBytes(signs >> 4 * i));
     }
     out.scales[0] = oddScale(factor, field<4>(scales, group % 4), 1.0f);
     return out;

@@ -22,8 +22,9 @@ struct IQ3_XXS : FieldFormat<256, 98, 4> {
     SignedGroup<Word, 1> out;
 #pragma unroll
     for (u32 i = 0; i < 8; ++i)
-      out.codes[i] = applySigns(gather(table, field<8>(i < 4 ? first : second, i % 4)),
-                                withEvenParity(field<7>(signs, i / 2)) >> i % 2 * 4);
+      out.codes[i] =
+          applySigns(gather(table, field<8>(i < 4 ? first : second, i % 4)),
+                     spreadWithEvenParity(field<7>(signs, i / 2)) >> i % 2 * 4 & 0x01010101);
     out.scales[0] = oddScale(factor, signs >> 28, 0.25f);
     return out;
   }

@@ -57,6 +57,13 @@ DS4_INLINE u32 pickBytes(u32 low, u32 high, u32 indices) {
   return __nvvm_prmt(low, high, nibbles);
 }
 
+/// See formats/Codebook.h. The instruction takes nibbles as they are.
+DS4_INLINE void pickByNibbles(u32 low, u32 high, u32 indices, u32 *picked) {
+  u32 early = __nvvm_prmt(low, high, indices), late = __nvvm_prmt(low, high, indices >> 16);
+  picked[0] = __nvvm_prmt(early, late, 0x6420);
+  picked[1] = __nvvm_prmt(early, late, 0x7531);
+}
+
 DS4_INLINE u32 dot4(u32 a, u32 b, u32 sum) {
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
   return sum;
