@@ -36,8 +36,10 @@ template <u32 Rows, class Matrix, class Input>
 __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, const Input *input,
                                                     float *out) {
   using Format = typename Matrix::Format;
+  // One row on narrow vectors is bound by its instructions, and cannot afford to repeat any.
+  constexpr bool kSharesLoads = Rows == 1 && kVectorLanes < kPanelRows;
   // The hardware's prefetcher stops at each page and does not run far enough ahead.
-  constexpr u32 kPrefetchBytes = 12288;
+  constexpr u32 kPrefetchBytes = kSharesLoads ? 6144 : 12288;
   constexpr u32 kVectors = kPanelRows / kVectorLanes;
   constexpr u32 kGroupLines = divideUp(Matrix::kBlockBytes / Format::kGroups / kVectors, 64);
   // Constant shifts halve the work for one row of bytes. Elsewhere they gain little, and are slow
@@ -54,8 +56,12 @@ __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, co
             block.block + kPrefetchBytes +
             (vector * Format::kGroups + group) * (Matrix::kBlockBytes / Format::kGroups / kVectors);
 #pragma unroll
-        for (u32 line = 0; line < kGroupLines; ++line)
-          prefetchHere(ahead + 64 * line);
+        for (u32 line = 0; line < kGroupLines; ++line) {
+          if constexpr (kSharesLoads)
+            prefetchBeside(sums[vector][0], ahead + 64 * line);
+          else
+            prefetchHere(ahead + 64 * line);
+        }
         accumulate<Rows>(Format::decode(Format::fetch(block, group), group), input,
                          index * Format::kGroups + group, sums[vector]);
       }

@@ -65,6 +65,12 @@ DS4_INLINE void prefetchHere(const u8 *address) {
   asm volatile("prefetcht1 %0" : : "m"(*address) : "memory");
 }
 
+/// Into the first-level cache, and kept in its place by a sum. Loads may then be shared across it.
+template <class Sum>
+DS4_INLINE void prefetchBeside(Sum &sum, const u8 *address) {
+  asm("prefetcht0 %1" : "+x"(sum) : "m"(*address));
+}
+
 template <class Word>
 DS4_INLINE Word fillBytes(Word ones) {
   return (ones << 8) - ones;
