@@ -161,7 +161,7 @@ static Result<std::vector<fb::CodeObjectT>> compileAll(std::vector<Job> jobs) {
 }
 
 static std::vector<Job> makeJobs(std::span<const KernelSource> kernels, const Target &target,
-                                 const Driver &driver) {
+                                 const Driver &driver, std::string_view onlyIsa) {
   std::vector<Job> jobs;
   auto add = [&](std::string_view name, std::string source) -> Job & {
     Job &job = jobs.emplace_back(Job{.driver = driver, .source = std::move(source)});
@@ -175,6 +175,8 @@ static std::vector<Job> makeJobs(std::span<const KernelSource> kernels, const Ta
     return jobs;
   }
   for (const InstructionSet &set : instructionSets()) {
+    if (!onlyIsa.empty() && set.name != onlyIsa)
+      continue;
     Job &job = add(fmt::format("kernels_{}", set.name), assembleSource(set.waveHeader, kernels));
     job.object.isa = set.name;
     job.driver.command.insert(job.driver.command.end(), set.flags.begin(), set.flags.end());
@@ -183,11 +185,12 @@ static std::vector<Job> makeJobs(std::span<const KernelSource> kernels, const Ta
 }
 
 Result<std::vector<fb::CodeObjectT>> compileKernels(std::span<const KernelSource> kernels,
-                                                    const Target &target, Toolchain toolchain) {
+                                                    const Target &target, Toolchain toolchain,
+                                                    std::string_view onlyIsa) {
   if (target.family.vendor == Vendor::Amd && toolchain != Toolchain::Clang) {
     Result<Driver> hiprtc = findHiprtc(target);
     if (hiprtc) {
-      auto objects = compileAll(makeJobs(kernels, target, *hiprtc));
+      auto objects = compileAll(makeJobs(kernels, target, *hiprtc, onlyIsa));
       if (objects)
         return objects;
       if (toolchain == Toolchain::Hiprtc)
@@ -200,7 +203,7 @@ Result<std::vector<fb::CodeObjectT>> compileKernels(std::span<const KernelSource
     }
   }
   DS4_ASSIGN(Driver clang, findClang(target));
-  return compileAll(makeJobs(kernels, target, clang));
+  return compileAll(makeJobs(kernels, target, clang, onlyIsa));
 }
 
 } // namespace ds4::codegen

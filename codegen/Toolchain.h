@@ -16,8 +16,9 @@ enum class Toolchain : uint8_t {
 };
 
 /// For a GPU, one code object for each kernel, in order. For the CPU, one for each instruction set,
-/// holding all of the kernels.
+/// or for `onlyIsa` unless that is empty, holding all of the kernels.
 Result<std::vector<fb::CodeObjectT>> compileKernels(std::span<const KernelSource> kernels,
-                                                    const Target &target, Toolchain toolchain);
+                                                    const Target &target, Toolchain toolchain,
+                                                    std::string_view onlyIsa);
 
 } // namespace ds4::codegen

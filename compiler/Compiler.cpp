@@ -137,7 +137,8 @@ private:
     if (planOnly)
       return {};
     for (const auto &[target, group] : groupByTarget(*module, kernels)) {
-      DS4_ASSIGN(auto objects, codegen::compileKernels(group.sources, *target, options.toolchain));
+      DS4_ASSIGN(auto objects, codegen::compileKernels(group.sources, *target, options.toolchain,
+                                                       options.cpuIsa));
       for (auto [object, code] : llvm::enumerate(objects)) {
         for (auto [position, kernel] : llvm::enumerate(group.indexes))
           if (target->isCpu() || position == object)

@@ -45,6 +45,7 @@ struct CompileOptions {
   std::string cacheTypeK = "f16";
   std::string cacheTypeV = "f16";
   codegen::Toolchain toolchain = codegen::Toolchain::Auto;
+  std::string cpuIsa; ///< The only instruction set to carry. Empty is all of them.
   /// A plan's recipe, unless empty. That plan is made again, launch for launch, but with kernels
   /// for the CPU: what a self-test compares with.
   std::string twin;

@@ -55,6 +55,8 @@ public:
 
   Status loadKernels(const fb::ProgramT &program,
                      std::span<const fb::KernelT *const> kernels) override {
+    if (isa.empty())
+      isa = bestIsaFor(program);
     for (const fb::KernelT *kernel : kernels) {
       functions.push_back(nullptr);
       if (!kernel)
@@ -62,8 +64,7 @@ public:
       auto index = std::ranges::find_if(
           kernel->code, [&](uint32_t code) { return program.code[code]->isa == isa; });
       if (index == kernel->code.end())
-        return fail("the artifact has no {} code for kernel '{}'; choose another --cpu-isa", isa,
-                    kernel->name);
+        return fail("the artifact has no {} code; compile it again without --cpu-isa", isa);
       const fb::CodeObjectT &code = *program.code[*index];
       if (!images.contains(*index)) {
         DS4_ASSIGN(LoadedImage image, LoadedImage::load(code.name, code.image));
@@ -142,7 +143,8 @@ public:
   }
 
   std::string description() const override {
-    return fmt::format("{}, {}, {} thread{}", processorName(), isa, threads,
+    return fmt::format("{}, {}, {} thread{}", processorName(),
+                       isa.empty() ? supportedIsas().back() : isa, threads,
                        threads == 1 ? "" : "s");
   }
 
@@ -183,17 +185,24 @@ std::vector<std::string> supportedIsas() {
   return isas;
 }
 
+std::string bestIsaFor(const fb::ProgramT &program) {
+  std::vector<std::string> isas = supportedIsas();
+  auto best = std::find_if(isas.rbegin(), isas.rend(), [&](const std::string &isa) {
+    return std::ranges::any_of(program.code, [&](const auto &code) { return code->isa == isa; });
+  });
+  return best != isas.rend() ? *best : isas.empty() ? "" : isas.back();
+}
+
 Result<std::unique_ptr<Device>> openCpu(int threads, const std::string &isa) {
   if (!hasIsa("avx2"))
     return fail("this processor lacks AVX2, FMA or F16C, which the CPU kernels need");
   if (!isa.empty() && !hasIsa(isa))
     return fail("this processor cannot run {} code; leave out --cpu-isa", isa);
-  std::string best = supportedIsas().back();
   if (threads == 0)
     threads = physicalCores();
   DS4_TRY(ensureStackSize(kKernelStackBytes));
   DS4_ASSIGN(auto pool, ThreadPool::create(threads));
-  return std::make_unique<CpuDevice>(std::move(pool), threads, isa.empty() ? best : isa);
+  return std::make_unique<CpuDevice>(std::move(pool), threads, isa);
 }
 
 } // namespace ds4

@@ -23,6 +23,10 @@ BUILD = Path(os.environ.get("DS4_BUILD_DIR", ROOT / "build")).resolve()
 SIMULATOR = BUILD / "lib/libds4-hipsim.so"
 DEVICE = os.environ.get("DS4_TEST_DEVICE", "cpu")
 
+# The only code that runs here unless a test asks, so the other is not worth its compile time.
+BEST_ISA = "avx512" if "avx512_vnni" in Path("/proc/cpuinfo").read_text() else "avx2"
+ONE_ISA = ("--cpu-isa", BEST_ISA)
+
 # Small enough that the tiny models' tokens make several chunks and a remainder.
 SMALL_CHUNKS = ("-ub", 32)
 
@@ -147,6 +151,8 @@ class Workspace:
 
     def compile(self, model, *flags, precision="fast", device=DEVICE):
         flags = ("--device", device, "--precision", precision, *flags)
+        if "--cpu-isa" not in flags:
+            flags += ONE_ISA
         return self.once(
             f"{model.name}-{zlib.crc32(repr((model, flags)).encode()):08x}.ds4bin",
             lambda path: run("ds4-compile", model, "-o", path, *flags),

@@ -12,7 +12,17 @@ import numpy as np
 import pytest
 
 from families import FAMILY_MODELS
-from harness import BUILD, DEVICE, DRAFT_SHAPE, SMALL_CHUNKS, device_flags, inspect, refusal, run
+from harness import (
+    BUILD,
+    DEVICE,
+    DRAFT_SHAPE,
+    ONE_ISA,
+    SMALL_CHUNKS,
+    device_flags,
+    inspect,
+    refusal,
+    run,
+)
 from model_files import write_gguf
 from test_accuracy import PRECISIONS, assert_within_limit
 from test_self_test import assert_all_agree
@@ -233,7 +243,7 @@ def test_a_draft_file_may_move_or_be_embedded(workspace, tmp_path):
     main = workspace.case("conformance-deepseek4").path
     draft, artifact, whole = (tmp_path / name for name in ("a draft", "a.ds4bin", "b.ds4bin"))
     shutil.copy(main.with_name("mtp.gguf"), draft)
-    flags = ("--device", DEVICE, *SMALL_CHUNKS, "--mtp", draft)
+    flags = ("--device", DEVICE, *SMALL_CHUNKS, *ONE_ISA, "--mtp", draft)
     run("ds4-compile", main, "-o", artifact, *flags)
     run("ds4-compile", main, "-o", whole, *flags, "--embed-weights")
     feed = ([3, 4, 5], "--of-drafts", "--step", 1)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import BUILD, DEVICE, ROOT, run
+from harness import BUILD, DEVICE, ONE_ISA, ROOT, run
 
 WIDTH = 64
 
@@ -44,5 +44,5 @@ def test_draws_follow_the_exact_distribution(tmp_path, vocabulary):
     description, model, artifact = (tmp_path / f"model.{x}" for x in ("json", "gguf", "ds4bin"))
     description.write_text(json.dumps(shape(vocabulary)))
     subprocess.run([sys.executable, ROOT / "scripts/synth_gguf.py", description, model], check=True)
-    run("ds4-compile", model, "-o", artifact, "--device", DEVICE, "-np", 8, "-ub", 32)
+    run("ds4-compile", model, "-o", artifact, "--device", DEVICE, "-np", 8, "-ub", 32, *ONE_ISA)
     subprocess.run([BUILD / "test/bin/sampler-check", artifact], check=True)

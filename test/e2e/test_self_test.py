@@ -75,6 +75,12 @@ def test_a_cpu_artifact_is_checked_on_another_instruction_set(workspace, flags):
     assert ", avx2," in facts["twin"]
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("model", ["deepseek4", "gemma4-moe", "qwen35moe"])
+def test_each_family_agrees_on_both_instruction_sets(workspace, model):
+    assert_all_agree(workspace.artifact(f"{model}.gguf", *SMALL_CHUNKS, device="cpu"))
+
+
 def test_the_report_has_what_a_bug_report_needs(artifact, monkeypatch):
     monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "12.0.1")
     facts = assert_all_agree(artifact, "--no-graphs")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import test_sampler
-from harness import BUILD, LLAMA_FIXTURES, ROOT, SMALL_CHUNKS, Case, relative_errors, run
+from harness import BUILD, LLAMA_FIXTURES, ONE_ISA, ROOT, SMALL_CHUNKS, Case, relative_errors, run
 from test_accuracy import PRECISIONS, assert_within_limit, generate
 from test_simulator import CLANG, FAMILIES
 from tiny_models import MODELS
@@ -236,7 +236,7 @@ def test_real_sizes_agree_with_the_cpu(workspace, simulate, tmp_path, name, targ
     tokens = np.random.default_rng(0).integers(0, 512, layer.positions).tolist()
 
     def compile_for(device, precision):
-        flags = ("--device", device, "--precision", precision, "--toolchain", "clang")
+        flags = ("--device", device, "--precision", precision, "--toolchain", "clang", *ONE_ISA)
         run("ds4-compile", model, "-o", tmp_path / device, *flags)
         return tmp_path / device
 

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import BUILD, DEVICE, SMALL_CHUNKS, plan_of, refusal, run
+from harness import BEST_ISA, BUILD, DEVICE, ONE_ISA, SMALL_CHUNKS, plan_of, refusal, run
 from model_files import write_gguf
 from tiny_models import MODELS
 
@@ -14,7 +14,7 @@ SMALL = MODELS["small"]
 
 
 def compile_small(model, output, *flags):
-    run("ds4-compile", model, "-o", output, "--device", DEVICE, *SMALL_CHUNKS, *flags)
+    run("ds4-compile", model, "-o", output, "--device", DEVICE, *SMALL_CHUNKS, *ONE_ISA, *flags)
     return output
 
 
@@ -34,6 +34,32 @@ def model(tmp_path):
     """A copy of the small model that a test may move."""
     write_gguf(SMALL, tmp_path / "my model.gguf")
     return tmp_path / "my model.gguf"
+
+
+def carried_isas(artifact):
+    return {
+        code["isa"] for code in json.loads(run("ds4-inspect", artifact, "--json").stdout)["code"]
+    }
+
+
+def test_an_artifact_carries_both_instruction_sets_unless_told(workspace, model, tmp_path):
+    both, one = tmp_path / "both.ds4bin", tmp_path / "one.ds4bin"
+    run("ds4-compile", model, "-o", both, "--device", "cpu")
+    run("ds4-compile", model, "-o", one, "--device", "cpu", "--cpu-isa", "avx2")
+    assert (carried_isas(both), carried_isas(one)) == ({"avx2", "avx512"}, {"avx2"})
+    # It runs without the flag, even where the other would be the better.
+    expected = workspace.logits(both, SMALL.tokens, "--cpu-isa", "avx2")
+    assert (workspace.logits(one, SMALL.tokens) == expected).all()
+    ids = workspace.token_file(SMALL.tokens)
+    message = refusal("ds4-run", one, "--tokens", ids, "--cpu-isa", "avx512")
+    assert ("has no avx512 code" if BEST_ISA == "avx512" else "cannot run avx512") in message
+
+
+def test_a_model_is_compiled_only_for_the_processor_that_runs_it(workspace, model, tmp_path):
+    ids = workspace.token_file(SMALL.tokens)
+    run("ds4-run", model, "--device", "cpu", "--tokens", ids, "-n", 1, cache=tmp_path)
+    [artifact] = (tmp_path / "ds4/artifacts").glob("*.ds4bin")
+    assert carried_isas(artifact) == {BEST_ISA}
 
 
 def test_the_same_input_gives_the_same_bytes(model, tmp_path):

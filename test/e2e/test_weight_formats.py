@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from families import FAMILY_MODELS
-from harness import DEVICE, ROOT, SMALL_CHUNKS, Case, inspect, relative_errors, run
+from harness import DEVICE, ONE_ISA, ROOT, SMALL_CHUNKS, Case, inspect, relative_errors, run
 from model_files import write_gguf
 from random_blocks import LAYOUTS, random_blocks
 from test_accuracy import assert_within_limit
@@ -123,7 +123,7 @@ def every_format(workspace):
     def reference(path):
         write_gguf(plain, path.with_suffix(".plain"))
         flags = ("--device", "cpu", "--precision", "exact", "-o", path.with_suffix(".ds4bin"))
-        run("ds4-compile", path.with_suffix(".plain"), *flags)
+        run("ds4-compile", path.with_suffix(".plain"), *flags, *ONE_ISA)
         np.save(path, workspace.logits(path.with_suffix(".ds4bin"), plain.tokens))
 
     mixed = dataclasses.replace(plain)

@@ -155,6 +155,7 @@ std::vector<std::string> toArguments(const CompileFlags &flags) {
   add("--max-split-inputs", number(flags.maxSplitInputs));
   add("--precision", flags.precision);
   add("--toolchain", flags.toolchain);
+  add("--cpu-isa", flags.cpuIsa);
   if (flags.mtp) {
     arguments.emplace_back("--mtp");
     if (!flags.mtp->empty())

@@ -31,6 +31,7 @@ struct CompileFlags {
   std::optional<uint32_t> maxSplitInputs; ///< From 1.
   std::string precision;                  ///< fast or exact.
   std::string toolchain;                  ///< auto, hiprtc or clang.
+  std::string cpuIsa; ///< Not of `addCompileFlags`, since the tools that run have their own flag.
   bool embedWeights = false;
   std::optional<std::string> mtp;      ///< An absolute path, or empty for the model's own layer.
   std::string draft;                   ///< mtp, ngram or none.

@@ -1,5 +1,6 @@
 #include "tools/common/OpenModel.h"
 
+#include "runtime/device/CpuDevice.h"
 #include "runtime/format/AmdCode.h"
 #include "runtime/format/Plans.h"
 #include "runtime/support/Console.h"
@@ -120,6 +121,16 @@ static std::string recompileCommand(const ArtifactFile &artifact, const CompileF
   return shellCommand(command);
 }
 
+/// The one instruction set that will run, or nothing if other hosts may need another.
+static std::string neededIsa(const ModelFlags &flags) {
+  auto namesHost = [](const std::string &device) { return device.find('/') != device.npos; };
+  std::vector<std::string> isas = supportedIsas();
+  if (!flags.load.cpuIsa.empty() || isas.empty() || !flags.compile.hosts.empty() ||
+      std::ranges::any_of(flags.compile.devices, namesHost))
+    return flags.load.cpuIsa;
+  return isas.back();
+}
+
 Result<OpenedModel> openModel(const ModelFlags &flags) {
   const CompileFlags &compile = flags.compile;
   OpenedModel model = {.load = flags.load, .hosts = compile.hostOptions};
@@ -129,7 +140,9 @@ Result<OpenedModel> openModel(const ModelFlags &flags) {
       return fail("the artifact {}; compile it again with: {}", mismatch,
                   recompileCommand(model.artifact, compile));
   } else {
-    DS4_ASSIGN(model.artifact, compileIntoCache(flags.model, compile));
+    CompileFlags forHere = compile;
+    forHere.cpuIsa = neededIsa(flags);
+    DS4_ASSIGN(model.artifact, compileIntoCache(flags.model, forHere));
   }
 
   const fb::ProgramT &program = model.artifact.program;

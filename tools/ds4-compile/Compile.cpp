@@ -36,6 +36,7 @@ static Result<CompileOptions> resolveOptions(const CompileCommand &command) {
   const char *cacheType = plan.exact ? "f32" : "f16";
   options.cacheTypeK = flags.cacheTypeK.empty() ? cacheType : flags.cacheTypeK;
   options.cacheTypeV = flags.cacheTypeV.empty() ? cacheType : flags.cacheTypeV;
+  options.cpuIsa = flags.cpuIsa;
   if (flags.toolchain == "hiprtc")
     options.toolchain = codegen::Toolchain::Hiprtc;
   else if (flags.toolchain == "clang")

@@ -17,6 +17,10 @@ int main(int argc, char **argv) {
   app.add_option("model", command.model, "A GGUF file, a Hugging Face folder or hf:OWNER/NAME");
   app.add_option("-o,--output", command.output, "The file to write (default: NAME.ds4bin)");
   addCompileFlags(app, command.flags);
+  app.add_option("--cpu-isa", command.flags.cpuIsa,
+                 "Carry only this CPU code, which compiles with half the work (default: both)")
+      ->check(CLI::IsMember({"avx2", "avx512"}))
+      ->group("Compiling");
   app.add_option("--emit", stage, "Print this stage and stop")->check(CLI::IsMember(stages));
   app.add_option(
       "--twin", command.twin,

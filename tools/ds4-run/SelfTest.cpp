@@ -59,7 +59,8 @@ static Result<Path> modelPath(const OpenedModel &model, std::span<const OpenSour
 }
 
 static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path &model,
-                                        const Path &draft, const std::string &recipe) {
+                                        const Path &draft, const std::string &recipe,
+                                        const std::string &isa) {
   std::error_code ignored;
   if (!exists(compilerPath(), ignored))
     return fail("the self-test needs '{}' to compile a CPU twin; install the compiler",
@@ -67,11 +68,12 @@ static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path 
   DS4_ASSIGN(TemporaryFolder folder, TemporaryFolder::create());
   Path twin = folder.path() / "twin.ds4bin";
   Path log = folder.path() / "log";
-  std::vector<std::string> command = {compilerPath(), model, "--twin", recipe, "-o", twin};
+  std::vector<std::string> command = {compilerPath(), model, "--twin", recipe,
+                                      "--cpu-isa",    isa,   "-o",     twin};
   // The flags may have left the context to the memory that was free then.
   command.insert(command.end(), {"--ctx", std::to_string(program.context)});
   for (size_t i = 0; i < program.flags.size(); ++i) {
-    if (program.flags[i] == "--ctx")
+    if (program.flags[i] == "--ctx" || program.flags[i] == "--cpu-isa")
       ++i;
     else if (i > 0 && program.flags[i - 1] == "--mtp" && !draft.empty())
       command.push_back(draft);
@@ -152,7 +154,9 @@ static Status printVerdicts(TwinTest &test, const fb::PlanT &plan) {
 
 Status runSelfTest(const OpenedModel &model) {
   const fb::ProgramT &program = model.artifact.program;
-  const LoadOptions &options = model.load;
+  LoadOptions options = model.load;
+  if (options.cpuIsa.empty())
+    options.cpuIsa = bestIsaFor(program);
   DS4_TRY(printFact("ds4", DS4_VERSION));
   DS4_TRY(printFact("Linux", kernelRelease()));
   DS4_ASSIGN(PlanChoice choice, choosePlan(model.artifact, options));
@@ -174,9 +178,9 @@ Status runSelfTest(const OpenedModel &model) {
   for (size_t i = 0; i < sources.size(); ++i)
     if (program.files[i]->is_draft && sources[i].file.path() != model.artifact.path)
       draft = sources[i].file.path();
-  DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, draft, plan.recipe));
-  bool testsCpu = std::ranges::any_of(choice.gpus, std::logical_not());
-  DS4_ASSIGN(auto cpu, openCpu(options.threads, twinIsa(options, testsCpu)));
+  std::string isa = twinIsa(options, std::ranges::any_of(choice.gpus, std::logical_not()));
+  DS4_ASSIGN(auto cpu, openCpu(options.threads, isa));
+  DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, draft, plan.recipe, isa));
   DS4_TRY(printFact("twin", cpu->description()));
   DS4_ASSIGN(TwinTest test,
              TwinTest::prepare({program, plan}, devices,
