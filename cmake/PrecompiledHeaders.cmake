@@ -1,4 +1,4 @@
-# Parsing the libraries' headers is about half the time of a build, and of clang-tidy.
+# Parsing the libraries' headers would be much of a build's time.
 # -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON shows an include that these hide.
 
 set(DS4_STANDARD_HEADERS <algorithm> <array> <atomic> <chrono> <filesystem> <functional> <map>

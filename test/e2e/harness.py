@@ -48,6 +48,13 @@ DRAFT_SHAPE = "deepseek-v4-flash-mtp"
 SHAPES = sorted({path.stem for path in (ROOT / "test/data/shapes").glob("*.json")} - {DRAFT_SHAPE})
 
 
+def choose(everything, covering):
+    """Parameters for all cases, of which only the covering ones run by default."""
+    everything = list(everything)
+    assert set(covering) <= set(everything)
+    return [pytest.param(*c, marks=[] if c in covering else pytest.mark.full) for c in everything]
+
+
 def run(tool, *arguments, status=0, stdin="", cache=BUILD / "cache"):
     command = [str(word) for word in (BUILD / "bin" / tool, *arguments)]
     result = subprocess.run(

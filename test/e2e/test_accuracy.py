@@ -1,16 +1,26 @@
 """Logits against those of transformers, on DS4_TEST_DEVICE."""
 
+import itertools
 import subprocess
 
 import numpy as np
 import pytest
 
 from families import FAMILY_MODELS
-from harness import BUILD, FIXTURES, SMALL_CHUNKS, relative_errors, run
+from harness import BUILD, FIXTURES, SMALL_CHUNKS, choose, relative_errors, run
 from tiny_models import MODELS
 
 CASES = [*(f"{name}.gguf" for name in MODELS | FAMILY_MODELS), "llama.hf", *FIXTURES]
 PRECISIONS = ["exact", "fast"]
+# Our own models cover both precisions. By default a fixture runs in `fast` only if quantized.
+RUNS = choose(
+    itertools.product(CASES, PRECISIONS),
+    [
+        (name, precision)
+        for name, precision in itertools.product(CASES, PRECISIONS)
+        if name not in FIXTURES or ("quant" in name) == (precision == "fast")
+    ],
+)
 
 
 def assert_within_limit(logits, case, precision):
@@ -25,8 +35,7 @@ def assert_within_limit(logits, case, precision):
 
 
 @pytest.mark.parametrize("feed", [("--step", 1), ("--step", 7), ()], ids=["1", "7", "chunk"])
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("name", "precision"), RUNS)
 def test_logits(workspace, name, precision, feed):
     case = workspace.case(name)
     artifact = workspace.artifact(name, *SMALL_CHUNKS, precision=precision)
@@ -35,14 +44,10 @@ def test_logits(workspace, name, precision, feed):
 
 @pytest.mark.parametrize(
     ("name", "precision"),
-    [
-        pytest.param(name, precision, marks=[] if covering else pytest.mark.full)
-        for name in CASES
-        for precision in PRECISIONS
-        for covering in [
-            precision == "fast" and name in ("qwen2.gguf", "mixed.gguf", "qwen35.gguf")
-        ]
-    ],
+    choose(
+        itertools.product(CASES, PRECISIONS),
+        [("qwen2.gguf", "fast"), ("mixed.gguf", "fast"), ("qwen35.gguf", "fast")],
+    ),
 )
 def test_logits_in_one_chunk_of_the_default_size(workspace, name, precision):
     case = workspace.case(name)
@@ -57,8 +62,7 @@ def test_logits_of_other_hugging_face_families(workspace, name):
     assert_within_limit(workspace.logits(artifact, case.tokens), case, "exact")
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(("name", "precision"), RUNS)
 def test_a_row_gives_the_same_bits_alone_and_among_eight(workspace, name, precision):
     tokens = workspace.case(name).tokens
     artifact = workspace.artifact(name, *SMALL_CHUNKS, precision=precision)

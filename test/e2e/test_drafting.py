@@ -1,5 +1,6 @@
 """Drafts by MTP layers and by n-grams: their logits, and that they change no token."""
 
+import itertools
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from harness import (
     DRAFT_SHAPE,
     ONE_ISA,
     SMALL_CHUNKS,
+    choose,
     device_flags,
     inspect,
     refusal,
@@ -27,7 +29,6 @@ from model_files import write_gguf
 from test_accuracy import PRECISIONS, assert_within_limit
 from test_self_test import assert_all_agree
 from test_simulator import FAMILIES
-from test_simulator_models import choose
 
 # The separate file if there is one, the reference, and the position of its first row.
 DRAFT_FIXTURES = {
@@ -54,8 +55,17 @@ def check_draft_logits(workspace, artifact, name, precision, steps):
         assert_within_limit(logits[first:], expected, precision)
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("name", DRAFT_FIXTURES)
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    choose(
+        itertools.product(DRAFT_FIXTURES, PRECISIONS),
+        [
+            ("conformance-deepseek4", "exact"),
+            ("conformance-deepseek4-quant", "fast"),
+            ("conformance-qwen35moe", "exact"),
+        ],
+    ),
+)
 def test_draft_logits(workspace, name, precision):
     flags = (*SMALL_CHUNKS, *draft_flags(workspace, name))
     artifact = workspace.artifact(name, *flags, precision=precision)
@@ -157,9 +167,8 @@ AMD_FAMILIES = list(
 )
 
 
-@pytest.mark.parametrize(
-    ("target", "name"), choose(AMD_FAMILIES, [c for c in AMD_FAMILIES if c[1] == "qwen35moe"])
-)
+@pytest.mark.full
+@pytest.mark.parametrize(("target", "name"), AMD_FAMILIES)
 def test_drafts_change_no_token_on_amd(workspace, simulate, target, name):
     artifact = drafting_artifact(workspace, name, "q8_0", "--toolchain", "clang", device=target)
     simulate(target)

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from families import FAMILY_MODELS
-from harness import DEVICE, SMALL_CHUNKS, refusal, relative_errors, run
-from test_simulator_models import choose
+from harness import DEVICE, SMALL_CHUNKS, choose, refusal, relative_errors, run
 
 FP8 = ("-ctk", "fp8", "--toolchain", "clang", *SMALL_CHUNKS)
 
@@ -29,6 +28,7 @@ def test_it_rounds_as_the_outside_reference_does(workspace, simulate, device):
         assert np.median(relative_errors(logits, case.logits)) > 5e-2
 
 
+@pytest.mark.full
 def test_a_gpu_rounds_as_the_cpu_does(workspace, simulate):
     sizes = {"layers": 1, "ratios": (4,), "head_size": 128, "index_head_size": 64}
     case = workspace.case_from_the_cpu(replace(FAMILY_MODELS["deepseek4"], name="fp8", **sizes), 70)

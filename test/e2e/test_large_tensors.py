@@ -7,9 +7,8 @@ import pytest
 
 import synth_gguf
 from families import FAMILY_MODELS
-from harness import DEVICE, SMALL_CHUNKS, relative_errors, run
+from harness import DEVICE, SMALL_CHUNKS, choose, relative_errors, run
 from model_files import encode_values
-from test_simulator_models import choose
 from tiny_models import MODELS, Tensor
 
 

@@ -21,9 +21,9 @@ PREFILL_INSTRUCTIONS = {
 }
 CHUNK = 512
 
-# Every target with the largest Llama, and every family and toolchain at least once.
+# Every target, family and toolchain at least once.
 COVERING = {
-    *((target, "clang", "llama-3.1-8b-q4_k_m") for target in TARGETS),
+    *((target, "clang", "llama-3.1-8b-q4_k_m") for target in ["gfx906", "gfx1151", "gfx942"]),
     ("gfx1151", "hiprtc", "llama-3.2-1b-q4_k_m"),
     ("gfx906", "hiprtc", "llama-3.2-1b-bf16"),
     ("gfx1151", "clang", "deepseek-v4-flash-q2"),

@@ -8,10 +8,9 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT, run
+from harness import BUILD, ROOT, choose, run
 from model_files import write_gguf
 from serving import COMPLETIONS, Server
-from test_simulator_models import choose
 from tiny_models import MODELS
 
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/*.md"))]

@@ -8,11 +8,11 @@ import gguf
 import numpy as np
 import pytest
 
-from harness import DEVICE, FIXTURES, SMALL_CHUNKS, relative_errors, run
+from harness import DEVICE, FIXTURES, SMALL_CHUNKS, choose, relative_errors, run
 from model_files import write_gguf
 from test_self_test import assert_all_agree
 from test_simulator import FAMILIES
-from test_simulator_models import check_all_entries, choose
+from test_simulator_models import check_all_entries
 from tiny_models import EPSILON, MODELS
 
 TYPES = ["f16", "q8_0", "q4_0"]
@@ -73,7 +73,13 @@ ROUTES = [
     ("gfx906", "wide", "q8_0", "q4_0"),
     ("gfx942", "narrow", "q4_0", "q8_0"),
     ("gfx1151", "wide", "q4_0", "f16"),
-    *(("gfx1201", "narrow", *pair) for pair in PAIRS),
+    *choose(
+        (("gfx1201", "narrow", *pair) for pair in PAIRS),
+        [
+            ("gfx1201", "narrow", *pair)
+            for pair in [("f16", "q8_0"), ("q8_0", "q8_0"), ("q4_0", "q4_0")]
+        ],
+    ),
 ]
 
 
@@ -148,7 +154,7 @@ def test_a_token_takes_the_bytes_of_its_blocks(workspace, keys, values):
         itertools.product(
             FAMILIES, ["llama-3.1-8b-q4_k_m", "gemma-4-31b-q4_k", "deepseek-v4-flash-q2"]
         ),
-        [("gfx906", "llama-3.1-8b-q4_k_m"), ("gfx1031", "gemma-4-31b-q4_k")],
+        [("gfx906", "llama-3.1-8b-q4_k_m")],
     ),
 )
 def test_no_kernel_of_a_real_model_spills(workspace, target, shape):

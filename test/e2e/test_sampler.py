@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import BUILD, DEVICE, ONE_ISA, ROOT, run
+from harness import BUILD, DEVICE, ONE_ISA, ROOT, choose, run
 
 WIDTH = 64
 
@@ -39,7 +39,7 @@ def shape(vocabulary):
     }
 
 
-@pytest.mark.parametrize("vocabulary", [1001, 262144])
+@pytest.mark.parametrize("vocabulary", choose(zip([1001, 262144]), [(1001,)]))
 def test_draws_follow_the_exact_distribution(tmp_path, vocabulary):
     description, model, artifact = (tmp_path / f"model.{x}" for x in ("json", "gguf", "ds4bin"))
     description.write_text(json.dumps(shape(vocabulary)))

@@ -18,12 +18,15 @@ COVERING = {
     ("gfx1151", "clang", "fast", "mixed"),
     ("gfx1201", "hiprtc", "fast", "small"),
     ("gfx942", "clang", "exact", "ragged"),
-    ("gfx906", "clang", "exact", "deepseek4"),
     ("gfx1201", "clang", "fast", "qwen35moe"),
 }
 # test_simulator_models.py runs every model's kernels on every route, so here models take turns.
 ROUTES = itertools.product(TARGETS, ["clang", "hiprtc"], ["fast", "exact"])
-EVERYTHING = sorted(COVERING | {(*r, model) for r, model in zip(ROUTES, itertools.cycle(MODELS))})
+EVERYTHING = sorted(
+    COVERING
+    | {("gfx906", "clang", "exact", "deepseek4")}
+    | {(*r, model) for r, model in zip(ROUTES, itertools.cycle(MODELS))}
+)
 
 
 @pytest.fixture(autouse=True)

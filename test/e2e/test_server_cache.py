@@ -22,7 +22,7 @@ from chat_models import (
     say,
     write_chat_model,
 )
-from harness import run
+from harness import choose, run
 from serving import MESSAGES, Server, cached_tokens, fed_tokens, message_of, text_of, wait_for
 
 FAMILIES = [name for name in DIALECTS if name != "small"]
@@ -85,7 +85,7 @@ def check_ten_turns(workspace, server, name):
                 server.complete(prompt_of([turn, other], 40), max_tokens=1)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", choose(zip(FAMILIES), [("deepseek4",), ("gemma4",), ("qwen35",)]))
 def test_ten_turns_feed_only_their_changed_tails(workspace, name):
     with Server("-m", chat_artifact(workspace, name)) as server:
         check_ten_turns(workspace, server, name)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from families import FAMILY_MODELS
-from harness import BUILD, SMALL_CHUNKS, device_flags, inspect, refusal, run
+from harness import BUILD, SMALL_CHUNKS, choose, device_flags, inspect, refusal, run
 from model_files import write_gguf
 from test_accuracy import assert_within_limit, generate
 from test_self_test import self_test
-from test_simulator_models import check_all_entries, choose
+from test_simulator_models import check_all_entries
 from tiny_models import MODELS
 
 
@@ -155,7 +155,6 @@ ROUTED = ["deepseek4.gguf", "gemma4-moe.gguf", "qwen35moe.gguf", "qwen3moe.gguf"
         ],
         [
             ("two-targets", "mixed.gguf", "fast"),
-            ("cpu-first", "qwen35.gguf", "fast"),
             ("experts", "qwen35moe.gguf", "exact"),
         ],
     ),
@@ -204,8 +203,9 @@ def test_the_self_test_checks_each_device(simulate, streaming):
     assert " on gfx1201; do not trust" in self_test(artifact, status=1)[2]
 
 
-def test_sequences_are_kept_apart_on_each_device(workspace, simulate):
-    artifact = deep_artifact(workspace, "qwen35moe", 3, "-np", 3)
+@pytest.mark.parametrize("family", choose(zip(["llama", "qwen35moe"]), [("llama",)]))
+def test_sequences_are_kept_apart_on_each_device(workspace, simulate, family):
+    artifact = deep_artifact(workspace, family, 3, "-np", 3)
     simulate(*capped(artifact))
     subprocess.run([BUILD / "test/bin/state-check", artifact], check=True)
 

@@ -8,14 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from chat_models import ONE_OF_EACH_DIALECT, chat_artifact, say
-from harness import SMALL_CHUNKS, device_flags, inspect, plan_of, run
+from harness import SMALL_CHUNKS, choose, device_flags, inspect, plan_of, run
 from model_files import write_gguf
 from network import spread
 from serving import Server, fed_tokens, message_of, text_of
 from test_accuracy import generate
 from test_server_cache import ALL_ODDS, FAMILIES, check_ten_turns, prompt_of
 from test_several_devices import DEEP, outputs
-from test_simulator_models import choose
 
 OVER_TWO = ("--device", "flow/cpu", "-ts", "1,1")
 
@@ -38,7 +37,7 @@ def compile_on(workspace, path, devices):
     ("family", "target", "count"),
     choose(
         itertools.product(DEEP, ["gfx1151", "cpu"], [2, 4]),
-        [("deepseek4", "gfx1151", 2), ("gemma4", "cpu", 4), ("llama", "cpu", 2)],
+        [("deepseek4", "gfx1151", 2), ("llama", "cpu", 4), ("llama", "cpu", 2)],
     ),
 )
 def test_hosts_change_no_bit(workspace, simulate, network, family, target, count):

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from families import FAMILY_MODELS
-from harness import BUILD, FAMILY_FIXTURES, SMALL_CHUNKS
+from harness import BUILD, FAMILY_FIXTURES, SMALL_CHUNKS, choose
 from test_accuracy import PRECISIONS
 from test_simulator import FAMILIES
-from test_simulator_models import build, check_all_entries, choose
+from test_simulator_models import build, check_all_entries
 
 ROUTES = [*((target, "clang") for target in FAMILIES), ("gfx1151", "hiprtc"), ("gfx906", "hiprtc")]
 FIXTURE_CASES = [(*r, p, n) for r, p, n in itertools.product(ROUTES, PRECISIONS, FAMILY_FIXTURES)]

@@ -11,7 +11,17 @@ import numpy as np
 import pytest
 
 import test_sampler
-from harness import BUILD, LLAMA_FIXTURES, ONE_ISA, ROOT, SMALL_CHUNKS, Case, relative_errors, run
+from harness import (
+    BUILD,
+    LLAMA_FIXTURES,
+    ONE_ISA,
+    ROOT,
+    SMALL_CHUNKS,
+    Case,
+    choose,
+    relative_errors,
+    run,
+)
 from test_accuracy import PRECISIONS, assert_within_limit, generate
 from test_simulator import CLANG, FAMILIES
 from tiny_models import MODELS
@@ -22,13 +32,6 @@ OTHER_TARGETS = [
     *("gfx908", "gfx90a", "gfx950", "gfx1030", "gfx1032", "gfx1033", "gfx1034", "gfx1035"),
     *("gfx1036", "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1152", "gfx1200"),
 ]
-
-
-def choose(everything, covering):
-    """Parameters for all cases, of which only the covering ones run by default."""
-    everything = list(everything)
-    assert set(covering) <= set(everything)
-    return [pytest.param(*c, marks=[] if c in covering else pytest.mark.full) for c in everything]
 
 
 def build(workspace, name, target, toolchain="clang", precision="fast"):
@@ -138,7 +141,7 @@ SAMPLER_CHECKS = {"all": "*", "some": "*Greedy*:*FiltersCombine:*Seed*:*Finite*"
     ("target", "checks"),
     [
         ("gfx906", "some"),
-        ("gfx1201", "some"),
+        pytest.param("gfx1201", "some", marks=pytest.mark.full),
         pytest.param("gfx1031", "some", marks=pytest.mark.full),
         pytest.param("gfx942", "some", marks=pytest.mark.full),
         pytest.param("gfx1151", "all", marks=pytest.mark.full),
@@ -223,7 +226,6 @@ LAYERS = {
         itertools.product(LAYERS, FAMILIES, PRECISIONS),
         [
             ("llama-8b", "gfx1151", "fast"),
-            ("llama-8b", "gfx906", "exact"),
             ("heads-of-128", "gfx942", "fast"),
             ("heads-of-256", "gfx1201", "fast"),
             ("heads-of-256", "gfx1031", "exact"),

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from families import FAMILY_MODELS
-from harness import DEVICE, ONE_ISA, ROOT, SMALL_CHUNKS, Case, inspect, relative_errors, run
+from harness import DEVICE, ONE_ISA, ROOT, SMALL_CHUNKS, Case, choose, inspect, relative_errors, run
 from model_files import write_gguf
 from random_blocks import LAYOUTS, random_blocks
 from test_accuracy import assert_within_limit
 from test_simulator import CLANG, FAMILIES
-from test_simulator_models import check_all_entries, choose
+from test_simulator_models import check_all_entries
 from tiny_models import MODELS, Tensor
 
 ALL_LAYOUTS = LAYOUTS | {"F32": (32, 128, 0), "F16": (32, 64, 0), "BF16": (32, 64, 0)}
