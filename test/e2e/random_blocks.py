@@ -28,9 +28,10 @@ def random_blocks(kind, count, rng, low, high):
     """Blocks of random bits whose root mean square lies between `low` and `high`."""
     kept = []
     while sum(map(len, kept)) < count:
+        assert len(kept) < 100 or any(map(len, kept)), f"no block of {kind} is of that size"
         blocks = rng.integers(0, 256, (4096, LAYOUTS[kind][1]), np.uint8)
-        if kind == "NVFP4":  # or four scales would seldom all be small
-            blocks[:, :4] %= 16
+        if kind == "NVFP4":  # or four scales would seldom be alike
+            blocks[:, :4] = blocks[:, :4] % 16 + rng.integers(0, 112, (len(blocks), 1), np.uint8)
         with np.errstate(all="ignore"):
             size = np.sqrt(np.square(dequantize(kind, blocks)).mean(axis=1))
         kept.append(blocks[(low < size) & (size < high)])
