@@ -39,7 +39,7 @@ __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, co
   // One row on narrow vectors is bound by its instructions, and cannot afford to repeat any.
   constexpr bool kSharesLoads = Rows == 1 && kVectorLanes < kPanelRows;
   // The hardware's prefetcher stops at each page and does not run far enough ahead.
-  constexpr u32 kPrefetchBytes = kSharesLoads ? 6144 : 12288;
+  constexpr u32 kPrefetchBytes = kSharesLoads ? 10240 : 12288;
   constexpr u32 kVectors = kPanelRows / kVectorLanes;
   constexpr u32 kGroupLines = divideUp(Matrix::kBlockBytes / Format::kGroups / kVectors, 64);
   // Constant shifts halve the work for one row of bytes. Elsewhere they gain little, and are slow
@@ -47,8 +47,11 @@ __attribute__((noinline)) static void multiplyPanel(Matrix matrix, u32 panel, co
   constexpr u32 kUnroll = Rows == 1 && kSame<Input, ByteRow<Input::kWidth>> ? Format::kGroups : 1;
   Real<Words> sums[kVectors][Rows] = {};
   for (u32 index = 0; index < Matrix::kBlocks; ++index) {
-#pragma unroll
+#pragma nounroll
     for (u32 vector = 0; vector < kVectors; ++vector) {
+      // Loading the input again for each vector costs less than spilling it in between.
+      if constexpr (kVectors > 1)
+        input = opaque(input);
       VectorBlock<Format> block = {matrix.block(panel, index), vector * kVectorLanes};
 #pragma clang loop unroll_count(kUnroll)
       for (u32 group = 0; group < Format::kGroups; ++group) {
@@ -106,10 +109,13 @@ DS4_INLINE void multiplyStrip(Branch &branch, u32 strip, const Input *inputs, co
   }
 }
 
+/// The inputs that share one decoding of the weights. More would waste an expert's short tasks.
+constexpr u32 kTileRows = 8;
+
 /// A block takes one task and `Strips` strips. `inputAt(index)` gives that packed row.
 template <u32 Strips, class Branch, class Schedule, class InputAt>
 DS4_INLINE void product(u32 block, Branch branch, Schedule schedule, InputAt inputAt) {
-  constexpr u32 kRows = smaller(Schedule::kSize, kVectorRegisters / 4);
+  constexpr u32 kRows = smaller(Schedule::kSize, kTileRows);
   auto [task, firstStrip] = WorkOf<Branch, Schedule, Strips>(schedule, block);
   if (task.count == 0)
     return;

@@ -71,6 +71,13 @@ DS4_INLINE void prefetchBeside(Sum &sum, const u8 *address) {
   asm("prefetcht0 %1" : "+x"(sum) : "m"(*address));
 }
 
+/// The same pointer, of which the optimizer then knows nothing.
+template <class T>
+DS4_INLINE T *opaque(T *pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 template <class Word>
 DS4_INLINE Word fillBytes(Word ones) {
   return (ones << 8) - ones;
