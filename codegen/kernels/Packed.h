@@ -107,14 +107,14 @@ private:
     // Adding this rounds to an integer, which is left in the low bits.
     constexpr float kRounder = 0x1.8p23f;
     u32 first = column % kGroupWeights;
-    Vec<u8, Run> codes;
-    i32 sums = 0; // Of the first 16 codes in the low half, and of the others in the high half.
+    i32 wide[Run]; // A loop that fills the elements of a vector does not vectorize.
+    i32 sums = 0;  // Of the first 16 codes in the low half, and of the others in the high half.
     DS4_ALONG_RUN
     for (u32 i = 0; i < Run; ++i) {
-      i32 code = bitCast<i32>(multiplyAdd(values[i], factor, kRounder)) - bitCast<i32>(kRounder);
-      codes[i] = u8(code);
-      sums += code << (first + i < 16 ? 0 : 16);
+      wide[i] = bitCast<i32>(multiplyAdd(values[i], factor, kRounder)) - bitCast<i32>(kRounder);
+      sums += wide[i] << (first + i < 16 ? 0 : 16);
     }
+    auto codes = convert<Vec<u8, Run>>(__builtin_bit_cast(Vec<i32, Run>, wide));
     sums = reduceLanes<kGroupWeights / Run>(sums, Plus());
     if (!wanted)
       return;
