@@ -2,6 +2,7 @@
 
 #include <emmintrin.h>
 
+#include <algorithm>
 #include <system_error>
 
 namespace ds4 {
@@ -24,12 +25,12 @@ static bool spinUntil(Condition condition) {
 }
 
 Result<std::unique_ptr<ThreadPool>> ThreadPool::create(int threads) {
-  std::unique_ptr<ThreadPool> pool(new ThreadPool);
+  std::unique_ptr<ThreadPool> pool(new ThreadPool(std::max(threads, 1)));
   try {
     for (int i = 1; i < threads; ++i)
-      pool->workers.emplace_back([self = pool.get()] {
-        while (self->awaitBlocks())
-          self->runBlocks();
+      pool->workers.emplace_back([self = pool.get(), i] {
+        for (uint64_t seen = 0; self->awaitLaunch(seen);)
+          self->runBlocks(i);
       });
   } catch (const std::system_error &error) {
     return fail("cannot start {} threads: {}; ask for fewer with --threads", threads, error.what());
@@ -55,28 +56,39 @@ void ThreadPool::run(const Job &next) {
   }
   job = next;
   unfinished.store(next.blocks, std::memory_order_relaxed);
-  // Sequentially consistent, as in `awaitBlocks`: we see the sleeper, or it sees the blocks.
-  unclaimed = next.blocks;
+  for (size_t i = 0; i < shares.size(); ++i)
+    shares[i].unclaimed.store(shareStart(i + 1) - shareStart(i), std::memory_order_release);
+  // Sequentially consistent, as in `awaitLaunch`: we see the sleeper, or it sees the launch.
+  ++launches;
   if (sleepers > 0) {
     std::scoped_lock lock(mutex);
     wakeUp.notify_all();
   }
-  runBlocks();
+  runBlocks(0);
   while (!spinUntil([&] { return unfinished.load(std::memory_order_acquire) == 0; }))
     std::this_thread::yield();
 }
 
-void ThreadPool::runBlocks() {
+int ThreadPool::shareStart(size_t share) const {
+  return static_cast<int>(job.blocks * share / shares.size());
+}
+
+void ThreadPool::runBlocks(size_t ownShare) {
   // One block at a time, because blocks differ: those past the step's rows return at once.
   int finished = 0;
-  for (int ticket = unclaimed--; ticket > 0; ticket = unclaimed--, ++finished)
-    job.function(job.context, job.blocks - ticket);
+  for (size_t i = 0; i < shares.size(); ++i) {
+    size_t share = (ownShare + i) % shares.size();
+    std::atomic<int> &unclaimed = shares[share].unclaimed;
+    // Looking first leaves the cache line of a finished share with all of its readers.
+    for (int ticket = 0; unclaimed > 0 && (ticket = unclaimed--) > 0; ++finished)
+      job.function(job.context, shareStart(share + 1) - ticket);
+  }
   if (finished > 0)
     unfinished.fetch_sub(finished, std::memory_order_release);
 }
 
-bool ThreadPool::awaitBlocks() {
-  auto isCalled = [&] { return unclaimed > 0 || closing; };
+bool ThreadPool::awaitLaunch(uint64_t &seen) {
+  auto isCalled = [&] { return launches != seen || closing; };
   // A worker that wakes too late for one launch spins again, to be in time for the next.
   while (!spinUntil(isCalled)) {
     std::unique_lock lock(mutex);
@@ -85,6 +97,7 @@ bool ThreadPool::awaitBlocks() {
       wakeUp.wait(lock);
     --sleepers;
   }
+  seen = launches;
   return !closing;
 }
 

@@ -14,6 +14,9 @@ namespace ds4 {
 
 /// A token is over a hundred short launches, so starting one makes no system call while the workers
 /// are awake, and ending one waits for its blocks, never for a worker that took none.
+///
+/// Each thread starts on a share of adjacent blocks, so that what a kernel prefetches past the end
+/// of one block is what that thread reads next. Then it helps with the other shares.
 class ThreadPool {
 public:
   /// The caller of `run` is one of the `threads`.
@@ -38,20 +41,26 @@ private:
     int blocks;
   };
 
-  ThreadPool() = default;
+  struct alignas(kCacheLineBytes) Share {
+    std::atomic<int> unclaimed = 0;
+  };
+
+  explicit ThreadPool(int threads) : shares(threads) {}
   void run(const Job &next);
-  void runBlocks();
-  /// False when the pool is closing.
-  bool awaitBlocks();
+  int shareStart(size_t share) const;
+  void runBlocks(size_t ownShare);
+  /// Waits for a launch after `seen`, and updates that. False when the pool is closing.
+  bool awaitLaunch(uint64_t &seen);
 
   /// Read only by a thread that holds a block, which keeps the run from ending.
   Job job = {};
+  std::vector<Share> shares;
   std::vector<std::thread> workers;
   std::mutex mutex;
   std::condition_variable wakeUp;
   std::atomic<int> sleepers = 0;
   std::atomic<bool> closing = false;
-  alignas(kCacheLineBytes) std::atomic<int> unclaimed = 0;
+  alignas(kCacheLineBytes) std::atomic<uint64_t> launches = 0;
   alignas(kCacheLineBytes) std::atomic<int> unfinished = 0;
 };
 

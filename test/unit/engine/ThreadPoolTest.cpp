@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <barrier>
 #include <latch>
 
 namespace ds4 {
@@ -38,6 +39,30 @@ TEST(ThreadPool, EveryThreadTakesPartEvenAfterSleeping) {
     EXPECT_EQ(std::ranges::count(threads, std::this_thread::get_id()), 1);
     std::this_thread::sleep_for(std::chrono::milliseconds(30));
   }
+}
+
+TEST(ThreadPool, EachThreadTakesAdjacentBlocks) {
+  auto pool = ThreadPool::create(2).value();
+  // The threads keep in step, so neither has time to help the other.
+  std::barrier step(2);
+  std::array<std::thread::id, 6> threads;
+  pool->run(threads.size(), [&](int block) {
+    threads[block] = std::this_thread::get_id();
+    step.arrive_and_wait();
+  });
+  EXPECT_EQ(std::count(threads.begin(), threads.begin() + 3, std::this_thread::get_id()), 3);
+}
+
+TEST(ThreadPool, OthersFinishTheShareOfAThreadThatIsHeldUp) {
+  constexpr int kBlocks = 9;
+  auto pool = ThreadPool::create(3).value();
+  std::latch others(kBlocks - 1);
+  std::array<std::thread::id, kBlocks> threads;
+  pool->run(kBlocks, [&](int block) {
+    threads[block] = std::this_thread::get_id();
+    block == 0 ? others.wait() : others.count_down();
+  });
+  EXPECT_NE(threads[1], threads[0]);
 }
 
 TEST(ThreadPool, OneBlockRunsOnTheCaller) {
