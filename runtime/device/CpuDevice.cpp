@@ -55,8 +55,6 @@ public:
 
   Status loadKernels(const fb::ProgramT &program,
                      std::span<const fb::KernelT *const> kernels) override {
-    if (isa.empty())
-      isa = bestIsaFor(program);
     for (const fb::KernelT *kernel : kernels) {
       functions.push_back(nullptr);
       if (!kernel)
@@ -143,8 +141,7 @@ public:
   }
 
   std::string description() const override {
-    return fmt::format("{}, {}, {} thread{}", processorName(),
-                       isa.empty() ? supportedIsas().back() : isa, threads,
+    return fmt::format("{}, {}, {} thread{}", processorName(), isa, threads,
                        threads == 1 ? "" : "s");
   }
 
@@ -185,7 +182,9 @@ std::vector<std::string> supportedIsas() {
   return isas;
 }
 
-std::string bestIsaFor(const fb::ProgramT &program) {
+std::string chooseIsa(const fb::ProgramT &program, const std::string &wanted) {
+  if (!wanted.empty())
+    return wanted;
   std::vector<std::string> isas = supportedIsas();
   auto best = std::find_if(isas.rbegin(), isas.rend(), [&](const std::string &isa) {
     return std::ranges::any_of(program.code, [&](const auto &code) { return code->isa == isa; });
@@ -196,7 +195,7 @@ std::string bestIsaFor(const fb::ProgramT &program) {
 Result<std::unique_ptr<Device>> openCpu(int threads, const std::string &isa) {
   if (!hasIsa("avx2"))
     return fail("this processor lacks AVX2, FMA or F16C, which the CPU kernels need");
-  if (!isa.empty() && !hasIsa(isa))
+  if (!hasIsa(isa))
     return fail("this processor cannot run {} code; leave out --cpu-isa", isa);
   if (threads == 0)
     threads = physicalCores();

@@ -11,11 +11,11 @@ constexpr uint64_t kKernelStackBytes = 6 << 20;
 /// The instruction sets that this processor can run, the best last.
 std::vector<std::string> supportedIsas();
 
-/// The best of those for which the program has code, or the best of all if it has none.
-std::string bestIsaFor(const fb::ProgramT &program);
+/// The one `wanted`, if any. Else the best of those for which the program has code, or the best of
+/// all if it has none.
+std::string chooseIsa(const fb::ProgramT &program, const std::string &wanted);
 
-/// With 0 `threads`, one for each physical core. `isa` is "avx2", "avx512", or empty for the best
-/// for the program that is loaded.
+/// With 0 `threads`, one for each physical core. `isa` is "avx2" or "avx512".
 Result<std::unique_ptr<Device>> openCpu(int threads, const std::string &isa);
 
 } // namespace ds4

@@ -165,18 +165,21 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &o
   return choosePlan(artifact, survey, options.targets);
 }
 
-Result<std::vector<std::unique_ptr<Device>>> openDevices(const PlanChoice &choice,
-                                                         const LoadOptions &options) {
+Result<std::vector<std::unique_ptr<Device>>>
+openDevices(const fb::ProgramT &program, const PlanChoice &choice, const LoadOptions &options) {
   std::vector<std::unique_ptr<Device>> devices;
   for (const std::optional<Gpu> &gpu : choice.gpus) {
     DS4_ASSIGN(devices.emplace_back(),
-               gpu ? openGpu(*gpu, options.gpu) : openCpu(options.threads, options.cpuIsa));
+               gpu ? openGpu(*gpu, options.gpu)
+                   : openCpu(options.threads, chooseIsa(program, options.cpuIsa)));
   }
   return devices;
 }
 
-Result<std::vector<std::unique_ptr<Device>>>
-openOwnDevices(const fb::PlanT &plan, const std::vector<bool> &isHere, const LoadOptions &options) {
+Result<std::vector<std::unique_ptr<Device>>> openOwnDevices(const fb::ProgramT &program,
+                                                            const fb::PlanT &plan,
+                                                            const std::vector<bool> &isHere,
+                                                            const LoadOptions &options) {
   fb::PlanT share;
   for (size_t index = 0; index < plan.devices.size(); ++index)
     if (isHere[index])
@@ -188,7 +191,7 @@ openOwnDevices(const fb::PlanT &plan, const std::vector<bool> &isHere, const Loa
   std::optional<PlanChoice> choice = bindDevices(share, survey.gpus);
   if (!choice)
     return fail("{}", describeMismatch({&share}, survey));
-  DS4_ASSIGN(auto own, openDevices(*choice, options));
+  DS4_ASSIGN(auto own, openDevices(program, *choice, options));
   std::vector<std::unique_ptr<Device>> devices(plan.devices.size());
   for (size_t index = 0, next = 0; index < devices.size(); ++index)
     if (isHere[index])

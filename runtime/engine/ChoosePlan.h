@@ -22,11 +22,13 @@ Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const GpuSurvey &sur
 Result<PlanChoice> choosePlan(const ArtifactFile &artifact, const LoadOptions &options);
 
 /// One for each device of the plan.
-Result<std::vector<std::unique_ptr<Device>>> openDevices(const PlanChoice &choice,
-                                                         const LoadOptions &options);
+Result<std::vector<std::unique_ptr<Device>>>
+openDevices(const fb::ProgramT &program, const PlanChoice &choice, const LoadOptions &options);
 
 /// The same for one host of several: null for each device that is not here.
-Result<std::vector<std::unique_ptr<Device>>>
-openOwnDevices(const fb::PlanT &plan, const std::vector<bool> &isHere, const LoadOptions &options);
+Result<std::vector<std::unique_ptr<Device>>> openOwnDevices(const fb::ProgramT &program,
+                                                            const fb::PlanT &plan,
+                                                            const std::vector<bool> &isHere,
+                                                            const LoadOptions &options);
 
 } // namespace ds4

@@ -15,7 +15,7 @@ Result<std::unique_ptr<Executor>> Executor::reserve(const ArtifactFile &artifact
                                                     const LoadOptions &options) {
   DS4_ASSIGN(std::vector<OpenSource> sources, openWeights(artifact, options.moved));
   DS4_ASSIGN(PlanChoice choice, choosePlan(artifact, options));
-  DS4_ASSIGN(auto devices, openDevices(choice, options));
+  DS4_ASSIGN(auto devices, openDevices(artifact.program, choice, options));
   DS4_ASSIGN(auto executor,
              reserve(artifact.program, *choice.plan, std::move(devices), std::move(sources)));
   if (options.measureBandwidth)

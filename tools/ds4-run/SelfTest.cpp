@@ -97,11 +97,11 @@ static Result<ArtifactFile> compileTwin(const fb::ProgramT &program, const Path 
 }
 
 /// The CPU checks itself on its other instruction set, where it has one.
-static std::string twinIsa(const LoadOptions &options, bool testsCpu) {
+static std::string twinIsa(const std::string &ownIsa, bool testsCpu) {
   std::vector<std::string> isas = supportedIsas();
   if (!testsCpu || isas.size() < 2)
-    return options.cpuIsa;
-  return options.cpuIsa == isas.front() ? isas.back() : isas.front();
+    return ownIsa;
+  return ownIsa == isas.front() ? isas.back() : isas.front();
 }
 
 static Status printBandwidth(TwinTest &test, uint32_t device) {
@@ -154,9 +154,7 @@ static Status printVerdicts(TwinTest &test, const fb::PlanT &plan) {
 
 Status runSelfTest(const OpenedModel &model) {
   const fb::ProgramT &program = model.artifact.program;
-  LoadOptions options = model.load;
-  if (options.cpuIsa.empty())
-    options.cpuIsa = bestIsaFor(program);
+  const LoadOptions &options = model.load;
   DS4_TRY(printFact("ds4", DS4_VERSION));
   DS4_TRY(printFact("Linux", kernelRelease()));
   DS4_ASSIGN(PlanChoice choice, choosePlan(model.artifact, options));
@@ -168,7 +166,7 @@ Status runSelfTest(const OpenedModel &model) {
       DS4_TRY(printFacts(gpu->driver->facts()));
   if (!drivers.empty())
     DS4_TRY(printFact("graphs", options.gpu.useGraphs ? "on" : "off"));
-  DS4_ASSIGN(auto devices, openDevices(choice, options));
+  DS4_ASSIGN(auto devices, openDevices(program, choice, options));
   for (const auto &device : devices)
     DS4_TRY(printFact("device", device->description()));
 
@@ -178,7 +176,8 @@ Status runSelfTest(const OpenedModel &model) {
   for (size_t i = 0; i < sources.size(); ++i)
     if (program.files[i]->is_draft && sources[i].file.path() != model.artifact.path)
       draft = sources[i].file.path();
-  std::string isa = twinIsa(options, std::ranges::any_of(choice.gpus, std::logical_not()));
+  std::string isa = twinIsa(chooseIsa(program, options.cpuIsa),
+                            std::ranges::any_of(choice.gpus, std::logical_not()));
   DS4_ASSIGN(auto cpu, openCpu(options.threads, isa));
   DS4_ASSIGN(ArtifactFile twin, compileTwin(program, source, draft, plan.recipe, isa));
   DS4_TRY(printFact("twin", cpu->description()));

@@ -57,7 +57,7 @@ Status Worker::prepare(const wire::PrepareT &preparation, wire::ReplyT &reply) {
   std::vector<bool> isHere(plan.devices.size());
   for (size_t device = 0; device < isHere.size(); ++device)
     isHere[device] = ranks.at(device) == post.rank();
-  DS4_ASSIGN(auto devices, openOwnDevices(plan, isHere, options));
+  DS4_ASSIGN(auto devices, openOwnDevices(program, plan, isHere, options));
   DS4_ASSIGN(executor,
              Executor::reserve(program, plan, std::move(devices), std::move(sources), this));
   if (preparation.measure_bandwidth)
