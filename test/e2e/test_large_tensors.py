@@ -1,13 +1,12 @@
 """Tensors of over 2^31 weights or 4 GiB, of which only the ends are not holes in the file."""
 
-import json
 from dataclasses import replace
 
 import pytest
 
 import synth_gguf
 from families import FAMILY_MODELS
-from harness import DEVICE, SMALL_CHUNKS, choose, relative_errors, run
+from harness import DEVICE, SMALL_CHUNKS, choose, inspect, relative_errors
 from model_files import encode_values
 from tiny_models import MODELS, Tensor
 
@@ -76,10 +75,7 @@ def test_the_last_experts_of_a_huge_stack(workspace, simulate, tmp_path, device)
     write_stretched(model, tmp_path / "huge.gguf", lengths, expert_count=experts)
     flags = (*SMALL_CHUNKS, "--toolchain", "clang")
     artifact = workspace.compile(tmp_path / "huge.gguf", *flags, precision="exact", device=device)
-    assert (
-        json.loads(run("ds4-inspect", artifact, "--json").stdout)["devices"][0]["weights_bytes"]
-        > 2**32
-    )
+    assert inspect(artifact)["devices"][0]["weights_bytes"] > 2**32
     if device != DEVICE:
         simulate(device)
     # A chunk and then a decode step.

@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 import pytest
 
-from harness import DEVICE, FIXTURES, SMALL_CHUNKS, choose, relative_errors, run
+from harness import DEVICE, FIXTURES, SMALL_CHUNKS, choose, inspect, relative_errors, run
 from model_files import write_gguf
 from test_self_test import assert_all_agree
 from test_simulator import FAMILIES
@@ -160,6 +160,6 @@ def test_a_token_takes_the_bytes_of_its_blocks(workspace, keys, values):
 def test_no_kernel_of_a_real_model_spills(workspace, target, shape):
     flags = ("-ctk", "q8_0", "-ctv", "q4_0", "--toolchain", "clang")
     artifact = workspace.compile(workspace.real_size(shape), *flags, device=target)
-    kernels = json.loads(run("ds4-inspect", artifact, "--json").stdout)["machine_code"]
+    kernels = inspect(artifact)["machine_code"]
     assert kernels
     assert [k["name"] for k in kernels if k["scratch_bytes"] or k["sgpr_spills"]] == []

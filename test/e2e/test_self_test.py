@@ -1,14 +1,13 @@
 """ds4-run --self-test passes sound kernels, and names exactly those that are not."""
 
 import itertools
-import json
 import os
 import re
 import shutil
 
 import pytest
 
-from harness import SMALL_CHUNKS, run
+from harness import SMALL_CHUNKS, choose, inspect, run
 from tiny_models import MODELS
 
 TARGETS = ["gfx906", "gfx1031", "gfx1151", "gfx1201", "gfx942"]
@@ -51,14 +50,14 @@ def self_test(artifact, *flags, status=0):
 
 def assert_all_agree(artifact, *flags):
     facts, outcomes, _ = self_test(artifact, *flags)
-    kernels = json.loads(run("ds4-inspect", artifact, "--json").stdout)["kernels"]
+    kernels = inspect(artifact)["kernels"]
     assert list(outcomes.values()) == ["ok"] * kernels
     return facts
 
 
 @pytest.mark.parametrize(
     ("target", "toolchain", "precision", "model"),
-    [pytest.param(*c, marks=[] if c in COVERING else pytest.mark.full) for c in EVERYTHING],
+    choose(EVERYTHING, COVERING),
 )
 def test_every_kernel_agrees_with_its_twin(workspace, target, toolchain, precision, model):
     if toolchain == "hiprtc" and not os.environ.get("DS4_HIPRTC_LIBRARY"):

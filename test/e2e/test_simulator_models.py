@@ -19,6 +19,7 @@ from harness import (
     SMALL_CHUNKS,
     Case,
     choose,
+    inspect,
     relative_errors,
     run,
 )
@@ -117,7 +118,7 @@ def test_graphs_change_nothing_and_nothing_is_allocated_late(
     assert len(reply) == 6
     assert report["allocations"] > 0
     assert report["allocations_after_first_launch"] == 0
-    decode = json.loads(run("ds4-inspect", artifact, "--json").stdout)["decode"]
+    decode = inspect(artifact)["decode"]
     kernels = report["kernels"].values()
     assert sum(kernel["launches"] for kernel in kernels) > 5 * decode["launches"]
     assert sum(kernel["bytes_fetched"] for kernel in kernels) > 5 * decode["weight_bytes"]

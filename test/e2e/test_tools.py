@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import BEST_ISA, BUILD, DEVICE, ONE_ISA, SMALL_CHUNKS, plan_of, refusal, run
+from harness import BEST_ISA, BUILD, DEVICE, ONE_ISA, SMALL_CHUNKS, inspect, plan_of, refusal, run
 from model_files import write_gguf
 from tiny_models import MODELS
 
@@ -37,9 +37,7 @@ def model(tmp_path):
 
 
 def carried_isas(artifact):
-    return {
-        code["isa"] for code in json.loads(run("ds4-inspect", artifact, "--json").stdout)["code"]
-    }
+    return {code["isa"] for code in inspect(artifact)["code"]}
 
 
 def test_an_artifact_carries_both_instruction_sets_unless_told(workspace, model, tmp_path):
@@ -70,7 +68,7 @@ def test_the_same_input_gives_the_same_bytes(model, tmp_path):
     run("ds4-compile", model, "-o", second, *flags)
     assert first.read_bytes() == second.read_bytes()
     # Free memory may happen to be the same twice, so also see that it is left out.
-    assert json.loads(run("ds4-inspect", first, "--json").stdout)["devices"][0]["budget_bytes"] == 0
+    assert inspect(first)["devices"][0]["budget_bytes"] == 0
 
 
 def test_embedded_weights_need_no_model(workspace, model, expected, tmp_path):
