@@ -109,13 +109,18 @@ DS4_INLINE void multiplyStrip(Branch &branch, u32 strip, const Input *inputs, co
   }
 }
 
-/// The inputs that share one decoding of the weights. More would waste an expert's short tasks.
-constexpr u32 kTileRows = 8;
+/// The inputs that share one decoding of the weights. Narrow vectors spend the most on decoding,
+/// but more rows would waste an expert's short tasks, and spill the sums of float inputs.
+template <class Branch, class Input>
+constexpr u32 kTileRows =
+    kVectorLanes < kPanelRows && Branch::kSlots == 1 && kSame<Input, ByteRow<Input::kWidth>> ? 16
+                                                                                             : 8;
 
 /// A block takes one task and `Strips` strips. `inputAt(index)` gives that packed row.
 template <u32 Strips, class Branch, class Schedule, class InputAt>
 DS4_INLINE void product(u32 block, Branch branch, Schedule schedule, InputAt inputAt) {
-  constexpr u32 kRows = smaller(Schedule::kSize, kTileRows);
+  using Input = __remove_cvref(decltype(inputAt(0)));
+  constexpr u32 kRows = smaller(Schedule::kSize, kTileRows<Branch, Input>);
   auto [task, firstStrip] = WorkOf<Branch, Schedule, Strips>(schedule, block);
   if (task.count == 0)
     return;
@@ -138,7 +143,7 @@ DS4_INLINE void product(u32 block, Branch branch, Schedule schedule, InputAt inp
   } else {
     for (u32 i = 0; i < task.count; i += kRows) {
       u32 end = smaller(i + kRows, task.count);
-      __remove_cvref(decltype(inputAt(0))) inputs[kRows];
+      Input inputs[kRows];
       for (u32 r = 0; r < kRows; ++r)
         inputs[r] = inputAt(inputOf<Branch>(task.item(smaller(i + r, end - 1))));
       for (u32 strip = firstStrip; strip < endStrip; ++strip)
