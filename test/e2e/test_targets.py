@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from harness import SMALL_CHUNKS, run
+from harness import SMALL_CHUNKS, choose, run
 from tiny_models import MODELS
 
 EM_AMDGPU = 224
@@ -38,7 +38,7 @@ EVERYTHING += FAMILY_CASES
 
 @pytest.mark.parametrize(
     ("target", "toolchain", "precision", "model"),
-    [pytest.param(*c, marks=[] if c in COVERING else pytest.mark.full) for c in EVERYTHING],
+    choose(EVERYTHING, COVERING),
 )
 def test_code_is_for_its_target(workspace, tmp_path, target, toolchain, precision, model):
     if toolchain == "hiprtc" and not os.environ.get("DS4_HIPRTC_LIBRARY"):
