@@ -80,7 +80,9 @@ void ThreadPool::runBlocks(size_t ownShare) {
     size_t share = (ownShare + i) % shares.size();
     std::atomic<int> &unclaimed = shares[share].unclaimed;
     // Looking first leaves the cache line of a finished share with all of its readers.
-    for (int ticket = 0; unclaimed > 0 && (ticket = unclaimed--) > 0; ++finished)
+    if (unclaimed <= 0)
+      continue;
+    for (int ticket = unclaimed--; ticket > 0; ticket = unclaimed--, ++finished)
       job.function(job.context, shareStart(share + 1) - ticket);
   }
   if (finished > 0)
