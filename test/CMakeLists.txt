@@ -1,6 +1,7 @@
 add_subdirectory(unit)
 if(DS4_BUILD_COMPILER)
   add_subdirectory(fuzz)
+  add_subdirectory(lint)
   add_subdirectory(lit)
   add_subdirectory(sim)
 endif()
