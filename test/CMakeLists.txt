@@ -1,5 +1,6 @@
 add_subdirectory(unit)
 if(DS4_BUILD_COMPILER)
+  add_subdirectory(disk)
   add_subdirectory(fuzz)
   add_subdirectory(lint)
   add_subdirectory(lit)

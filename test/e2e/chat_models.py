@@ -123,8 +123,10 @@ def chat_model(workspace, name):
     return workspace.once(f"chat-{name}.gguf", lambda path: write_chat_model(name, path))
 
 
-def chat_artifact(workspace, name, *flags, device="cpu", precision="exact"):
-    flags = (*SMALL_CHUNKS, "--ctx", CONTEXT, "--parallel", 4, *flags)
+def chat_artifact(
+    workspace, name, *flags, device="cpu", precision="exact", context=CONTEXT, sequences=4
+):
+    flags = (*SMALL_CHUNKS, "--ctx", context, "--parallel", sequences, *flags)
     return workspace.compile(
         chat_model(workspace, name), *flags, precision=precision, device=device
     )

@@ -22,6 +22,7 @@ while [ "${{1#-}}" != "$1" ]; do shift; done
 host=$1
 shift
 [ -e {folder}/$host/pid ] || {{ echo "ssh: $host: No route to host" >&2; exit 255; }}
+[ ! -e {folder}/$host/nologin ] || {{ echo "ssh: $host: Connection refused" >&2; exit 255; }}
 exec nsenter --target $(cat {folder}/$host/pid) --net --uts setsid --fork --wait \\
   env -i -C / PATH="$PATH" HOME="$HOME" TMPDIR={folder}/$host $(env | grep ^DS4_) \\
   $(cat {folder}/$host/variables) sh -c "$*"
@@ -100,11 +101,6 @@ class Network:
         (worker,) = [p for p in self.processes(host) if name_of(p) == "ds4-worker"]
         return worker
 
-    def bytes_read(self, host):
-        with suppress(OSError, ValueError):
-            return int(Path(f"/proc/{self.worker(host)}/io").read_text().split()[1])
-        return 0
-
     def strays(self):
         return [process for host in self.namespaces for process in self.processes(host)]
 
@@ -118,7 +114,11 @@ class Network:
         """Packets vanish, and neither end is told."""
         ip(f"link set {host} nomaster")
 
+    def refuse_logins(self, host):
+        (self.folder / host / "nologin").touch()
+
     def mend(self, host):
+        (self.folder / host / "nologin").unlink(missing_ok=True)
         ip(f"link set {host} master switch")
 
     def wait_until_empty(self):

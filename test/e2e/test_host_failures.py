@@ -11,13 +11,14 @@ from harness import BUILD, SMALL_CHUNKS, refusal, run
 from model_files import write_gguf
 from serving import COMPLETIONS, Server, events_of, text_of, wait_for
 from test_server_cache import prompt_of
-from test_server_scheduling import ENDLESS
+from test_server_scheduling import ENDLESS, ENDLESS_CONTEXT
 from test_several_hosts import OVER_TWO
 from tiny_models import MODELS
 
 PROMPT = ("--raw", "-p", "a", "-n", 1, "--threads", 1)
 LOSSES = ["kill", "stop", "cut"]
 IMPATIENT = ("--host-timeout", 5)
+STALLING_DISK = BUILD / "test/lib/libstalling-disk.so"
 
 
 @pytest.fixture
@@ -87,7 +88,7 @@ def test_a_host_without_its_device(workspace, network):
 
 
 @pytest.fixture
-def slow_to_load(workspace):
+def large_artifact(workspace):
     flags = (*SMALL_CHUNKS, "--ctx", 64, *OVER_TWO)
     model = workspace.real_size("llama-3.2-1b-q4_k_m", sparse=False)
     return workspace.compile(model, *flags, device="cpu")
@@ -96,9 +97,13 @@ def slow_to_load(workspace):
 @contextmanager
 def a_loss_during_the_load(network, loss):
     def strike():
-        wait_for(lambda: network.bytes_read("flow") > 32 << 20)
-        getattr(network, loss)("flow")
+        try:
+            wait_for((network.folder / "stalled").exists)
+            getattr(network, loss)("flow")
+        finally:
+            (network.folder / "resume").touch()
 
+    network.set_variables("flow", LD_PRELOAD=STALLING_DISK, DS4_TEST_STALL=network.folder)
     with ThreadPoolExecutor() as pool:
         struck = pool.submit(strike)
         yield
@@ -106,30 +111,33 @@ def a_loss_during_the_load(network, loss):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_loss_during_the_load_ends_a_run(network, slow_to_load, loss):
+def test_a_loss_during_the_load_ends_a_run(network, large_artifact, loss):
     with a_loss_during_the_load(network, loss):
-        message = refusal("ds4-run", slow_to_load, *PROMPT, *network.flags, *IMPATIENT)
+        message = refusal("ds4-run", large_artifact, *PROMPT, *network.flags, *IMPATIENT)
     assert "host 'flow'" in message
     network.wait_until_empty()
 
 
-def test_the_server_outlasts_a_loss_during_its_load(network, slow_to_load):
+def test_the_server_outlasts_a_loss_during_its_load(network, large_artifact):
     with (
         a_loss_during_the_load(network, "kill"),
-        Server("-m", slow_to_load, *network.flags) as server,
+        Server("-m", large_artifact, *network.flags) as server,
     ):
         assert "error: the worker on host 'flow'" in server.log
         assert server.complete("a", max_tokens=2)["usage"]["completion_tokens"] == 2
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_loss_during_a_reply_fails_it_and_the_server_recovers(network, artifact, loss):
+def test_a_loss_during_a_reply_fails_it_and_the_server_recovers(workspace, network, loss):
+    artifact = chat_artifact(workspace, "qwen35", *OVER_TWO, context=ENDLESS_CONTEXT)
     with Server("-m", artifact, *network.flags, *IMPATIENT) as server:
         before = server.complete(prompt_of(0))
         with closing(server.send(COMPLETIONS, ENDLESS)) as connection:
             response = connection.getresponse()
             response.readline()
             lost = network.worker("flow")
+            # Or the server might be well again before it is asked.
+            network.refuse_logins("flow")
             getattr(network, loss)("flow")
             assert "host 'flow'" in events_of(response)[-1]["error"]["message"]
         assert "host 'flow'" in server.refusal("/health", status=503)

@@ -27,7 +27,9 @@ from serving import (
 from test_server_cache import prompt_of
 
 TARGET = "gfx1201"
-ENDLESS = {"prompt": "Once", "max_tokens": CONTEXT, "ignore_eos": True, "stream": True}
+# A tiny model fills the usual context in seconds on a CPU, which a slow test would miss.
+ENDLESS_CONTEXT = 1 << 16
+ENDLESS = {"prompt": "Once", "max_tokens": ENDLESS_CONTEXT, "ignore_eos": True, "stream": True}
 
 
 def sampled(seed):
@@ -42,16 +44,20 @@ def solo_run(workspace, artifact, prompt, seed):
 
 @pytest.mark.parametrize("name", ["deepseek4", "gemma4", "qwen35moe", "small"])
 def test_concurrent_requests_and_those_that_follow_equal_their_solo_runs(workspace, name):
-    artifact = chat_artifact(workspace, name)
+    artifact = chat_artifact(workspace, name, context=ENDLESS_CONTEXT, sequences=5)
     prompts = [prompt_of(seed, length) for seed, length in enumerate([300, 5, 70, 33] * 2)]
     with Server("-m", artifact) as server, ThreadPoolExecutor(len(prompts)) as pool:
-        replies = list(pool.map(lambda i: server.complete(prompts[i], **sampled(i)), range(8)))
+        with closing(server.send(COMPLETIONS, ENDLESS | {"stream": False})):
+            wait_for(lambda: server.metric("generated_tokens_total"))
+            replies = list(pool.map(lambda i: server.complete(prompts[i], **sampled(i)), range(8)))
+        server.wait_until_idle()
+        # All steps were shared with the endless reply, whose first token came of its prefill.
+        endless_tokens = server.metric("generated_tokens_total") - len(prompts) * 150
+        assert server.metric("decode_steps_total") == endless_tokens - 1
         for seed, reply in enumerate(replies):
             tokens = solo_run(workspace, artifact, prompts[seed], seed)
             shown = [token for token in tokens if token >= 3 + len(DIALECTS[name].controls)]
             assert text_of(reply) == server.request("/detokenize", {"tokens": shown})["content"]
-        # Steps were shared.
-        assert server.metric("decode_steps_total") < server.metric("generated_tokens_total") / 2
 
 
 @pytest.mark.parametrize("flags", [("--mtp",), ("--draft", "ngram")], ids=["mtp", "ngram"])
@@ -207,7 +213,8 @@ def test_two_thousand_requests_lose_nothing_and_memory_levels_off(workspace):
         assert "".join(map(text_of, chunks)) == expected[index]
         return True
 
-    with Server("-m", chat_artifact(workspace, "small"), "--cache-ram", 2) as server:
+    artifact = chat_artifact(workspace, "small", context=ENDLESS_CONTEXT)
+    with Server("-m", artifact, "--cache-ram", 2) as server:
         expected = [text_of(server.complete(prompt)) for prompt in prompts]
         stayed, sizes = [], []
         for first in range(0, 2100, 700):
