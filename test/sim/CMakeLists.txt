@@ -4,7 +4,8 @@ add_library(ds4-hipsim SHARED
             isa/Memory.cpp isa/Scalar.cpp isa/Statement.cpp isa/VectorDecode.cpp
             isa/VectorExecute.cpp isa/VectorOpcodes.cpp
             device/CodeObject.cpp device/Faults.cpp device/HipDevices.cpp
-            device/HipLaunch.cpp device/HipMemory.cpp device/Launch.cpp device/Machine.cpp)
+            device/HipLaunch.cpp device/HipMemory.cpp device/Launch.cpp device/Machine.cpp
+            device/StreamOrder.cpp)
 target_include_directories(ds4-hipsim SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(ds4-hipsim PRIVATE ds4-support LLVM)
 # x86-64-v3 is also the least that ds4's CPU target needs. Every loop over lanes asks to be

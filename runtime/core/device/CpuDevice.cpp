@@ -1,5 +1,6 @@
 #include "runtime/core/device/CpuDevice.h"
 
+#include "runtime/core/device/HostCopyQueue.h"
 #include "runtime/core/device/ThreadPool.h"
 #include "runtime/support/Size.h"
 #include "runtime/support/Stopwatch.h"
@@ -28,7 +29,8 @@ bool hasIsa(std::string_view isa) {
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni");
 }
 
-/// The CPU as a device. All work runs immediately, on the caller's thread and the pool's threads.
+/// The CPU as a device. The main queue's work runs immediately, on the caller's thread and the
+/// pool's threads.
 class CpuDevice final : public Device {
 public:
   CpuDevice(std::unique_ptr<ThreadPool> pool, int threads, std::string isa)
@@ -48,10 +50,17 @@ public:
   }
 
   Result<PinnedMemory> allocatePinned(uint64_t bytes) override {
-    PinnedMemory memory(new (std::nothrow) uint8_t[bytes], std::default_delete<uint8_t[]>());
+    PinnedMemory memory(new (std::nothrow) uint8_t[bytes], [this](const uint8_t *start) {
+      drainCopyQueues();
+      delete[] start;
+    });
     if (!memory)
       return fail("cannot allocate {} of host memory", formatSize(bytes));
     return memory;
+  }
+
+  Result<PinnedMemory> pin(std::span<uint8_t> memory) override {
+    return PinnedMemory(memory.data(), [this](uint8_t *) { drainCopyQueues(); });
   }
 
   Status loadKernels(const fb::ProgramT &program,
@@ -128,6 +137,11 @@ public:
 
   Status synchronize() override { return {}; }
 
+  Result<CopyQueue *> openCopyQueue() override {
+    DS4_ASSIGN(std::unique_ptr<CopyQueue> queue, openHostCopyQueue());
+    return copyQueues.emplace_back(std::move(queue)).get();
+  }
+
   Result<Completion> startUpload(DeviceAddress to, std::span<const uint8_t> from) override {
     DS4_TRY(copyIn(to, from));
     return [] { return Status(); };
@@ -161,6 +175,11 @@ public:
 private:
   using Function = void (*)(const uint64_t *arguments, int block);
 
+  void drainCopyQueues() {
+    for (const std::unique_ptr<CopyQueue> &queue : copyQueues)
+      std::ignore = queue->synchronize();
+  }
+
   void launch(const KernelCall &call) {
     pool->run(static_cast<int>(call.blocks),
               [function = functions[call.kernel], arguments = call.arguments.data()](int block) {
@@ -185,6 +204,8 @@ private:
   std::map<const fb::CodeObjectT *, LoadedImage> images;
   std::vector<Function> functions;
   std::vector<std::vector<KernelCall>> lists;
+  /// These follow `arenas`, so that their last copies finish before the arenas are freed.
+  std::vector<std::unique_ptr<CopyQueue>> copyQueues;
 };
 
 } // namespace

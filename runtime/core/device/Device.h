@@ -32,7 +32,36 @@ struct KernelCall {
   std::vector<uint64_t> arguments;
 };
 
-/// A CPU or GPU with one queue of work. The work runs in order, perhaps as late as the next
+/// A point in a queue, which is reached once the work before it has finished. Any thread may poll
+/// or await it, any number of times. It must not outlive its device.
+class Event {
+public:
+  virtual ~Event() = default;
+
+  virtual Result<bool> isReached() const = 0;
+  virtual Status wait() const = 0;
+};
+
+using SharedEvent = std::shared_ptr<const Event>;
+
+/// A further queue of a device, whose copies run in order, and beside the work of its other queues.
+/// Only events order two queues. The host memory of a copy must be pinned, and left alone until a
+/// later event is reached. One thread at a time may call a queue, and it need not be the device's.
+class CopyQueue {
+public:
+  virtual ~CopyQueue() = default;
+
+  virtual Status copyIn(DeviceAddress to, std::span<const uint8_t> from) = 0;
+  virtual Status copyOut(std::span<uint8_t> to, DeviceAddress from) = 0;
+  virtual Status copyWithin(DeviceAddress to, DeviceAddress from, uint64_t bytes) = 0;
+  /// Returns the event that follows the copies queued so far.
+  virtual Result<SharedEvent> mark() = 0;
+  /// Makes later copies wait for `event`. The caller waits only if the event is another device's.
+  virtual Status waitFor(const SharedEvent &event) = 0;
+  virtual Status synchronize() = 0;
+};
+
+/// A CPU or GPU with its *main queue* of work. The work runs in order, perhaps as late as the next
 /// `synchronize`, so the host memory of a copy must be pinned and left alone until then. Only one
 /// thread at a time may call a device.
 class Device {
@@ -43,7 +72,7 @@ public:
   virtual Result<DeviceAddress> allocate(uint64_t bytes) = 0;
   /// Allocates pinned host memory, which any device of the same driver may use.
   virtual Result<PinnedMemory> allocatePinned(uint64_t bytes) = 0;
-  /// Pins the caller's memory for as long as the result lives. On the CPU this does nothing.
+  /// Pins the caller's memory for as long as the result lives.
   virtual Result<PinnedMemory> pin(std::span<uint8_t> /*memory*/) { return PinnedMemory(); }
 
   /// Loads a plan's kernels. `kernels` has null for each one that this device does not run. The
@@ -66,7 +95,20 @@ public:
     return fail("{} cannot copy within its memory", description());
   }
   virtual Status clear(DeviceAddress start, uint64_t bytes) = 0;
+  /// Waits for the main queue, and not for the copy queues.
   virtual Status synchronize() = 0;
+
+  /// Adds a queue that lives as long as the device. Call it while reserving, since a driver takes
+  /// memory for it. Freeing or unpinning the device's `PinnedMemory` waits for all of its queues.
+  virtual Result<CopyQueue *> openCopyQueue() {
+    return fail("{} has no queue for copies", description());
+  }
+  /// Returns the event that follows the work of the main queue so far. The default waits for that
+  /// work, which suits a device that runs it on the caller's thread.
+  virtual Result<SharedEvent> mark();
+  /// Makes the main queue's later work wait for `event`. On a GPU the caller waits only if the
+  /// event is another device's.
+  virtual Status waitFor(const SharedEvent &event) { return event->wait(); }
 
   /// Enables direct copies from `peer` if the driver offers them, and returns whether it does.
   virtual bool connect(Device & /*peer*/) { return false; }

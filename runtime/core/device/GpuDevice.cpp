@@ -1,12 +1,11 @@
-// Implements `Device` for AMD and NVIDIA GPUs, with one stream on which all work runs in order.
-#include "runtime/core/device/Gpu.h"
+// Implements `Device` for AMD and NVIDIA GPUs, with a stream for each queue.
+#include "runtime/core/device/GpuStream.h"
 #include "runtime/core/device/ThreadPool.h"
 #include "runtime/support/Size.h"
-#include "runtime/support/Stopwatch.h"
 #include "runtime/support/os/Machine.h"
-#include "runtime/support/os/System.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 
 namespace ds4 {
@@ -17,18 +16,15 @@ using Handle = GpuApi::Handle;
 /// The most launches queued between waits. A driver blocks the caller when its queue is full, and
 /// we could not enforce the timeout inside that call.
 constexpr size_t kMaxQueuedLaunches = 1000;
-/// A wait spins for this long, so that sleeping never delays the result of a decode step. After
-/// that it sleeps between polls.
-constexpr double kSpinSeconds = 0.5;
-constexpr std::chrono::microseconds kPollInterval(200);
-constexpr std::string_view kUploading = "copy to the GPU";
-constexpr std::string_view kFinishing = "finish the queued work";
-constexpr std::string_view kRemedy = "run ds4-run --self-test, and see dmesg for the driver's word";
+/// A wait for the main queue spins for this long, so that sleeping never delays the result of a
+/// decode step. A wait for a copy queue soon sleeps, and leaves its core to the steps.
+constexpr double kSpinSeconds = 0.5, kCopySpinSeconds = 50e-6;
 
 class GpuDevice final : public Device {
 public:
   GpuDevice(Gpu gpu, const GpuOptions &options)
-      : gpu(std::move(gpu)), driver(*this->gpu.driver), api(driver.api()), options(options) {}
+      : context(std::move(gpu), options), gpu(context.gpu), driver(context.driver),
+        api(context.api), options(context.options), mainQueue(context, kSpinSeconds) {}
   GpuDevice(const GpuDevice &) = delete;
   GpuDevice &operator=(const GpuDevice &) = delete;
 
@@ -39,18 +35,21 @@ public:
     if (stream) {
       discardLists();
       std::ranges::for_each(events, api.destroyEvent);
-      std::ranges::for_each(uploadEvents, api.destroyEvent);
+      context.destroyEvents();
       for (auto [code, module] : modules)
         api.unloadModule(module);
       std::ranges::for_each(arenas, api.free);
+      for (const GpuStream &queue : copyQueues)
+        api.destroyStream(queue.handle());
       api.destroyStream(stream);
     }
     driver.release(gpu.index);
   }
 
   Status open() {
-    DS4_TRY(activate());
-    return driver.check(api.createStream(&stream, GpuApi::kStreamNonBlocking), "create a stream");
+    DS4_TRY(mainQueue.open());
+    stream = mainQueue.handle();
+    return {};
   }
 
   Result<DeviceAddress> allocate(uint64_t bytes) override {
@@ -70,7 +69,7 @@ public:
     DS4_TRY(driver.check(api.allocatePinned(&pointer, bytes, GpuApi::kPinnedPortable),
                          fmt::format("pin {} of host memory", formatSize(bytes))));
     return PinnedMemory(static_cast<uint8_t *>(pointer), [this](uint8_t *memory) {
-      // A queued copy may still be using the memory, so the queue is drained first.
+      // A queued copy may still be using the memory, so the queues are drained first.
       if (drain())
         api.freePinned(memory);
     });
@@ -151,18 +150,15 @@ public:
   }
 
   Status copyIn(DeviceAddress to, std::span<const uint8_t> from) override {
-    DS4_TRY(activate());
-    return checkWork(api.copyIn(to, from.data(), from.size(), stream), kUploading);
+    return mainQueue.copyIn(to, from);
   }
 
   Status copyOut(std::span<uint8_t> to, DeviceAddress from) override {
-    DS4_TRY(activate());
-    return checkWork(api.copyOut(to.data(), from, to.size(), stream), "copy from the GPU");
+    return mainQueue.copyOut(to, from);
   }
 
   Status copyWithin(DeviceAddress to, DeviceAddress from, uint64_t bytes) override {
-    DS4_TRY(activate());
-    return checkWork(api.copyWithin(to, from, bytes, stream), "copy on the GPU");
+    return mainQueue.copyWithin(to, from, bytes);
   }
 
   Status clear(DeviceAddress start, uint64_t bytes) override {
@@ -171,12 +167,18 @@ public:
   }
 
   Status synchronize() override {
-    DS4_TRY(activate());
     queuedLaunches = 0;
-    if (options.timeoutSeconds > 0)
-      return await(api.query, stream);
-    return checkWork(api.synchronize(stream), kFinishing);
+    return mainQueue.synchronize();
   }
+
+  Result<CopyQueue *> openCopyQueue() override {
+    GpuStream queue(context, kCopySpinSeconds);
+    DS4_TRY(queue.open());
+    return &copyQueues.emplace_back(queue);
+  }
+
+  Result<SharedEvent> mark() override { return mainQueue.mark(); }
+  Status waitFor(const SharedEvent &event) override { return mainQueue.waitFor(event); }
 
   bool connect(Device &peer) override {
     auto *other = dynamic_cast<GpuDevice *>(&peer);
@@ -194,21 +196,8 @@ public:
   Result<Completion> startUpload(DeviceAddress to, std::span<const uint8_t> from) override {
     std::scoped_lock lock(uploading);
     DS4_TRY(copyIn(to, from));
-    if (idleUploadEvents.empty()) {
-      Handle created = nullptr;
-      DS4_TRY(checkWork(api.createEvent(&created, GpuApi::kEventUntimed), kUploading));
-      idleUploadEvents.push_back(uploadEvents.emplace_back(created));
-    }
-    Handle event = idleUploadEvents.back();
-    DS4_TRY(checkWork(api.recordEvent(event, stream), kUploading));
-    idleUploadEvents.pop_back();
-    return [this, event]() -> Status {
-      DS4_TRY(activate());
-      DS4_TRY(await(api.queryEvent, event));
-      std::scoped_lock lock(uploading);
-      idleUploadEvents.push_back(event);
-      return {};
-    };
+    DS4_ASSIGN(SharedEvent event, mark());
+    return [event] { return event->wait(); };
   }
 
   /// Times a copy of one half of the range to the other half, which reads or writes each byte once.
@@ -223,9 +212,7 @@ public:
     return static_cast<double>(2 * half) / std::max(std::ranges::min(seconds), 1e-9);
   }
 
-  std::string description() const override {
-    return fmt::format("{} ({})", gpu.identity.description, gpu.identity.target);
-  }
+  std::string description() const override { return context.description(); }
 
 private:
   struct Function {
@@ -241,42 +228,20 @@ private:
     Handle executable = nullptr;
   };
 
-  /// Selects this GPU. Every call starts with it, since each thread has its own active GPU.
-  Status activate() { return isHung ? hungError() : driver.activate(gpu.index); }
-
+  Status activate() const { return context.activate(); }
   Status checkWork(int code, std::string_view action) const {
-    if (Status checked = driver.check(code, action); !checked)
-      return fail("{} failed: {}; {}", description(), checked.error().message, kRemedy);
-    return {};
+    return context.checkWork(code, action);
   }
 
-  Status hungError() const {
-    return fail("{} did not finish its work in {} s and seems hung; if it is only slow, raise "
-                "--gpu-timeout, or else {}",
-                description(), options.timeoutSeconds, kRemedy);
+  /// Waits for all queues. Returns whether freeing is safe, which it is unless a GPU has hung.
+  bool drain() {
+    if (driver.hasHungGpu)
+      return false;
+    std::ignore = synchronize();
+    for (GpuStream &queue : copyQueues)
+      std::ignore = queue.synchronize();
+    return !context.isHung;
   }
-
-  /// Polls a stream or an event, since neither driver has a wait with a deadline.
-  Status await(int (*query)(Handle), Handle work) {
-    Stopwatch stopwatch;
-    while (true) {
-      // The clock is read before the query, so that a process that was suspended past the timeout
-      // polls once more before it declares the GPU hung.
-      double seconds = stopwatch.seconds();
-      if (int code = query(work); code != GpuApi::kErrorNotReady)
-        return checkWork(code, kFinishing);
-      if (options.timeoutSeconds > 0 && seconds > options.timeoutSeconds)
-        break;
-      if (seconds > kSpinSeconds)
-        std::this_thread::sleep_for(kPollInterval);
-    }
-    isHung = driver.hasHungGpu = true;
-    skipExitHandlers();
-    return hungError();
-  }
-
-  /// Waits for the queued work. Returns whether freeing is safe, which it is unless a GPU has hung.
-  bool drain() { return !driver.hasHungGpu && (synchronize() || !isHung); }
 
   /// Waits for the queued work if `launches` more would exceed `kMaxQueuedLaunches`.
   Status reserveQueueSpace(size_t launches) {
@@ -370,16 +335,16 @@ private:
     return seconds;
   }
 
-  Gpu gpu;
+  GpuContext context;
+  const Gpu &gpu;
   GpuDriver &driver;
   const GpuApi &api;
-  GpuOptions options;
-  std::atomic<bool> isHung = false;
+  const GpuOptions &options;
+  GpuStream mainQueue;
+  Handle stream = nullptr;   ///< The handle of `mainQueue`, once that is open.
   size_t queuedLaunches = 0; ///< The number of launches since the last wait.
-  Handle stream = nullptr;
-  std::mutex uploading; ///< The mutex that guards `uploadEvents` and `idleUploadEvents`.
-  std::vector<Handle> uploadEvents;
-  std::vector<Handle> idleUploadEvents;
+  std::deque<GpuStream> copyQueues;
+  std::mutex uploading; ///< The mutex that keeps an upload and its event together.
   std::vector<DeviceAddress> arenas;
   std::map<const fb::CodeObjectT *, Handle> modules;
   std::vector<Function> functions;

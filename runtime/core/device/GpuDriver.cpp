@@ -45,6 +45,7 @@ Status GpuDriver::bindApi(const SharedLibrary &library, Vendor vendor) {
   bind(f.createEvent, "hipEventCreateWithFlags", "cuEventCreate");
   bind(f.recordEvent, "hipEventRecord", "cuEventRecord");
   bind(f.queryEvent, "hipEventQuery", "cuEventQuery");
+  bind(f.waitForEvent, "hipStreamWaitEvent", "cuStreamWaitEvent");
   bind(f.elapsedTime, "hipEventElapsedTime", "cuEventElapsedTime");
   bind(f.destroyEvent, "hipEventDestroy", "cuEventDestroy_v2");
   return status;

@@ -56,6 +56,7 @@ struct GpuApi {
   int (*createEvent)(Handle *event, unsigned flags);
   int (*recordEvent)(Handle event, Handle stream);
   int (*queryEvent)(Handle event);
+  int (*waitForEvent)(Handle stream, Handle event, unsigned flags);
   int (*elapsedTime)(float *milliseconds, Handle start, Handle end);
   int (*destroyEvent)(Handle event);
 };

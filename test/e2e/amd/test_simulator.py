@@ -382,6 +382,60 @@ def test_a_pinned_buffer_is_read_as_late_as_possible(start):
     assert hip.download(data, 1) == 2
 
 
+def two_streams(start, first, second, order):
+    """Queues `first` on one stream and `second` on another, and runs the second stream first."""
+    hip = start()
+    other = Hip(hip.api, hip.target)
+    data, pinned = hip.upload(np.zeros(2, np.uint32)), hip.create("hipHostMalloc", c_size_t(8), 0)
+    event, word = hip.create("hipEventCreateWithFlags", 2), c_size_t(4)
+    kernel = hip.kernel("data[0] = data[1];")
+
+    def at(buffer, index):
+        return c_void_p(buffer.value + 4 * index)
+
+    def queue(on, work, slot):
+        kind, index = work[:-1], work[-1]
+        if work == "launch":
+            return on.launch(kernel, data)
+        ends = (at(data, int(index)), at(pinned, slot))
+        if kind == "write":
+            return on.api.hipMemcpyHtoDAsync(*ends, word, on.stream)
+        return on.api.hipMemcpyDtoHAsync(*reversed(ends), word, on.stream)
+
+    if order == "early event":
+        assert hip.api.hipEventRecord(event, hip.stream) == 0
+    assert queue(hip, first, 0) == 0
+    if order in ("event", "host"):
+        assert hip.api.hipEventRecord(event, hip.stream) == 0
+    if order == "host":
+        assert hip.api.hipEventQuery(event) == 0
+    elif order:
+        assert hip.api.hipStreamWaitEvent(other.stream, event, 0) == 0
+    assert queue(other, second, 1) == 0
+    return max(hip.api.hipStreamSynchronize(on.stream) for on in (other, hip))
+
+
+# The launch writes word 0 and reads word 1.
+@pytest.mark.parametrize(
+    ("first", "second", "order", "code"),
+    [
+        ("write1", "launch", "", LAUNCH_FAILURE),
+        ("launch", "write1", "", LAUNCH_FAILURE),
+        ("launch", "read0", "", LAUNCH_FAILURE),
+        ("read0", "write0", "", LAUNCH_FAILURE),
+        ("write1", "launch", "early event", LAUNCH_FAILURE),
+        ("write1", "launch", "event", 0),
+        ("launch", "write1", "event", 0),
+        ("launch", "read0", "host", 0),
+        ("launch", "read1", "", 0),
+        ("write0", "write1", "", 0),
+    ],
+)
+def test_races_between_streams(start, capfd, first, second, order, code):
+    assert two_streams(start, first, second, order) == code
+    assert ("with no event in between" in capfd.readouterr().err) == (code != 0)
+
+
 def test_a_graph_replays_launches_and_captures_nothing_else(start):
     hip = start()
     kernel, data = hip.kernel("++*data;"), hip.upload(np.zeros(1, np.uint32))

@@ -112,7 +112,7 @@ DS4_HIP_API HipError hipStreamCreateWithFlags(Stream **stream, unsigned flags) {
   return withMachine([&](Machine &machine) {
     if (flags > 1)
       return InvalidValue;
-    *stream = machine.streams.add({.device = currentDevice});
+    *stream = machine.addStream(currentDevice);
     return Success;
   });
 }
@@ -153,15 +153,23 @@ DS4_HIP_API HipError hipEventRecord(Event *event, Stream *stream) {
   return withMachine([&](Machine &machine) {
     if (!machine.events.contains(event))
       return InvalidHandle;
-    HipError error = machine.enqueue(stream, [event = machine.events.share(event)] {
-      event->time = std::chrono::steady_clock::now();
-      --event->pendingRecords;
-    });
+    auto record = std::make_shared<EventRecord>(stream);
+    HipError error =
+        machine.enqueue(stream, {[record] { record->time = std::chrono::steady_clock::now(); }});
     if (error == Success) {
-      event->stream = stream;
-      ++event->pendingRecords;
+      record->clock = stream->clock;
+      event->latest = record;
     }
     return error;
+  });
+}
+
+/// The stream waits for the event's latest record, even if the event is recorded again later.
+DS4_HIP_API HipError hipStreamWaitEvent(Stream *stream, Event *event, unsigned flags) {
+  return withMachine([&](Machine &machine) {
+    if (!machine.events.contains(event))
+      return InvalidHandle;
+    return flags == 0 ? machine.enqueue(stream, {.awaited = event->latest}) : InvalidValue;
   });
 }
 
@@ -170,11 +178,11 @@ static HipError runUntilEvent(Event *event, bool blocking) {
   return withMachine([&](Machine &machine) {
     if (!machine.events.contains(event))
       return InvalidHandle;
-    if (event->pendingRecords == 0 || !machine.streams.contains(event->stream))
+    const EventRecord *record = event->latest.get();
+    if (!record || !machine.streams.contains(record->stream))
       return Success;
-    auto reached = [&] { return event->pendingRecords == 0; };
-    return blocking ? machine.wait(*event->stream, reached)
-                    : machine.drain(*event->stream, reached);
+    return blocking ? machine.wait(*record->stream, record)
+                    : machine.drain(*record->stream, record);
   });
 }
 
@@ -186,12 +194,13 @@ DS4_HIP_API HipError hipEventSynchronize(Event *event) { return runUntilEvent(ev
 DS4_HIP_API HipError hipEventElapsedTime(float *milliseconds, Event *start, Event *end) {
   return withMachine([&](Machine &machine) {
     for (Event *event : {start, end}) {
-      if (!machine.events.contains(event) || !event->stream)
+      if (!machine.events.contains(event) || !event->latest)
         return InvalidHandle;
-      if (event->pendingRecords > 0)
+      if (!event->latest->time)
         return NotReady;
     }
-    *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+    *milliseconds =
+        std::chrono::duration<float, std::milli>(*end->latest->time - *start->latest->time).count();
     return Success;
   });
 }

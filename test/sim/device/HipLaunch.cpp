@@ -156,7 +156,7 @@ DS4_HIP_API HipError hipModuleLaunchKernel(const Kernel *function, unsigned grid
       return Success;
     }
     machine.hasLaunched = true;
-    return machine.enqueue(stream, [&machine, launch] { machine.execute(launch); });
+    return machine.enqueue(stream, {[&machine, launch] { machine.execute(launch); }});
   });
 }
 
@@ -193,7 +193,7 @@ DS4_HIP_API HipError hipGraphInstantiateWithFlags(ExecutableGraph **executable, 
 
 DS4_HIP_API HipError hipGraphUpload(ExecutableGraph *executable, Stream *stream) {
   return withMachine([&](Machine &machine) {
-    return machine.executables.contains(executable) ? machine.enqueue(stream, [] {}) : InvalidValue;
+    return machine.executables.contains(executable) ? machine.enqueue(stream, {}) : InvalidValue;
   });
 }
 
@@ -207,10 +207,11 @@ DS4_HIP_API HipError hipGraphLaunch(ExecutableGraph *executable, Stream *stream)
       if (!machine.functions.contains(launch.kernel))
         return refuse(InvalidValue, "a graph launches a kernel that was unloaded");
     machine.hasLaunched = true;
-    return machine.enqueue(stream, [&machine, graph = machine.executables.share(executable)] {
+    auto run = [&machine, graph = machine.executables.share(executable)] {
       for (const Launch &launch : graph->launches)
         machine.execute(launch);
-    });
+    };
+    return machine.enqueue(stream, {run});
   });
 }
 

@@ -64,10 +64,10 @@ static const Allocation *findRange(Machine &machine, Stream *stream, uint64_t ad
 }
 
 /// Queues a copy between the host and a device. Unless the host's memory is pinned, also waits for
-/// it.
+/// it. `access` is what the copy does to the device's memory.
 template <class Copy>
-static HipError copyWithHost(const void *host, uint64_t address, size_t bytes, Stream *stream,
-                             Copy copy) {
+static HipError copyWithHost(const void *host, uint64_t address, size_t bytes, Access access,
+                             Stream *stream, Copy copy) {
   return withMachine([&](Machine &machine) {
     if (bytes == 0)
       return Success;
@@ -83,21 +83,24 @@ static HipError copyWithHost(const void *host, uint64_t address, size_t bytes, S
     bool isPinned = std::less()(start, end);
     if (isPinned && std::cmp_greater(bytes, end - start))
       return refuse(InvalidValue, "a copy overruns its pinned buffer");
-    HipError error = machine.enqueue(stream, [=] { copy(*allocation); });
+    Touch onHost = {reinterpret_cast<uintptr_t>(host), bytes,
+                    access == Access::Read ? Access::Write : Access::Read};
+    HipError error =
+        machine.enqueue(stream, {[=] { copy(*allocation); }, {{address, bytes, access}, onHost}});
     return error == Success && !isPinned ? machine.wait(*stream) : error;
   });
 }
 
 DS4_HIP_API HipError hipMemcpyHtoDAsync(uint64_t to, const void *from, size_t bytes,
                                         Stream *stream) {
-  return copyWithHost(from, to, bytes, stream, [=](const Allocation &allocation) {
+  return copyWithHost(from, to, bytes, Access::Write, stream, [=](const Allocation &allocation) {
     theMachine().bytesFromHost += bytes;
     allocation.write(to, {static_cast<const uint8_t *>(from), bytes});
   });
 }
 
 DS4_HIP_API HipError hipMemcpyDtoHAsync(void *to, uint64_t from, size_t bytes, Stream *stream) {
-  return copyWithHost(to, from, bytes, stream, [=](const Allocation &allocation) {
+  return copyWithHost(to, from, bytes, Access::Read, stream, [=](const Allocation &allocation) {
     allocation.read(from, {static_cast<uint8_t *>(to), bytes});
   });
 }
@@ -112,7 +115,8 @@ DS4_HIP_API HipError hipMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t bytes
       return InvalidValue;
     if (to < from + bytes && from < to + bytes)
       return refuse(InvalidValue, "the two ends of a copy overlap");
-    return machine.enqueue(stream, [=] { std::memcpy(target->at(to), source->at(from), bytes); });
+    return machine.enqueue(stream, {[=] { std::memcpy(target->at(to), source->at(from), bytes); },
+                                    {{to, bytes, Access::Write}, {from, bytes, Access::Read}}});
   });
 }
 
@@ -126,12 +130,13 @@ DS4_HIP_API HipError hipMemcpyPeerAsync(uint64_t to, int device, uint64_t from, 
     const Allocation *source = machine.memory.find(peer, from, bytes);
     if (!source)
       return refuse(InvalidValue, "a copy of " + machine.memory.describeMiss(peer, from, bytes));
-    return machine.enqueue(stream, [=, &machine] {
+    auto run = [=, &machine] {
       machine.bytesFromPeers += bytes;
       std::memcpy(target->at(to), source->at(from), bytes);
       if (bytes > 0 && machine.faults.shouldInject(Faults::Kind::PeerCopy))
         *target->at(to + bytes - 1) ^= 0x80;
-    });
+    };
+    return machine.enqueue(stream, {run, {{to, bytes, Access::Write}}});
   });
 }
 
@@ -143,7 +148,8 @@ DS4_HIP_API HipError hipMemsetD8Async(uint64_t start, unsigned char value, size_
     const Allocation *allocation = findRange(machine, stream, start, bytes);
     if (!allocation)
       return InvalidValue;
-    return machine.enqueue(stream, [=] { std::memset(allocation->at(start), ~value, bytes); });
+    return machine.enqueue(stream, {[=] { std::memset(allocation->at(start), ~value, bytes); },
+                                    {{start, bytes, Access::Write}}});
   });
 }
 

@@ -45,6 +45,8 @@ public:
   /// default.
   void countLines() { block->lines.emplace(); }
   Status run(const Launch &launch, Corruption corruption, Work &work);
+  /// Returns the number of the next wave's turn, with which its accesses will be stamped.
+  uint32_t nextTurn() const { return block->globalTurn.current + 1; }
 
 private:
   void startWave(Wave &wave, const Launch &launch, Extent blockIndex, unsigned firstThread) const;

@@ -116,17 +116,26 @@ HipError Machine::free(uint64_t address) {
   return error;
 }
 
-HipError Machine::enqueue(Stream *stream, std::function<void()> work) {
+Stream *Machine::addStream(int device) {
+  return streams.add({.device = device, .number = streamCount++});
+}
+
+HipError Machine::enqueue(Stream *stream, Task task) {
   if (!streams.contains(stream))
     return refuse(HipError::InvalidHandle, "work needs a stream that was created");
   if (stream->capture) {
     stream->capture->isValid = false;
     return refuse(HipError::StreamCaptureUnsupported, "a graph may capture only launches");
   }
-  HipError error = devices[stream->device].error;
-  if (error == HipError::Success)
-    stream->queue.push_back(std::move(work));
-  return error;
+  if (HipError error = devices[stream->device].error; error != HipError::Success)
+    return error;
+  stream->clock.join(hostClock);
+  if (task.awaited)
+    stream->clock.join(task.awaited->clock);
+  stream->clock.tick(stream->number);
+  task.clock = stream->clock;
+  stream->queue.push_back(std::move(task));
+  return HipError::Success;
 }
 
 void Machine::execute(const Launch &launch) {
@@ -148,23 +157,52 @@ void Machine::execute(const Launch &launch) {
                                                                device.target, ran.error().message));
 }
 
-HipError Machine::drain(Stream &stream, const std::function<bool()> &isEnough) {
+void Machine::runTask(Stream &stream, Task task) {
+  Device &device = devices[stream.device];
+  uint32_t firstTurn = processor.nextTurn();
+  if (task.run)
+    task.run();
+  Footprint footprint = {std::move(task.touches), {firstTurn, processor.nextTurn()}};
+  if (Status ordered = device.order.add(stream.number, task.clock, std::move(footprint), memory);
+      !ordered)
+    device.error = refuse(HipError::LaunchFailure, ordered.error().message);
+
+  uint64_t followed = UINT64_MAX;
+  for (const auto &[other, owner] : streams)
+    if (other != &stream && other->device == stream.device)
+      followed =
+          std::min(followed, other->queue.empty() ? std::max(hostClock.of(stream.number),
+                                                             other->clock.of(stream.number))
+                                                  : other->queue.front().clock.of(stream.number));
+  device.order.forget(stream.number, followed);
+}
+
+void Machine::runUntil(Stream &stream, const EventRecord *record) {
+  const Device &device = devices[stream.device];
+  while (!stream.queue.empty() && !device.isHung && !(record && record->time)) {
+    if (const EventRecord *awaited = stream.queue.front().awaited.get();
+        awaited && !awaited->time && streams.contains(awaited->stream))
+      runUntil(*awaited->stream, awaited);
+    Task task = std::move(stream.queue.front());
+    stream.queue.pop_front();
+    if (device.error == HipError::Success && !device.isHung)
+      runTask(stream, std::move(task));
+  }
+}
+
+HipError Machine::drain(Stream &stream, const EventRecord *record) {
   if (stream.capture) {
     stream.capture->isValid = false;
     return refuse(HipError::StreamCaptureUnsupported, "a stream is awaited while it captures");
   }
   const Device &device = devices[stream.device];
-  for (; !stream.queue.empty() && !device.isHung; stream.queue.pop_front()) {
-    if (isEnough && isEnough())
-      break;
-    if (device.error == HipError::Success)
-      stream.queue.front()();
-  }
+  runUntil(stream, record);
+  hostClock.join(record ? record->clock : stream.clock);
   return device.isHung ? HipError::NotReady : device.error;
 }
 
-HipError Machine::wait(Stream &stream, const std::function<bool()> &isEnough) {
-  HipError error = drain(stream, isEnough);
+HipError Machine::wait(Stream &stream, const EventRecord *record) {
+  HipError error = drain(stream, record);
   if (error != HipError::NotReady)
     return error;
   // The device has hung. This thread blocks for ever, but others may still call HIP.

@@ -4,6 +4,7 @@
 #include "test/sim/device/Faults.h"
 #include "test/sim/device/HipTypes.h"
 #include "test/sim/device/Launch.h"
+#include "test/sim/device/StreamOrder.h"
 
 #include <chrono>
 #include <functional>
@@ -19,6 +20,7 @@ struct Device {
   bool isHung = false;
   /// The devices from whose memory this device may copy directly.
   std::set<int> peers;
+  StreamOrder order;
 
   bool isGfx9() const { return target.starts_with("gfx9"); }
   uint32_t ldsBytes() const { return (target == "gfx950" ? 160 : 64) << 10; }
@@ -41,16 +43,36 @@ struct Graph {
 
 struct ExecutableGraph : Graph {};
 
-struct Stream {
-  int device;
-  std::deque<std::function<void()>> queue;
-  std::optional<Graph> capture;
+struct Stream;
+
+/// The point in a stream at which an event was recorded.
+struct EventRecord {
+  Stream *stream;
+  Clock clock;
+  /// When the stream reached the point, if it has.
+  std::optional<std::chrono::steady_clock::time_point> time;
 };
 
 struct Event {
-  Stream *stream = nullptr;
-  unsigned pendingRecords = 0;
-  std::chrono::steady_clock::time_point time;
+  std::shared_ptr<EventRecord> latest;
+};
+
+/// A piece of a stream's work.
+struct Task {
+  std::function<void()> run;
+  std::vector<Touch> touches;
+  /// The record that must be reached first, or null.
+  std::shared_ptr<EventRecord> awaited;
+  /// The work that is known to finish before this task, and the task itself.
+  Clock clock;
+};
+
+struct Stream {
+  int device;
+  unsigned number; ///< The stream's index in a `Clock`.
+  std::deque<Task> queue;
+  Clock clock; ///< The clock of the latest task.
+  std::optional<Graph> capture;
 };
 
 /// Owns the objects behind one type of handle, and can tell a live handle from any other pointer.
@@ -90,14 +112,15 @@ public:
   HipError allocate(int device, uint64_t bytes, uint64_t &address);
   HipError free(uint64_t address);
 
-  /// Queues `work`, which does not run until a call waits for the stream or queries it.
-  HipError enqueue(Stream *stream, std::function<void()> work);
+  Stream *addStream(int device);
+  /// Queues `task`, which does not run until a call or another stream waits for it or queries it.
+  HipError enqueue(Stream *stream, Task task);
   void execute(const Launch &launch);
-  /// Runs the stream's queue until it is empty or `isEnough()`. Returns `NotReady` on a hung
-  /// device.
-  HipError drain(Stream &stream, const std::function<bool()> &isEnough = nullptr);
+  /// Runs the stream's queue until it is empty or has reached `record`, and lets the host know.
+  /// Returns `NotReady` on a hung device.
+  HipError drain(Stream &stream, const EventRecord *record = nullptr);
   /// Like `drain`, but never returns on a hung device.
-  HipError wait(Stream &stream, const std::function<bool()> &isEnough = nullptr);
+  HipError wait(Stream &stream, const EventRecord *record = nullptr);
   HipError waitForDevice(int device);
 
   std::mutex mutex;
@@ -118,9 +141,14 @@ public:
 
 private:
   Status configure();
+  void runUntil(Stream &stream, const EventRecord *record);
+  void runTask(Stream &stream, Task task);
   std::string report() const;
 
   Processor processor{memory};
+  /// The work that the host has seen finish, which precedes all that it queues from now on.
+  Clock hostClock;
+  unsigned streamCount = 0;
   uint64_t allocations = 0, allocatedBytes = 0;
   std::map<std::string, Work> workByKernel;
 };

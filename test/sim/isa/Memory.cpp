@@ -15,6 +15,20 @@ void Allocation::read(uint64_t address, std::span<uint8_t> bytes) const {
   std::transform(at(address), at(address + bytes.size()), bytes.begin(), std::bit_not<uint8_t>());
 }
 
+bool Allocation::conflictsWithTurns(uint64_t address, uint64_t bytes, Access access,
+                                    TurnRange turns) const {
+  uint64_t end = address - base + bytes;
+  for (uint64_t at = address - base, count = 0; at < end && isWatched(); at += count) {
+    count = std::min(end - at, kPage - at % kPage);
+    const Page *page = pages[at / kPage].get();
+    auto saw = [&](Access kind) { return page->wasAccessed(kind, at % kPage, count, turns); };
+    if (page && (saw(Access::Write) || saw(Access::Atomic) ||
+                 (access == Access::Write && saw(Access::Read))))
+      return true;
+  }
+  return false;
+}
+
 Allocation *AddressSpace::allocate(int device, uint64_t bytes) {
   // The base is just below a multiple of 4 GiB, so that a carry lost in address arithmetic faults.
   uint64_t base = kStart + slots.size() * kSlotBytes + kSlotBytes / 2 - 4096;

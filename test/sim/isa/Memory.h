@@ -47,6 +47,9 @@ public:
     return page->record<Kind, Bytes>(offset % kPage, turn);
   }
 
+  /// Whether an access to the range conflicts with one that a wave made in `turns`.
+  bool conflictsWithTurns(uint64_t address, uint64_t bytes, Access access, TurnRange turns) const;
+
   /// Starts recording accesses. Memory that no kernel may write, such as weights, is never watched.
   void watch() { pages.resize(size / kPage + 1); }
   void forgetAccesses() { pages.clear(); }

@@ -2,8 +2,10 @@
 // which of them the simulator runs first.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 namespace ds4::sim {
 
@@ -26,6 +28,13 @@ struct Turn {
     barrier = current + 1;
     sawAtomic = false;
   }
+};
+
+/// The turns from `begin` up to but not including `end`.
+struct TurnRange {
+  uint32_t begin = 0, end = 0;
+
+  bool isEmpty() const { return begin >= end; }
 };
 
 /// Remembers, for each of `Size` bytes and each kind of access, the turn of an access that may
@@ -69,6 +78,13 @@ public:
     Stamps stamps = isConcurrent(load(Kind)) ? load(Kind) : Stamps(turn.current);
     std::memcpy(&history[static_cast<int>(Kind)][offset], &stamps, Bytes * sizeof(Stamp));
     return Race::None;
+  }
+
+  /// Whether the recorded access of this kind to any of the bytes was in one of `turns`.
+  bool wasAccessed(Access kind, uint32_t offset, uint32_t bytes, TurnRange turns) const {
+    return std::ranges::any_of(
+        std::span(history[static_cast<int>(kind)]).subspan(offset, bytes),
+        [&](Stamp stamp) { return stamp >= turns.begin && stamp < turns.end; });
   }
 
   void forget() { std::memset(history, 0, sizeof history); }

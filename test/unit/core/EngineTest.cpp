@@ -45,6 +45,7 @@ public:
     return {};
   }
 
+  Result<CopyQueue *> openCopyQueue() override { return cpu->openCopyQueue(); }
   Result<DeviceAddress> allocate(uint64_t bytes) override { return cpu->allocate(bytes); }
   Result<PinnedMemory> allocatePinned(uint64_t bytes) override {
     return cpu->allocatePinned(bytes);
