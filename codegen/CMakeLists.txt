@@ -20,6 +20,7 @@ target_compile_definitions(ds4-toolchain PRIVATE DS4_CLANG="${LLVM_TOOLS_BINARY_
 add_library(ds4-codegen STATIC
   emit/Emit.cpp emit/EmitAnchor.cpp emit/EmitMap.cpp emit/EmitProduct.cpp emit/KernelWriter.cpp
   emit/RegionFunction.cpp schedule/Anchors.cpp schedule/AttentionTemplates.cpp
+  schedule/DecodeAttentionTemplates.cpp schedule/ScoreTemplates.cpp target/AttentionTiling.cpp
   schedule/DeltaRuleTemplates.cpp schedule/KernelKey.cpp schedule/KernelSchedule.cpp
   schedule/KernelTemplate.cpp schedule/MatmulTemplates.cpp schedule/RowProgram.cpp
   schedule/Schedule.cpp schedule/SelectionTemplates.cpp target/LaunchParts.cpp target/Layout.cpp

@@ -40,6 +40,9 @@ constexpr u32 divideUp(u32 value, u32 divisor) { return (value + divisor - 1) / 
 constexpr u32 roundUp(u32 value, u32 multiple) { return divideUp(value, multiple) * multiple; }
 constexpr u32 smaller(u32 a, u32 b) { return a < b ? a : b; }
 constexpr u32 larger(u32 a, u32 b) { return a > b ? a : b; }
+constexpr u32 roundUpToPowerOfTwo(u32 value) {
+  return value > 1 ? 1u << (32 - __builtin_clz(value - 1)) : 1;
+}
 
 template <class To, class From>
 DS4_INLINE To bitCast(From value) {

@@ -18,6 +18,9 @@ struct Cached {
   static constexpr u32 kHeads = Keys::kHeads, kHeadSize = Keys::kHeadSize;
   /// Whether each row needs a list of its own.
   static constexpr bool kListPerRow = false;
+  /// Whether every row's list starts at position 0.
+  static constexpr bool kStartsAtZero = Keys::kWindow == 0;
+  static constexpr bool kKeysAreValues = false;
 
   struct List {
     const typename Keys::Row *keys;
@@ -58,7 +61,7 @@ struct AllSummaries {
 template <class Keys, class Summaries, class Selection>
 struct Summarized {
   static constexpr u32 kHeads = Keys::kHeads, kHeadSize = Keys::kHeadSize;
-  static constexpr bool kListPerRow = true;
+  static constexpr bool kListPerRow = true, kStartsAtZero = false, kKeysAreValues = true;
 
   struct List {
     typename Cached<Keys, Keys>::List cached;
@@ -100,6 +103,19 @@ DS4_INLINE Summarized<Keys, Summaries, Selection> summarized(Keys keys, Summarie
   return {keys, summaries, selection};
 }
 
+/// The `count` entries of a list from entry `begin` on, which are a list too.
+template <class List>
+struct Slice {
+  List list;
+  u32 begin, count;
+
+  DS4_INLINE const auto &key(u32 i) const { return list.key(begin + i); }
+  DS4_INLINE const auto &value(u32 i) const { return list.value(begin + i); }
+  DS4_INLINE bool sees(u32 position, u32 i) const {
+    return i < count && list.sees(position, begin + i);
+  }
+};
+
 /// The `Sinks` argument of attention that has none. An attention sink is one more score for each
 /// head, which takes part in the softmax but has no value.
 struct NoSinks {};
@@ -117,37 +133,5 @@ DS4_INLINE SoftmaxStart startSoftmax(Sinks sinks, u32 head) {
   else
     return {Max()(sinks.at(head) * kLog2E, kNoScore), 1};
 }
-
-/// A thread block's share of prefill attention: `Size` *queries*, each one head of one row, that
-/// share a cache head and a list of keys. A padding query repeats a real one, so it is safe to
-/// load.
-template <u32 Size, class Rows, class Query, class Context>
-struct QueryBlock {
-  /// The number of query heads that share a cache head.
-  static constexpr u32 kGroup = Query::kWidth / Context::kHeadSize / Context::kHeads;
-  /// The number of queries that a row takes up. If rows cannot share a list of keys, the number is
-  /// padded so that no thread block has queries of two rows.
-  static constexpr u32 kRowQueries = Context::kListPerRow ? roundUp(kGroup, Size) : kGroup;
-  static constexpr u32 kBlocks = divideUp(Rows::kBound * kRowQueries, Size);
-
-  u32 cacheHead, first, lastRow;
-
-  /// The last queries see the most keys, so they go to the blocks that start first.
-  DS4_INLINE QueryBlock(Rows rows, u32 block)
-      : cacheHead(block % Context::kHeads), first((kBlocks - 1 - block / Context::kHeads) * Size),
-        lastRow(rows.count() - 1) {}
-
-  DS4_INLINE bool exists(u32 q) const {
-    return (first + q) / kRowQueries <= lastRow && (first + q) % kRowQueries < kGroup;
-  }
-  DS4_INLINE u32 row(u32 q) const { return smaller((first + q) / kRowQueries, lastRow); }
-  DS4_INLINE u32 head(u32 q) const {
-    return cacheHead * kGroup + smaller((first + q) % kRowQueries, kGroup - 1);
-  }
-  DS4_INLINE u32 column(u32 q) const { return head(q) * Context::kHeadSize; }
-  DS4_INLINE auto open(Rows rows, Context context) const {
-    return context.open(rows, row(0), row(Size - 1), cacheHead);
-  }
-};
 
 } // namespace ds4

@@ -43,9 +43,22 @@ DS4_PARAMETERS(AttentionTile,
   queries, // The queries of one thread block. A query is one head of one row.
   keys);   // The keys that are scored at a time.
 
+DS4_PARAMETERS(MatrixAttentionTile,
+  threads,
+  queries,     // The queries of one thread block.
+  keys,        // The keys that pass through LDS at a time.
+  columnWaves, // The waves along a head. The other waves divide the queries.
+  loadsEarly); // Whether keys and values are loaded a whole step ahead, and not half a step.
+
 DS4_PARAMETERS(SplitAttentionTile,
   threads,
-  heads); // The query heads that one thread block serves.
+  heads, // The query heads that one thread block serves.
+  grid); // The thread blocks that take the step's splits in turn.
+
+DS4_PARAMETERS(MatrixSplitTile,
+  threads,
+  heads, grid,        // As in `SplitAttentionTile`.
+  keys, columnWaves); // As in `MatrixAttentionTile`.
 
 DS4_PARAMETERS(ScoreTile,
   threads,
@@ -53,7 +66,9 @@ DS4_PARAMETERS(ScoreTile,
 
 DS4_PARAMETERS(DeltaRuleTile,
   threads,
-  lanes); // The lanes that hold one column of the state.
+  lanes,   // The lanes that hold one column of the state.
+  columns, // The columns that those lanes hold.
+  tokens); // The tokens that pass through LDS at a time.
 
 DS4_PARAMETERS(PenalizeTile,
   threads,
@@ -71,7 +86,7 @@ DS4_PARAMETERS(MapTile,
 
 DS4_PARAMETERS(TopKShape, width);
 DS4_PARAMETERS(SortShape, experts, tasks);
-DS4_PARAMETERS(DeltaRuleShape, keyHeads);
+DS4_PARAMETERS(DeltaRuleShape, keyHeads, isPrefill);
 DS4_PARAMETERS(SinkhornShape, side, iterations);
 DS4_PARAMETERS(SplitsShape, most, granule, headSize);
 DS4_PARAMETERS(RowTasksShape, size, slots);
@@ -93,9 +108,6 @@ constexpr unsigned kAttentionSlabBytes = 128;
 /// The 64-bit words of the sampler's histogram: a bin for each value of a byte, and a sum for each
 /// 16 bins.
 constexpr unsigned kDrawHistogramWords = 256 + 16;
-
-/// The tokens that the delta rule's prefill kernel takes at a time.
-constexpr unsigned kDeltaChunk = 8;
 
 /// How the threads of split attention on a GPU divide their work. A team of lanes holds one key.
 struct AttentionTeams {

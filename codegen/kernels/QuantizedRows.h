@@ -31,12 +31,29 @@ struct Codes {
     return multiplyAdd(raised, Values(float(scale)), Values(-(0x1p15f + kZero) * float(scale)));
   }
 
+  /// Returns 8 values rounded to f16, in a third of the instructions that `values` would take.
+  /// A code in the low byte of 2^10 (0x6400) reads as `2^10 + code`.
+  DS4_INLINE Vec<f16, 8> halves() const {
+    auto low = words[0], high = words[kWords - 1];
+    if constexpr (Bits == 4) {
+      auto even = low & 0x0f0f0f0f, odd = low >> 4 & 0x0f0f0f0f;
+      low = pickBytes(even, odd, 0x05010400);
+      high = pickBytes(even, odd, 0x07030602);
+    }
+    Vec<u32, 4> raised = {widenBytes<0>(low, 0x64), widenBytes<2>(low, 0x64),
+                          widenBytes<0>(high, 0x64), widenBytes<2>(high, 0x64)};
+    return (bitCast<Vec<f16, 8>>(raised) - f16(1024 + kZero)) * scale;
+  }
+
   DS4_INLINE float operator[](u32 i) const { return values()[i]; }
 };
 
 template <class To, u32 Bits, u32 N>
 DS4_INLINE To convert(Codes<Bits, N> codes) {
-  return convert<To>(codes.values());
+  if constexpr (kSame<To, Vec<f16, 8>>)
+    return codes.halves();
+  else
+    return convert<To>(codes.values());
 }
 
 /// A cache row of `Shape.size` unsigned codes of `Shape.bits` bits, followed by a scale for each

@@ -10,6 +10,13 @@ namespace ds4 {
 /// A value below any score. It is finite, so that the difference of two peaks is never NaN.
 constexpr float kNoScore = -1e30f;
 
+/// The `Split` of prefill attention that takes all of a query's keys at once, and finishes it.
+struct Unsplit {
+  static constexpr u32 kMost = 1;
+
+  static DS4_INLINE u32 length(u32 keys) { return keys; }
+};
+
 /// Divides a row's keys into at most `Shape.most` splits, whose length is a multiple of
 /// `Shape.granule`.
 template <SplitsShape Shape>
@@ -27,22 +34,39 @@ struct Splits {
   /// Returns where a split's partial result starts in a row of the partials.
   static DS4_INLINE u32 offset(u32 head, u32 split) { return (head * kMost + split) * kStride; }
 
+  /// Stores what follows the weighted values of the partial result at `partial`.
+  static DS4_INLINE void storeSoftmax(float *partial, float peak, float total, u32 last) {
+    *reinterpret_cast<Vec<float, 4> *>(partial + kPeak) = {peak, total, float(last), 0};
+  }
+
   /// Returns one column of attention's result, by rescaling the splits to a common peak and adding.
   template <class Partials>
   static DS4_INLINE float merge(u32 row, u32 column, Partials partials) {
+    constexpr u32 kBatch = smaller(2 * kLoadsInFlight, larger(kMost - 1, 1));
     const float *first = partials[row] + offset(column / kHeadSize, 0);
+    float peak = first[kPeak], total = first[kTotal], value = first[column % kHeadSize];
     u32 last = smaller(u32(first[kLast]), kMost - 1);
-    float peak = kNoScore, total = 0, value = 0;
-    for (u32 batch = 0; batch <= last; batch += kLoadsInFlight) {
+#pragma nounroll
+    for (u32 batch = 1; batch <= last; batch += kBatch) {
+      float peaks[kBatch], totals[kBatch], values[kBatch], newPeak = peak;
 #pragma unroll
-      for (u32 i = 0; i < kLoadsInFlight; ++i) {
+      for (u32 i = 0; i < kBatch; ++i) {
         const float *partial = first + smaller(batch + i, last) * kStride;
-        float splitPeak = partial[kPeak], newPeak = Max()(peak, splitPeak);
-        float oldFactor = exp2(peak - newPeak),
-              splitFactor = batch + i <= last ? exp2(splitPeak - newPeak) : 0;
-        total = multiplyAdd(partial[kTotal], splitFactor, total * oldFactor);
-        value = multiplyAdd(partial[column % kHeadSize], splitFactor, value * oldFactor);
-        peak = newPeak;
+        auto softmax = *reinterpret_cast<const Vec<float, 2> *>(partial + kPeak);
+        peaks[i] = softmax[0];
+        totals[i] = softmax[1];
+        values[i] = partial[column % kHeadSize];
+        newPeak = Max()(newPeak, peaks[i]);
+      }
+      float rescale = exp2(peak - newPeak);
+      peak = newPeak;
+      total *= rescale;
+      value *= rescale;
+#pragma unroll
+      for (u32 i = 0; i < kBatch; ++i) {
+        float factor = batch + i <= last ? exp2(peaks[i] - peak) : 0;
+        total = multiplyAdd(totals[i], factor, total);
+        value = multiplyAdd(values[i], factor, value);
       }
     }
     return value / total;

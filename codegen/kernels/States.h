@@ -110,7 +110,12 @@ struct Recent {
   /// kept.
   template <class Rows>
   DS4_INLINE void append(Rows rows, u32 row, u32 column, float value) const {
-    if (Rows::kBound <= kSlots || row + kSlots >= rows.count())
+    // In a decode step the later row is of another sequence, or fewer positions ahead.
+    u32 later = row + kSlots;
+    bool isOverwritten = Rows::kBound > kSlots && later < rows.count() &&
+                         rows.sequence(later) == rows.sequence(row) &&
+                         rows.position(later) == rows.position(row) + kSlots;
+    if (!isOverwritten)
       back(rows, row, 0)[column] = value;
   }
 };
@@ -133,9 +138,10 @@ struct DeltaMemory {
   /// The number of positions whose updates have been applied to each stored column.
   float lengths[Size];
 
-  /// Returns the first position whose logged update a row at `position` must replay on `column`.
-  DS4_INLINE u32 firstLogged(u32 column, u32 position) const {
-    float behind = float(position) - lengths[column];
+  /// Returns the first position whose logged update a row at `position` must replay on a column
+  /// whose entry of `lengths` is `length`.
+  static DS4_INLINE u32 firstLogged(float length, u32 position) {
+    float behind = float(position) - length;
     return position - smaller(u32(behind > 0 ? behind : 0), smaller(position, kMaxUndoRows - 1));
   }
 };

@@ -1,7 +1,7 @@
-// The templates of attention in prefill and in decode, and of `ds4.score_blocks`, with which
-// DeepSeek's indexer ranks blocks of positions.
+// The templates of attention for a prefill chunk, whether or not its keys are split.
 
-#include "codegen/schedule/Anchors.h"
+#include "codegen/schedule/AttentionTemplates.h"
+
 #include "runtime/support/Size.h"
 
 using namespace mlir;
@@ -9,74 +9,107 @@ using namespace mlir;
 namespace ds4::codegen {
 namespace {
 
-/// The side of a matrix tile, and so the queries or keys of one wave.
-constexpr unsigned kTileSide = 16;
-
-int64_t tileBytes(const Site &site, int64_t rows, int64_t columns) {
-  return sharedMatrixBytes(rows, columns, site.isExact() ? 4 : 2);
-}
-
-//===----------------------------------------------------------------------===//
-// Prefill
-//===----------------------------------------------------------------------===//
-
-class PrefillAttention : public TiledTemplate<AttentionTile> {
+template <class Tile>
+class PrefillAttention : public AttentionTemplate<Tile> {
 public:
-  using TiledTemplate::TiledTemplate;
-
-  SmallVector<APFloat> scalars(const Work &work) const override {
-    return {attentionOf(work).getScale()};
-  }
+  using AttentionTemplate<Tile>::AttentionTemplate;
 
 protected:
-  static graph::AttentionOp attentionOf(const Work &work) {
-    return cast<graph::AttentionOp>(work.op);
-  }
-  static int64_t headSize(const Work &work) {
-    return attentionOf(work).getKeys().getType().getHeadSize();
-  }
-
-  static Result<int64_t> countBlocks(const Work &work, AttentionTile tile) {
+  Result<int64_t> countBlocks(const Work &work, Tile tile) const {
+    graph::SplitsAttr splits = this->splitsOf(work);
+    AttentionTiling tiling = this->tilingOf(work);
     if (!work.site.isPrefill())
-      return fail("it takes only a prefill chunk; run --ds4-split-attention first");
-    graph::AttentionOp op = attentionOf(work);
-    int64_t cacheHeads = op.getKeys().getType().getHeads();
-    int64_t group = graph::widthOf(op.getQuery()) / headSize(work) / cacheHeads;
-    // With summaries (see kernels/Contexts.h), every row has its own list of keys, and so its own
-    // thread blocks.
-    if (op.getSummaries())
-      group = roundUp(group, tile.queries);
-    return divideUp(work.site.rows * group, tile.queries) * cacheHeads;
+      return fail("it takes only a prefill chunk{}",
+                  splits ? "" : "; run --ds4-split-attention first");
+    if (splits && tiling.keys.getWindow() > 0 && splits.getGranule() < work.site.rows)
+      return fail("with a sliding window, the granule of its splits must be at least its {} rows",
+                  work.site.rows);
+    return tiling.prefillBlocks(tile.queries) * (splits ? splits.getMost() : 1);
   }
 
   /// Fails unless `tile` is the one that `chooseTile` gives, for a template that supports no other.
-  Status checkOnlyTile(const Work &work, AttentionTile tile) const {
+  Status checkOnlyTile(const Work &work, Tile tile) const {
     constexpr std::string_view kReason = "the template has no other tile";
-    AttentionTile only = chooseTile(work);
+    Tile only = this->chooseTile(work);
     DS4_TRY(checkEqual("threads", tile.threads, only.threads, kReason));
     DS4_TRY(checkEqual("queries", tile.queries, only.queries, kReason));
     return checkEqual("keys", tile.keys, only.keys, kReason);
   }
 };
 
-/// Keeps whole heads in LDS, and a query's whole result in one wave.
-class WholeHeadAttention : public PrefillAttention {
+/// Keeps the queries and the softmax weights in registers.
+class MatrixAttention : public PrefillAttention<MatrixAttentionTile> {
 public:
-  WholeHeadAttention() : PrefillAttention("attention", {"gpu/Attention.h", "attention"}) {}
+  MatrixAttention()
+      : PrefillAttention("matrix_attention", {"gpu/MatrixAttention.h", "matrixAttention"}) {}
 
   bool isPreferred(const Work &work) const override {
-    return headSize(work) <= work.site.table.widestWholeHead && !hasExtras(work) &&
+    return tilingOf(work).usesMatrixFlash && fits(work, chooseTile(work));
+  }
+  bool needsAllRegisters(const Work &, const Schedule &) const override { return true; }
+
+private:
+  static bool fits(const Work &work, MatrixAttentionTile tile) {
+    Result<int64_t> lds = matrixFlashLds(tilingOf(work), tile);
+    return lds && *lds <= work.site.family().ldsBytes &&
+           std::cmp_less_equal(tile.threads, work.site.family().mostThreads);
+  }
+
+  MatrixAttentionTile chooseTile(const Work &work) const override {
+    AttentionTiling tiling = tilingOf(work);
+    MatrixAttentionTile tile = {};
+    tile.queries = tiling.prefillQueries();
+    tile.columnWaves = tiling.prefillColumnWaves();
+    tile.threads = tile.queries / kTileSide * tile.columnWaves * work.site.family().waveSize;
+    // The queries and sums of over 128 columns leave a wave few registers for scores, and the
+    // widest heads leave none to hold both keys and values.
+    bool hasWideWaves = tiling.headSize > int64_t{128} * tile.columnWaves;
+    tile.keys = hasWideWaves ? kTileSide : work.site.table.attentionKeys;
+    tile.loadsEarly = tiling.headSize <= 256;
+    while (tile.keys > kTileSide && !fits(work, tile))
+      tile.keys /= 2;
+    return tile;
+  }
+
+  Result<Footprint> measureTile(const Work &work, MatrixAttentionTile tile) const override {
+    DS4_ASSIGN(int64_t lds, matrixFlashLds(tilingOf(work), tile));
+    DS4_TRY(checkEqual("threads", tile.threads,
+                       tile.queries / kTileSide * tile.columnWaves * work.site.family().waveSize,
+                       "each 16 queries take 'columnWaves' waves"));
+    DS4_ASSIGN(int64_t blocks, countBlocks(work, tile));
+    return Footprint{blocks, lds};
+  }
+};
+
+/// A template that passes the queries and the softmax weights through LDS.
+class LdsAttention : public PrefillAttention<AttentionTile> {
+public:
+  using PrefillAttention::PrefillAttention;
+
+private:
+  std::string otherArguments(const Work &work) const override {
+    return tileElement(work.site) + ", " + PrefillAttention::otherArguments(work);
+  }
+};
+
+/// Keeps whole heads in LDS, and a query's whole result in one wave.
+class WholeHeadAttention : public LdsAttention {
+public:
+  WholeHeadAttention() : LdsAttention("attention", {"gpu/Attention.h", "attention"}) {}
+
+  bool isPreferred(const Work &work) const override {
+    return tilingOf(work).headSize <= work.site.table.widestWholeHead && !hasExtras(work) &&
            ldsBytes(work, chooseTile(work)) <= work.site.family().ldsBytes;
   }
 
 private:
   static bool hasExtras(const Work &work) {
-    return attentionOf(work).getSinks() || attentionOf(work).getSummaries();
+    return tilingOf(work).hasSinks || tilingOf(work).hasSummaries;
   }
 
   static int64_t ldsBytes(const Work &work, AttentionTile tile) {
-    return tileBytes(work.site, tile.queries + tile.keys, headSize(work)) +
-           tileBytes(work.site, headSize(work) + tile.queries, tile.keys);
+    return tileBytes(work.site, tile.queries + tile.keys, tilingOf(work).headSize) +
+           tileBytes(work.site, tilingOf(work).headSize + tile.queries, tile.keys);
   }
 
   AttentionTile chooseTile(const Work &work) const override {
@@ -92,7 +125,7 @@ private:
 
   Result<Footprint> measureTile(const Work &work, AttentionTile tile) const override {
     constexpr int64_t kWidestHead = 256;
-    if (hasExtras(work) || headSize(work) > kWidestHead)
+    if (hasExtras(work) || tilingOf(work).headSize > kWidestHead)
       return fail("it takes no sinks, no summaries and no heads of over {}; use wide_attention",
                   kWidestHead);
     DS4_TRY(checkPowerOfTwo("queries", tile.queries, kTileSide, 256));
@@ -103,17 +136,15 @@ private:
     DS4_ASSIGN(int64_t blocks, countBlocks(work, tile));
     return Footprint{blocks, ldsBytes(work, tile)};
   }
-
-  std::string otherArguments(const Work &work) const override { return tileElement(work.site); }
 };
 
 /// Passes heads through LDS `kAttentionSlabBytes` at a time, so they need not fit there whole.
-class WideAttention : public PrefillAttention {
+class WideAttention : public LdsAttention {
 public:
-  WideAttention() : PrefillAttention("wide_attention", {"gpu/WideAttention.h", "wideAttention"}) {}
+  WideAttention() : LdsAttention("wide_attention", {"gpu/WideAttention.h", "wideAttention"}) {}
 
   bool needsAllRegisters(const Work &work, const Schedule &) const override {
-    return headSize(work) > 256;
+    return tilingOf(work).headSize > 256;
   }
 
 private:
@@ -133,11 +164,9 @@ private:
     int64_t scores = sharedMatrixBytes(tile.queries, tile.keys + 1, sizeof(float));
     return Footprint{blocks, std::max(scoring, weighting) + scores};
   }
-
-  std::string otherArguments(const Work &work) const override { return tileElement(work.site); }
 };
 
-class CpuAttention : public PrefillAttention {
+class CpuAttention : public PrefillAttention<AttentionTile> {
 public:
   CpuAttention() : PrefillAttention("cpu_attention", {"cpu/Attention.h", "attention"}) {}
 
@@ -153,132 +182,22 @@ private:
   }
 };
 
-//===----------------------------------------------------------------------===//
-// Decode
-//===----------------------------------------------------------------------===//
-
-class CpuSplitAttention : public TiledTemplate<SplitAttentionTile> {
-public:
-  using TiledTemplate::TiledTemplate;
-
-  bool canCompute(OpOperand &operand) const override {
-    auto op = cast<graph::SplitAttentionOp>(operand.getOwner());
-    return llvm::is_contained({&op.getQueryMutable(), &op.getKeysMutable(), &op.getValuesMutable()},
-                              &operand);
-  }
-  const KernelTemplate *operandTemplate() const override { return &headTemplate(); }
-
-  SmallVector<APFloat> scalars(const Work &work) const override {
-    return {attentionOf(work).getScale()};
-  }
-
-protected:
-  static graph::SplitAttentionOp attentionOf(const Work &work) {
-    return cast<graph::SplitAttentionOp>(work.op);
-  }
-  static graph::CacheType keysOf(const Work &work) { return attentionOf(work).getKeys().getType(); }
-  static int64_t queryHeads(const Work &work) {
-    return graph::widthOf(attentionOf(work).getQuery()) / keysOf(work).getHeadSize();
-  }
-  static bool appends(const Work &work) {
-    graph::SplitAttentionOp op = attentionOf(work);
-    return op.getKeys().getDefiningOp() || op.getValues().getDefiningOp();
-  }
-
-  SplitAttentionTile chooseTile(const Work &work) const override {
-    SplitAttentionTile tile = {.threads = work.blockSize(256)};
-    tile.heads = splitBlockHeads(work.site, queryHeads(work), keysOf(work));
-    return tile;
-  }
-
-  Result<Footprint> measureTile(const Work &work, SplitAttentionTile tile) const override {
-    SplitAttentionTile usual = chooseTile(work);
-    DS4_TRY(checkEqual("threads", tile.threads, usual.threads, kOrdersSums));
-    DS4_TRY(checkEqual("heads", tile.heads, usual.heads, kOrdersSums));
-    if (appends(work) && work.site.rows > 1)
-      return fail("it cannot append a row that another block reads");
-    return Footprint{work.site.rows * queryHeads(work) / tile.heads *
-                     attentionOf(work).getSplits().getMost()};
-  }
-
-  std::string otherArguments(const Work &work) const override {
-    return splitsType(attentionOf(work).getSplits(), keysOf(work).getHeadSize());
-  }
-};
-
-class GpuSplitAttention : public CpuSplitAttention {
-public:
-  using CpuSplitAttention::CpuSplitAttention;
-
-private:
-  Result<Footprint> measureTile(const Work &work, SplitAttentionTile tile) const override {
-    DS4_ASSIGN(Footprint footprint, CpuSplitAttention::measureTile(work, tile));
-    if (appends(work) && tile.heads * keysOf(work).getHeads() != queryHeads(work))
-      return fail("it cannot append a row that another block reads");
-    AttentionTeams teams(tile, keysOf(work).getHeadSize(), work.site.family().waveSize);
-    // For each of its heads, a team stores its weighted values and its softmax's peak and total.
-    int64_t floats = int64_t{teams.count} * teams.heads * (teams.lanes * teams.run + 2);
-    footprint.ldsBytes = floats * int64_t{sizeof(float)};
-    return footprint;
-  }
-};
-
-//===----------------------------------------------------------------------===//
-// The indexer's scores
-//===----------------------------------------------------------------------===//
-
-class CpuScoreBlocks : public TiledTemplate<ScoreTile> {
-public:
-  using TiledTemplate::TiledTemplate;
-
-protected:
-  ScoreTile chooseTile(const Work &work) const override {
-    const Site &site = work.site;
-    ScoreTile tile = {.threads = work.blockSize(256)};
-    tile.rowBlocks = site.isPrefill() ? site.table.prefillScoreBlocks
-                                      : site.table.scoreBlocksPerUnit * site.target->computeUnits;
-    return tile;
-  }
-
-  Result<Footprint> measureTile(const Work &work, ScoreTile tile) const override {
-    if (tile.rowBlocks < 1)
-      return fail("'rowBlocks' must be positive");
-    return Footprint{work.site.rows * tile.rowBlocks};
-  }
-};
-
-class GpuScoreBlocks : public CpuScoreBlocks {
-public:
-  using CpuScoreBlocks::CpuScoreBlocks;
-
-private:
-  static int64_t ldsBytes(const Work &work, ScoreTile tile) {
-    auto op = cast<graph::ScoreBlocksOp>(work.op);
-    int64_t heads = roundUp(graph::widthOf(op.getWeights()), kTileSide);
-    int64_t keys = tile.threads / work.site.family().waveSize * kTileSide;
-    return tileBytes(work.site, heads + keys, op.getKeys().getType().getHeadSize()) +
-           heads * int64_t{sizeof(float)};
-  }
-
-  ScoreTile chooseTile(const Work &work) const override {
-    const Family &family = work.site.family();
-    ScoreTile tile = CpuScoreBlocks::chooseTile(work);
-    while (std::cmp_greater(tile.threads, family.waveSize) &&
-           ldsBytes(work, tile) > family.ldsBytes)
-      tile.threads /= 2;
-    return tile;
-  }
-
-  Result<Footprint> measureTile(const Work &work, ScoreTile tile) const override {
-    DS4_ASSIGN(Footprint footprint, CpuScoreBlocks::measureTile(work, tile));
-    footprint.ldsBytes = ldsBytes(work, tile);
-    return footprint;
-  }
-
-  std::string otherArguments(const Work &work) const override { return tileElement(work.site); }
-};
-
 } // namespace
+
+Result<int64_t> matrixFlashLds(const AttentionTiling &tiling, MatrixAttentionTile tile) {
+  const Site &site = tiling.site;
+  if (!tiling.usesMatrixFlash)
+    return fail("it needs a matrix unit, and neither exact precision nor a cache of f32");
+  DS4_TRY(checkPowerOfTwo("queries", tile.queries, kTileSide, 256));
+  DS4_TRY(checkPowerOfTwo("keys", tile.keys, kTileSide, std::min(tile.threads, 128U)));
+  DS4_TRY(checkPowerOfTwo("columnWaves", tile.columnWaves, 1, 8));
+  // Only NVIDIA's tile can transpose the values as it loads them; see kernels/gpu/TileFeeder.h.
+  int64_t keys = tileBytes(site, tile.keys, tiling.headSize);
+  int64_t values =
+      site.family().vendor == Vendor::Nvidia ? keys : tileBytes(site, tiling.headSize, tile.keys);
+  int64_t scores = tile.columnWaves > 1 ? int64_t{tile.queries} * tile.keys * tile.columnWaves : 0;
+  return keys + values + scores * int64_t{sizeof(float)};
+}
 
 std::string splitsType(graph::SplitsAttr splits, int64_t headSize) {
   SplitsShape shape = {};
@@ -289,25 +208,11 @@ std::string splitsType(graph::SplitsAttr splits, int64_t headSize) {
 }
 
 const AnchorTemplates &templatesOf(graph::AttentionOp) {
+  static const MatrixAttention matrix;
   static const WholeHeadAttention whole;
   static const WideAttention wide;
   static const CpuAttention cpu;
-  static const AnchorTemplates templates({&whole, &wide}, cpu);
-  return templates;
-}
-
-const AnchorTemplates &templatesOf(graph::SplitAttentionOp) {
-  static const GpuSplitAttention gpu("split_attention", {"gpu/SplitAttention.h", "splitAttention"});
-  static const CpuSplitAttention cpu("cpu_split_attention",
-                                     {"cpu/SplitAttention.h", "splitAttention"});
-  static const AnchorTemplates templates({&gpu}, cpu);
-  return templates;
-}
-
-const AnchorTemplates &templatesOf(graph::ScoreBlocksOp) {
-  static const GpuScoreBlocks gpu("score_blocks", {"gpu/ScoreBlocks.h", "scoreBlocks"});
-  static const CpuScoreBlocks cpu("cpu_score_blocks", {"cpu/ScoreBlocks.h", "scoreBlocks"});
-  static const AnchorTemplates templates({&gpu}, cpu);
+  static const AnchorTemplates templates({&matrix, &whole, &wide}, cpu);
   return templates;
 }
 

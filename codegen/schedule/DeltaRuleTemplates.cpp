@@ -1,6 +1,7 @@
 // The templates of `ds4.delta_rule`.
 
 #include "codegen/schedule/Anchors.h"
+#include "runtime/format/Step.h"
 
 using namespace mlir;
 
@@ -28,11 +29,11 @@ private:
     // The input is the query heads, as many key heads, and a value head for each head of the state.
     DeltaRuleShape shape = {};
     shape.keyHeads = (inputWidth / stateOf(work).getHeadSize() - stateOf(work).getHeads()) / 2;
+    shape.isPrefill = work.site.isPrefill();
     return spell(shape);
   }
 };
 
-/// Takes a token at a time in decode, and several in the chunked form in prefill.
 class GpuDeltaRule : public DeltaRuleTemplate<DeltaRuleTile> {
 public:
   GpuDeltaRule(llvm::StringLiteral name, KernelFunction function, bool isChunked)
@@ -41,13 +42,19 @@ public:
   bool isPreferred(const Work &work) const override { return work.site.isPrefill() == isChunked; }
 
 private:
-  /// Returns the columns of the state that a thread block takes, with one team of `lanes` for each.
-  /// This must match `DeltaColumn::kTeams` in kernels/gpu/DeltaRule.h.
-  static unsigned blockColumns(unsigned lanes) { return 4 * lanes; }
-
   DeltaRuleTile chooseTile(const Work &work) const override {
-    unsigned lanes = stateOf(work).getHeadSize() % blockColumns(8) == 0 ? 8 : 4;
-    return {.threads = blockColumns(lanes) * lanes, .lanes = lanes};
+    const Site &site = work.site;
+    int64_t size = stateOf(work).getHeadSize();
+    DeltaRuleTile tile = {.lanes = size % 32 == 0 ? 8U : 4U};
+    // Two columns share their reads of LDS, but need twice the registers, and make the wait for a
+    // short step longer.
+    tile.columns = size % 32 == 0 && size <= 128 && site.rows > 2 ? 2 : 1;
+    // Prefill has one sequence, and needs small blocks to fill the device. In decode, a large block
+    // shares the work of computing the inputs.
+    bool isLarge = !isChunked && tile.columns == 2 && size % 64 == 0;
+    tile.threads = (isLarge ? 8 : 4) * tile.lanes / tile.columns * tile.lanes;
+    tile.tokens = isChunked ? (size <= 128 ? 16 : 8) : std::min<int64_t>(site.rows, kMaxUndoRows);
+    return tile;
   }
 
   Result<Footprint> measureTile(const Work &work, DeltaRuleTile tile) const override {
@@ -55,14 +62,19 @@ private:
       return fail("it takes only {}", isChunked ? "a prefill chunk" : "a decode step");
     DeltaRuleTile usual = chooseTile(work);
     DS4_TRY(checkEqual("lanes", tile.lanes, usual.lanes, kOrdersSums));
-    DS4_TRY(checkEqual("threads", tile.threads, usual.threads, "it follows from 'lanes'"));
-    int64_t size = stateOf(work).getHeadSize(), columns = blockColumns(tile.lanes);
-    // LDS holds a token's key, its query and the block's columns of its value. The chunked form
-    // holds `kDeltaChunk` tokens, each also with its overlaps with the others and four factors.
-    int64_t floats = 2 * size + columns;
+    DS4_TRY(checkPowerOfTwo("columns", tile.columns, 1, 4));
     if (isChunked)
-      floats = kDeltaChunk * (floats + kDeltaChunk + 4);
-    return Footprint{stepHeads(work) * size / columns, floats * int64_t{sizeof(float)}};
+      DS4_TRY(checkPowerOfTwo("tokens", tile.tokens, tile.lanes, 32));
+    else
+      DS4_TRY(checkEqual("tokens", tile.tokens, usual.tokens, "it is the most rows of a sequence"));
+    int64_t size = stateOf(work).getHeadSize();
+    int64_t blockColumns = int64_t{tile.threads} / tile.lanes * tile.columns;
+    if (size % blockColumns != 0)
+      return fail("its blocks of {} columns do not divide a head of {}", blockColumns, size);
+    // LDS holds a `DeltaToken` for each token: its key, its query, the block's columns of its
+    // value, and two factors with their padding.
+    int64_t floats = tile.tokens * (2 * size + blockColumns + 4);
+    return Footprint{stepHeads(work) * size / blockColumns, floats * int64_t{sizeof(float)}};
   }
 
   bool isChunked;

@@ -106,6 +106,14 @@ struct AnchorTemplates {
   AnchorTemplates(std::initializer_list<const KernelTemplate *> gpu, const KernelTemplate &cpu)
       : gpu(gpu), cpu({&cpu}) {}
 
+  /// Returns these templates, followed by `others`.
+  AnchorTemplates before(const AnchorTemplates &others) const {
+    AnchorTemplates both = *this;
+    both.gpu.append(others.gpu);
+    both.cpu.append(others.cpu);
+    return both;
+  }
+
   llvm::ArrayRef<const KernelTemplate *> on(const Site &site) const {
     return site.target->isCpu() ? cpu : gpu;
   }
@@ -123,6 +131,9 @@ std::string tileElement(const Site &site);
 
 /// Returns the size of a `SharedMatrix` of kernels/gpu/Tile.h.
 int64_t sharedMatrixBytes(int64_t rows, int64_t columns, int64_t elementBytes);
+
+/// Returns the size of a `SharedMatrix` whose elements are `tileElement(site)`.
+int64_t tileBytes(const Site &site, int64_t rows, int64_t columns);
 
 Status checkPowerOfTwo(std::string_view parameter, int64_t value, int64_t least, int64_t most);
 

@@ -19,6 +19,7 @@ RowProgram::RowProgram(Value result)
       parts(packs() ? graph::partsOf(result.getType()) : 1), width(graph::widthOf(stored) / parts) {
   for (Operation *op : producersOf(stored)) {
     isCostly |= op->hasTrait<graph::Costly>();
+    mergesSplits |= isa<graph::MergeSplitsOp>(op);
     if (auto sum = dyn_cast<graph::SumOp>(op))
       sums.push_back(sum);
   }
@@ -56,7 +57,11 @@ RowTile chooseRowTile(const Site &site, const RowProgram &program) {
   tile.run = chooseRun(site, program);
   tile.span = neededSpan(program);
   if (tile.span == 0) {
-    tile.span = std::max<unsigned>(tile.lanes * tile.run, site.table.leastSpan);
+    // A lane merges the splits of one column after another, so it should have only one. A span of
+    // half the padding can neither cut a packed group nor leave padding unwritten in such a row.
+    bool isHalved = program.mergesSplits && program.width % layout::kPackedPadding == 0;
+    tile.span =
+        std::max<unsigned>(tile.lanes * tile.run, site.table.leastSpan / (isHalved ? 2 : 1));
     return tile;
   }
   bool isWholePart = tile.span == program.width;

@@ -16,7 +16,7 @@ struct RowProgram {
   int64_t parts, width;
   /// The sums that the program needs, each after those that it uses.
   llvm::SmallVector<graph::SumOp> sums;
-  bool isCostly = false;
+  bool isCostly = false, mergesSplits = false;
   /// If the result is a cache with scales, how many adjacent values share one; otherwise 0.
   int64_t scaleSpan = 0;
 

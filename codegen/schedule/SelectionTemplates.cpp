@@ -44,7 +44,8 @@ public:
 
 private:
   BlockTile chooseTile(const Work &work) const override {
-    return {work.blockSize(work.site.isPrefill() ? 256 : 1024)};
+    bool fillsDevice = work.site.isPrefill() && work.site.rows > work.site.target->computeUnits;
+    return {work.blockSize(fillsDevice ? 256 : 1024)};
   }
   Result<Footprint> measureTile(const Work &work, BlockTile) const override {
     // The radix select has a counter for each value of a byte.

@@ -67,9 +67,16 @@ struct ScheduleTable {
 
   // Attention.
 
+  /// The queries of a thread block in prefill without a matrix unit.
   int attentionQueries = 64;
   int attentionKeys = 32;
-  /// Prefill keeps heads of up to this size whole in LDS, and passes wider ones through in slices.
+  /// With a matrix unit, the waves of such a block, and the most columns of a head that one takes.
+  int attentionWaves = 8;
+  int attentionWaveColumns = 128;
+  /// How many such blocks a unit holds. Prefill splits the keys if its blocks leave units idle.
+  int attentionBlocksPerUnit = 2;
+  /// Without a matrix unit, prefill keeps heads of up to this size whole in LDS, and passes wider
+  /// ones through in slices.
   int widestWholeHead = 128;
   /// The blocks that one row's split attention should have for each unit.
   int splitBlocksPerUnit = 4;
@@ -80,8 +87,8 @@ struct ScheduleTable {
   /// computes. On a GPU, each of 256 lanes holds up to 32.
   int leastSplitValues = 1024;
   int mostSplitValues = 8192;
-  /// The thread blocks of `ds4.score_blocks` for one row. Decode has `scoreBlocksPerUnit` for each
-  /// unit, and prefill has `prefillScoreBlocks` in all.
+  /// The thread blocks of `ds4.score_blocks` that fill a unit, and the fewest that a row has in
+  /// prefill.
   int scoreBlocksPerUnit = 2;
   int prefillScoreBlocks = 2;
 

@@ -32,6 +32,8 @@ static constexpr ScheduleTable kCpuTable = {
 static constexpr ScheduleTable kWave64Table = {
     .decodeBlocksPerUnit = 2,
     .repeatBytes = 96 << 10,
+    .attentionWaves = 4,
+    .attentionWaveColumns = 256,
     .splitBlocksPerUnit = 2,
 };
 static constexpr ScheduleTable kRdnaTable = {};
@@ -40,19 +42,21 @@ static constexpr ScheduleTable kNvidiaTable = {
     .decodeBlocksPerUnit = 1,
     .repeatBytes = 192 << 10,
     .mostPaddedExpertRows = 64,
-    .splitBlocksPerUnit = 2,
+    .attentionKeys = 64,
+    .attentionWaveColumns = 256,
+    .attentionBlocksPerUnit = 1,
     .prefillRowThreads = 512,
 };
 
 // clang-format off
-//                                 vendor          header           wave  threads  LDS       multiplies
-static constexpr Family kCpu    = {Vendor::Cpu,    "",              1,    1,       0,        300, kCpuTable};
-static constexpr Family kGfx9   = {Vendor::Amd,    "wave/Gfx9.h",   64,   1024,    64 << 10, 100, kWave64Table};
-static constexpr Family kCdna   = {Vendor::Amd,    "wave/Cdna.h",   64,   1024,    64 << 10, 400, kWave64Table};
-static constexpr Family kGfx10  = {Vendor::Amd,    "wave/Gfx10.h",  32,   1024,    64 << 10, 250, kRdnaTable};
-static constexpr Family kGfx11  = {Vendor::Amd,    "wave/Gfx11.h",  32,   1024,    64 << 10, 400, kRdnaTable};
-static constexpr Family kGfx12  = {Vendor::Amd,    "wave/Gfx12.h",  32,   1024,    64 << 10, 800, kRdnaTable};
-static constexpr Family kNvidia = {Vendor::Nvidia, "wave/Nvidia.h", 32,   1024,    48 << 10, 800, kNvidiaTable};
+//                                 vendor          header           wave  threads  LDS       multiplies, tile
+static constexpr Family kCpu    = {Vendor::Cpu,    "",              1,    1,       0,        300, 0,  kCpuTable};
+static constexpr Family kGfx9   = {Vendor::Amd,    "wave/Gfx9.h",   64,   1024,    64 << 10, 100, 0,  kWave64Table};
+static constexpr Family kCdna   = {Vendor::Amd,    "wave/Cdna.h",   64,   1024,    64 << 10, 400, 16, kWave64Table};
+static constexpr Family kGfx10  = {Vendor::Amd,    "wave/Gfx10.h",  32,   1024,    64 << 10, 250, 0,  kRdnaTable};
+static constexpr Family kGfx11  = {Vendor::Amd,    "wave/Gfx11.h",  32,   1024,    64 << 10, 400, 16, kRdnaTable};
+static constexpr Family kGfx12  = {Vendor::Amd,    "wave/Gfx12.h",  32,   1024,    64 << 10, 800, 16, kRdnaTable};
+static constexpr Family kNvidia = {Vendor::Nvidia, "wave/Nvidia.h", 32,   1024,    48 << 10, 800, 8,  kNvidiaTable};
 
 static constexpr Target kTargets[] = {
     // name     family   units  GB/s  integrated

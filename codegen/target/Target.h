@@ -23,6 +23,8 @@ struct Family {
   /// An estimate of the billions of multiplications a second that a compute unit does in prefill.
   /// The CPU counts as one unit, with the 8 cores of a desktop.
   int gigamultipliesPerUnit;
+  /// The input rows of the smallest tile of its matrix unit, or 0 if it has none.
+  int matrixTileRows;
   const ScheduleTable &table;
 };
 

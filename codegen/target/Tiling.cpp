@@ -64,42 +64,4 @@ int64_t productPieces(const Site &site, graph::MatmulOp matmul) {
   return pieces;
 }
 
-/// Returns how many blocks of split attention fill the device.
-static int64_t splitBlocks(const Site &site) {
-  return int64_t{site.target->computeUnits} * site.table.splitBlocksPerUnit;
-}
-
-int64_t splitBlockHeads(const Site &site, int64_t heads, graph::CacheType keys) {
-  const ScheduleTable &table = site.table;
-  auto paddedSize = static_cast<int64_t>(llvm::PowerOf2Ceil(keys.getHeadSize()));
-  int64_t toFillDevice = heads * table.mostSplits / splitBlocks(site);
-  int64_t most = std::min(table.mostSplitValues / paddedSize,
-                          std::max(table.leastSplitValues / paddedSize, toFillDevice));
-  int64_t group = heads / keys.getHeads(), blockHeads = std::min(group, most);
-  while (group % blockHeads != 0)
-    --blockHeads;
-  return blockHeads;
-}
-
-/// Returns the number of keys of which a split's length is a multiple. It is a few iterations of a
-/// thread block's loop, which takes fewer keys at a time if it has more to do for each.
-static int64_t splitGranule(int64_t blockHeads, int64_t headSize) {
-  if (blockHeads * headSize > 2048)
-    return 16;
-  return headSize > 128 ? 32 : 64;
-}
-
-graph::SplitsAttr attentionSplits(const Site &site, graph::AttentionOp attention) {
-  graph::CacheType keys = attention.getKeys().getType();
-  int64_t heads = graph::widthOf(attention) / keys.getHeadSize();
-  int64_t blockHeads = splitBlockHeads(site, heads, keys);
-  int64_t granule =
-      std::max<int64_t>(splitGranule(blockHeads, keys.getHeadSize()), site.table.leastSplitKeys);
-  int64_t most =
-      std::clamp<int64_t>(splitBlocks(site) * blockHeads / heads, 1, site.table.mostSplits);
-  if (keys.getWindow() > 0 && !attention.getSummaries())
-    most = std::min(most, divideUp(keys.getWindow(), granule));
-  return graph::SplitsAttr::get(keys.getContext(), most, granule);
-}
-
 } // namespace ds4::codegen

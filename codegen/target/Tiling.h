@@ -1,5 +1,5 @@
 // The choices for a target that shape the graph itself: the types of packed inputs, the sizes of
-// tasks, pieces and splits. The fusion passes write them into types and attributes.
+// tasks and pieces. The fusion passes write them into types and attributes.
 #pragma once
 
 #include "codegen/target/Site.h"
@@ -26,12 +26,5 @@ bool canPairColumns(int64_t distance);
 
 /// Returns into how many pieces the input columns of `matmul` should be cut.
 int64_t productPieces(const Site &site, graph::MatmulOp matmul);
-
-/// Returns how many of the query `heads` one thread block of split attention serves. That is all
-/// that share a cache head, unless registers cannot hold them or the blocks would be too few to
-/// fill the device.
-int64_t splitBlockHeads(const Site &site, int64_t heads, graph::CacheType keys);
-
-graph::SplitsAttr attentionSplits(const Site &site, graph::AttentionOp attention);
 
 } // namespace ds4::codegen

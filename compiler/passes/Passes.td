@@ -110,11 +110,11 @@ def SpecializeEntries : Pass<"ds4-specialize-entries", "::mlir::ModuleOp"> {
 }
 
 def SplitAttention : Pass<"ds4-split-attention", "::mlir::func::FuncOp"> {
-  let summary = "Divide attention over its keys in decode entries";
+  let summary = "Divide attention over its keys where its queries cannot fill the device";
   let description = [{
-    A decode step has too few rows to fill a device. The pass replaces `ds4.attention` by
-    `ds4.split_attention`, which processes runs of keys in parallel, and `ds4.merge_splits`, which
-    combines them.
+    The pass replaces `ds4.attention` by `ds4.split_attention`, which processes runs of keys in
+    parallel, and `ds4.merge_splits`, which combines them. It does so in every decode entry, and in
+    a GPU's prefill entry if that would otherwise leave compute units idle.
   }];
 }
 

@@ -82,6 +82,8 @@ static std::vector<Settings> gpuPrefillTrials() {
       {{"attentionQueries", 64}, {"attentionKeys", 64}},
       {{"attentionQueries", 64}, {"attentionKeys", 16}},
       {{"attentionQueries", 32}, {"attentionKeys", 32}},
+      {{"attentionWaves", 4}, {"attentionKeys", 64}},
+      {{"attentionWaves", 8}, {"attentionKeys", 32}},
       {{"widestWholeHead", 0}},
       {{"prefillRowThreads", 512}},
       {{"prefillRowThreads", 256}},

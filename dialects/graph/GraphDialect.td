@@ -93,8 +93,8 @@ def Graph_SplitsAttr : Graph_Attr<"Splits", "splits"> {
   let summary = "How attention divides the keys that a row attends to";
   let description = [{
     The keys are divided into at most `most` runs of equal length, which is a multiple of `granule`.
-    The division depends only on the row's own position, so the other rows of the step cannot change
-    its result.
+    In decode, the division depends only on the row's own position, so the other rows of the step
+    cannot change its result. In prefill, it is of the keys that any row of the chunk attends to.
   }];
   let parameters = (ins "int64_t":$most, "int64_t":$granule);
   let assemblyFormat = "`<` struct(params) `>`";

@@ -1,7 +1,7 @@
 // Flash attention for a prefill chunk on the CPU.
 #pragma once
 
-#include "codegen/kernels/Contexts.h"
+#include "codegen/kernels/QueryBlock.h"
 #include "codegen/kernels/cpu/Floats.h"
 
 namespace ds4 {
@@ -33,21 +33,22 @@ DS4_INLINE void addProducts(QueryFloats *sums, const QueryFloats *lanes, const f
 /// A block takes `Config.queries` queries that share a cache head, one to a vector lane, so the
 /// softmax needs no horizontal operation. It converts `Config.keys` keys or values to f32 at a
 /// time.
-template <AttentionTile Config, class Rows, class Query, class Context, class Sinks, class Out>
+template <AttentionTile Config, class Split, class Rows, class Query, class Context, class Sinks,
+          class Out>
 DS4_INLINE void attention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
                           float scale, Out out) {
   constexpr u32 kQueries = Config.queries, kStepKeys = Config.keys;
   static_assert(kQueries == kBlockQueries);
   constexpr u32 kHeadSize = Context::kHeadSize;
-  QueryBlock<kQueries, Rows, Query, Context> queryBlock(rows, block);
-  if (!queryBlock.exists(0))
+  QueryBlock<kQueries, Split, Rows, Query, Context> queryBlock(rows, context, block);
+  if (queryBlock.isEmpty())
     return;
 
   QueryFloats queries[kHeadSize], weighted[kHeadSize] = {}, peaks, totals;
   u32 positions[kQueries];
   for (u32 q = 0; q < kQueries; ++q) {
     positions[q] = rows.position(queryBlock.row(q));
-    SoftmaxStart start = startSoftmax(sinks, queryBlock.head(q));
+    SoftmaxStart start = queryBlock.start(sinks, q);
     peaks[q] = start.peak;
     totals[q] = start.total;
     for (u32 c = 0; c < kHeadSize; ++c)
@@ -88,12 +89,14 @@ DS4_INLINE void attention(u32 block, Rows rows, Query query, Context context, Si
     addProducts<kHeadSize, kStepKeys, 1, kHeadSize>(weighted, scores, floats);
   }
 
-  for (QueryFloats &sum : weighted)
-    sum /= totals;
-  for (u32 q = 0; q < kQueries && queryBlock.exists(q); ++q)
+  for (u32 q = 0; q < kQueries; ++q) {
+    if (!queryBlock.hasResult(q))
+      continue;
+    queryBlock.storeSoftmax(out, q, peaks[q], totals[q]);
+    float *result = queryBlock.result(out, q), factor = queryBlock.factor(totals[q]);
     for (u32 c = 0; c < kHeadSize; ++c)
-      out.store(queryBlock.row(q), queryBlock.column(q) + c,
-                reinterpret_cast<const float *>(weighted + c)[q]);
+      result[c] = reinterpret_cast<const float *>(weighted + c)[q] * factor;
+  }
 }
 
 } // namespace ds4

@@ -22,7 +22,8 @@ DS4_INLINE void catchUp(DeltaMemory<Size> &memory, u32 position) {
     __builtin_memset(memory.columns, 0, sizeof memory.columns);
 #pragma nounroll
   for (u32 c = 0; c < Size; ++c) {
-    for (u32 logged = memory.firstLogged(c, position); logged < position; ++logged) {
+    for (u32 logged = memory.firstLogged(memory.lengths[c], position); logged < position;
+         ++logged) {
       u32 entry = logged % memory.kEntries;
       float kept = memory.kept[entry], change = memory.changes[entry][c];
 #pragma clang loop vectorize(assume_safety)
@@ -31,6 +32,18 @@ DS4_INLINE void catchUp(DeltaMemory<Size> &memory, u32 position) {
             multiplyAdd(memory.keys[entry][i], change, memory.columns[c][i] * kept);
     }
   }
+}
+
+/// Whether `row` is the first of its sequence in the step. That row's blocks take all of the
+/// sequence's rows, because each row needs the state that the previous one leaves.
+template <class Rows>
+DS4_INLINE bool leadsSequence(Rows rows, u32 row) {
+  if (row >= rows.count())
+    return false;
+  for (u32 earlier = 0; earlier < row; ++earlier)
+    if (rows.sequence(earlier) == rows.sequence(row))
+      return false;
+  return true;
 }
 
 /// A block takes one head for all of a sequence's rows, so the head's state stays in the
@@ -65,12 +78,12 @@ DS4_INLINE void deltaRule(u32 block, Rows rows, Input input, Decay decay, Streng
       for (u32 c = 0; c < kSize; ++c)
         reinterpret_cast<float *>(parts[part])[c] = input.at(row, firsts[part] + c);
     }
-    float queryFactor = head.queryFactor(dotFloats<kVectors>(query, query));
-    float keyFactor = head.keyFactor(dotFloats<kVectors>(key, key));
+    float queryFactor = head.factor(dotFloats<kVectors>(query, query), /*isKey=*/false);
+    float keyFactor = head.factor(dotFloats<kVectors>(key, key), /*isKey=*/true);
     for (u32 v = 0; v < kVectors; ++v)
       key[v] *= keyFactor;
     float kept = exponential(decay.at(row, head.index)), beta = strength.at(row, head.index);
-    bool logs = Rows::kBound <= kMaxUndoRows && row != firstRow;
+    bool logs = !Shape.isPrefill && row != firstRow;
     u32 entry = rows.position(row) % memory.kEntries;
     auto *after = logs ? tentative : memory.columns;
     if (logs) {

@@ -1,9 +1,9 @@
-// Flash attention on a GPU for a prefill chunk, whose rows are consecutive positions of one
-// sequence. WideAttention.h takes the heads that are too wide for this kernel, and attention with
-// sinks or summaries.
+// Flash attention for a prefill chunk, for f32 and for GPUs with no matrix unit. All operands pass
+// through LDS. WideAttention.h takes the heads that are too wide for this kernel, and attention
+// with sinks or summaries.
 #pragma once
 
-#include "codegen/kernels/Contexts.h"
+#include "codegen/kernels/QueryBlock.h"
 #include "codegen/kernels/Team.h"
 #include "codegen/kernels/gpu/Tile.h"
 
@@ -13,7 +13,8 @@ namespace ds4 {
 /// keys and values through LDS as `Element`s, `Config.keys` positions at a time. In each step, a
 /// wave multiplies its queries by the keys, advances their softmax, and adds the weighted values to
 /// sums that stay in registers.
-template <AttentionTile Config, class Element, class Rows, class Query, class Context, class Out>
+template <AttentionTile Config, class Element, class Split, class Rows, class Query, class Context,
+          class Out>
 struct Attention {
   static constexpr u32 kStepKeys = Config.keys;
   using Tile = TileFor<Element>;
@@ -24,7 +25,7 @@ struct Attention {
   static constexpr u32 kPieceElements = 16 / sizeof(Element),
                        kHeadPieces = kHeadSize / kPieceElements;
   using Piece = Vec<Element, kPieceElements>;
-  using List = typename Context::List;
+  using List = Slice<typename Context::List>;
 
   struct Shared {
     SharedMatrix<Element, kQueries, kHeadSize> queries;
@@ -40,8 +41,8 @@ struct Attention {
   Out out;
 
   DS4_INLINE void run(u32 block) {
-    QueryBlock<kQueries, Rows, Query, Context> queries(rows, block);
-    if (!queries.exists(0))
+    QueryBlock<kQueries, Split, Rows, Query, Context> queries(rows, context, block);
+    if (queries.isEmpty())
       return;
 
     DS4_SHARED Shared shared;
@@ -86,12 +87,15 @@ struct Attention {
 #pragma unroll
     for (u32 e = 0; e < Tile::kSums; ++e) {
       u32 q = waveQuery + Tile::row(e);
-      if (!queries.exists(q))
+      if (!queries.hasResult(q))
         continue;
+      float total = softmax.totals[Tile::slot(e)];
+      if (Tile::column(e) == 0)
+        queries.storeSoftmax(out, q, softmax.peaks[Tile::slot(e)], total);
+      float *result = queries.result(out, q), factor = queries.factor(total);
 #pragma unroll
       for (u32 n = 0; n < kHeadSize / 16; ++n)
-        out.store(queries.row(q), queries.column(q) + 16 * n + Tile::column(e),
-                  weighted[n][e] * softmax.totals[Tile::slot(e)]);
+        result[16 * n + Tile::column(e)] = weighted[n][e] * factor;
     }
   }
 
@@ -143,11 +147,11 @@ struct Attention {
       }
     }
 
-    /// Replaces `totals` by the reciprocal of each query's total over all lanes.
+    /// Adds up each query's total over all lanes.
     DS4_INLINE void finish() {
 #pragma unroll
       for (u32 s = 0; s < Tile::kSlots; ++s)
-        totals[s] = 1 / reduceLanes<Tile::kRowLanes>(totals[s], Plus());
+        totals[s] = settled(reduceLanes<Tile::kRowLanes>(totals[s], Plus()));
     }
   };
 
@@ -202,11 +206,12 @@ struct Attention {
   };
 };
 
-template <AttentionTile Config, class Element, class Rows, class Query, class Context, class Out>
+template <AttentionTile Config, class Element, class Split, class Rows, class Query, class Context,
+          class Out>
 DS4_INLINE void attention(u32 block, Rows rows, Query query, Context context, NoSinks, float scale,
                           Out out) {
-  Attention<Config, Element, Rows, Query, Context, Out>{rows, query, context, scale, out}.run(
-      block);
+  Attention<Config, Element, Split, Rows, Query, Context, Out>{rows, query, context, scale, out}
+      .run(block);
 }
 
 } // namespace ds4

@@ -1,10 +1,10 @@
-// The gated delta rule on a GPU: a token at a time for decode, and 8 at a time for prefill. With k
-// and q normalized as in DeltaHeads.h, each token updates each column S of a head's state:
+// The gated delta rule on a GPU. With k and q normalized as in DeltaHeads.h, each token updates
+// each column S of a head's state:
 //
 //   S = exp(decay) S;   S += strength (v - S.k) k;   result = S.q
 //
-// Columns do not interact. A team of `Config.lanes` lanes keeps one column in registers for the
-// whole step, and a thread block has `4 * Config.lanes` teams, all on one head. The input has
+// Columns do not interact. A team of `Config.lanes` lanes keeps `Config.columns` of them in
+// registers for the whole step, and all the teams of a thread block are on one head. The input has
 // `Shape.keyHeads` query heads, and as many key heads.
 #pragma once
 
@@ -37,13 +37,18 @@ struct LaneVector {
       *reinterpret_cast<Quad *>(values + offset(i)) = quads[i];
   }
 
-  /// Returns the dot product of the whole vectors. Every lane of the wave must take part.
-  DS4_INLINE float dot(const LaneVector &other) const {
-    float sum = 0;
+  /// Returns this lane's part of the dot product. Two sums halve the wait for the last addition.
+  DS4_INLINE float partOfDot(const LaneVector &other) const {
+    float sums[2] = {};
 #pragma unroll
     for (u32 i = 0; i < 4 * kQuads; ++i)
-      sum = multiplyAdd(quads[i / 4][i % 4], other.quads[i / 4][i % 4], sum);
-    return reduceLanes<Lanes>(sum, Plus());
+      sums[i % 2] = multiplyAdd(quads[i / 4][i % 4], other.quads[i / 4][i % 4], sums[i % 2]);
+    return sums[0] + sums[1];
+  }
+
+  /// Returns the dot product of the whole vectors. Every lane of the wave must take part.
+  DS4_INLINE float dot(const LaneVector &other) const {
+    return settled(reduceLanes<Lanes>(partOfDot(other), Plus()));
   }
 
   DS4_INLINE void scale(float factor) {
@@ -59,56 +64,77 @@ struct LaneVector {
   }
 };
 
-/// One team's column of the state, held in registers.
-template <u32 Lanes, u32 KeyHeads, class State>
-struct DeltaColumn {
-  static constexpr u32 kSize = State::kHeadSize, kTeams = 4 * Lanes, kThreads = kTeams * Lanes;
-  static constexpr u32 kHeadBlocks = kSize / kTeams, kRowBlocks = State::kHeads * kHeadBlocks;
-  using Values = LaneVector<kSize, Lanes>;
+/// One team's columns of the state, held in registers.
+template <DeltaRuleTile Config, u32 KeyHeads, class State>
+struct DeltaColumns {
+  static constexpr u32 kSize = State::kHeadSize, kLanes = Config.lanes, kCount = Config.columns;
+  static constexpr u32 kTeams = Config.threads / kLanes, kBlockColumns = kTeams * kCount;
+  static constexpr u32 kHeadBlocks = kSize / kBlockColumns,
+                       kRowBlocks = State::kHeads * kHeadBlocks;
+  using Values = LaneVector<kSize, kLanes>;
   using Memory = typename State::Memory;
 
   DeltaHead<kSize, KeyHeads> head;
-  /// The thread block's first column of the head, and this team's column.
-  u32 first, index;
+  /// The thread block's first column of the head, and this team's.
+  u32 blockFirst, first;
   Memory *memory;
-  float *storedColumn;
-  Values values;
+  Values values[kCount];
 
-  /// Loads the column, and replays the updates that `DeltaMemory` has logged for the positions
-  /// before that of `row`.
-  template <class Rows>
-  DS4_INLINE DeltaColumn(u32 block, Rows rows, u32 row, State state)
-      : head{block / kHeadBlocks % State::kHeads}, first(block % kHeadBlocks * kTeams),
-        index(first + threadIndex() / Lanes), memory(state.head(rows.sequence(row), head.index)),
-        storedColumn(memory->columns[index]), values(Values::load(storedColumn)) {
-    u32 position = rows.position(row);
-    if (position == 0)
-      values = {};
-#pragma nounroll
-    for (u32 logged = memory->firstLogged(index, position); logged < position; ++logged) {
-      u32 entry = logged % Memory::kEntries;
-      values.scale(memory->kept[entry]);
-      values.add(Values::load(memory->keys[entry]), memory->changes[entry][index]);
+  /// Starts to load the columns. `catchUp` must follow.
+  DS4_INLINE DeltaColumns(u32 block, State state, u32 sequence)
+      : head{block / kHeadBlocks % State::kHeads}, blockFirst(block % kHeadBlocks * kBlockColumns),
+        first(blockFirst + threadIndex() / kLanes * kCount),
+        memory(state.head(sequence, head.index)) {
+#pragma unroll
+    for (u32 c = 0; c < kCount; ++c) {
+      values[c] = Values::load(memory->columns[first + c]);
+      lengths[c] = memory->lengths[first + c];
     }
   }
 
-  /// Stores the column, and records that it holds `length` positions.
-  DS4_INLINE void store(float length) const {
-    values.store(storedColumn);
-    // This writes `memory->lengths[index]`. It goes through `storedColumn`, so that the prefill
-    // kernel need not keep `memory` in scalar registers.
-    if (threadIndex() % Lanes == 0)
-      storedColumn[__builtin_offsetof(Memory, lengths) / sizeof(float) - index * (kSize - 1)] =
-          length;
+  /// Replays the updates that `DeltaMemory` has logged for the positions before `position`.
+  DS4_INLINE void catchUp(u32 position) {
+#pragma unroll
+    for (u32 c = 0; c < kCount; ++c) {
+      if (position == 0)
+        values[c] = {};
+#pragma nounroll
+      for (u32 logged = Memory::firstLogged(lengths[c], position); logged < position; ++logged) {
+        u32 entry = logged % Memory::kEntries;
+        values[c].scale(memory->kept[entry]);
+        values[c].add(Values::load(memory->keys[entry]), memory->changes[entry][first + c]);
+      }
+    }
   }
 
-  /// Logs one position's update instead of storing the column; see `DeltaMemory`. Column 0's team
+  /// Applies one token to column `c`, and returns the multiple of `key` that was added.
+  DS4_INLINE float update(u32 c, const Values &key, float value, float kept, float strength) {
+    // The dot product is of the column before its decay, so the two need not wait for each other.
+    float change = strength * multiplyAdd(-kept, values[c].dot(key), value);
+    values[c].scale(kept);
+    values[c].add(key, change);
+    return change;
+  }
+
+  /// Stores the columns, and records that they hold `length` positions.
+  DS4_INLINE void store(u32 length) const {
+#pragma unroll
+    for (u32 c = 0; c < kCount; ++c) {
+      values[c].store(memory->columns[first + c]);
+      if (threadIndex() % kLanes == 0)
+        memory->lengths[first + c] = float(length);
+    }
+  }
+
+  /// Logs one position's update instead of storing the columns; see `DeltaMemory`. Column 0's team
   /// writes the parts that all columns share.
-  DS4_INLINE void log(u32 position, float kept, const Values &key, float change) const {
+  DS4_INLINE void log(u32 position, float kept, const Values &key, const float *changes) const {
     u32 entry = position % Memory::kEntries;
-    if (threadIndex() % Lanes == 0)
-      memory->changes[entry][index] = change;
-    if (index != 0)
+#pragma unroll
+    for (u32 c = 0; c < kCount; ++c)
+      if (threadIndex() % kLanes == 0)
+        memory->changes[entry][first + c] = changes[c];
+    if (first != 0)
       return;
     key.store(memory->keys[entry]);
     if (threadIndex() == 0)
@@ -116,187 +142,227 @@ struct DeltaColumn {
   }
 
   template <class Out>
-  DS4_INLINE void emit(Out out, u32 row, float result) const {
-    out.store(row, head.index * kSize + index, result);
+  DS4_INLINE void emit(Out out, u32 row, u32 c, float result) const {
+    out.store(row, head.index * kSize + first + c, result);
   }
+
+private:
+  float lengths[kCount];
 };
 
+/// What a thread block needs of one token, in LDS.
+template <u32 Size, u32 BlockColumns>
+struct alignas(16) DeltaToken {
+  float query[Size], key[Size], values[BlockColumns];
+  float kept, strength;
+};
+
+/// Returns a bit for each row of the step that is of the same sequence as `row`. A whole wave calls
+/// this together.
+template <class Rows>
+DS4_INLINE u64 rowsOfSequence(Rows rows, u32 row) {
+  static_assert(Rows::kBound <= 64);
+  if constexpr (Rows::kBound == 1)
+    return 1;
+  constexpr u32 kLanes = smaller(32, roundUpToPowerOfTwo(Rows::kBound));
+  u64 bits = 0;
+#pragma unroll
+  for (u32 first = 0; first < Rows::kBound; first += kLanes) {
+    // Rows past the step's count are stale, but loading them need not wait for the count.
+    u32 lane = threadIndex() % kLanes, other = first + lane;
+    u32 bit = (rows.sequence(smaller(other, Rows::kBound - 1)) == rows.sequence(row)) &
+              (other < rows.count());
+    bits |= u64(uniform(reduceLanes<kLanes>(bit << lane, Plus()))) << first;
+  }
+  return bits;
+}
+
 /// The decode kernel. Each row has its own thread blocks, but those of a sequence's first row
-/// process all of that sequence's rows in order, and the others return at once.
+/// process all of that sequence's rows in order, and the others return at once. A sequence has at
+/// most `Config.tokens` rows.
 template <DeltaRuleTile Config, DeltaRuleShape Shape, class Rows, class Input, class Decay,
           class Strength, class State, class Out>
 DS4_INLINE void deltaRule(u32 block, Rows rows, Input input, Decay decay, Strength strength,
                           State state, Out out) {
-  constexpr u32 kLanes = Config.lanes, kKeyHeads = Shape.keyHeads;
-  using Column = DeltaColumn<kLanes, kKeyHeads, State>;
-  using Values = typename Column::Values;
-  constexpr u32 kSize = Column::kSize, kStaged = 2 * kSize + Column::kTeams;
-  u32 firstRow = block / Column::kRowBlocks;
-  if (!leadsSequence(rows, firstRow))
+  using Columns = DeltaColumns<Config, Shape.keyHeads, State>;
+  using Values = typename Columns::Values;
+  constexpr u32 kSize = Columns::kSize, kTokenQuads = (2 * kSize + Columns::kBlockColumns) / 4;
+  u32 firstRow = block / Columns::kRowBlocks;
+  u64 ownRows = rowsOfSequence(rows, firstRow);
+  if ((ownRows & -ownRows) != u64(1) << firstRow)
     return;
-  Column column(block, rows, firstRow, state);
-  auto head = column.head;
+  u32 count = smaller(__builtin_popcountll(ownRows), Config.tokens);
+  auto rowOf = [&](u32 token) {
+    u64 left = ownRows;
+    for (u32 i = 0; Rows::kBound > 1 && i < token; ++i)
+      left &= left - 1;
+    return u32(__builtin_ctzll(left));
+  };
+  Columns columns(block, state, rows.sequence(firstRow));
+  auto head = columns.head;
 
-  // The head's query, its key and this block's values pass through LDS, so each is computed once.
-  alignas(16) DS4_SHARED float staged[kStaged];
+  // The inputs of all the rows go to LDS first, so that their loads do not wait for the updates.
+  DS4_SHARED DeltaToken<kSize, Columns::kBlockColumns> tokens[Config.tokens];
 #pragma nounroll
-  for (u32 row = firstRow; row < rows.count(); ++row) {
-    if (rows.sequence(row) != rows.sequence(firstRow))
-      continue;
-    float kept = exponential(decay.at(row, head.index)), beta = strength.at(row, head.index);
-#pragma unroll 2
-    for (u32 first = 0; first < kStaged; first += Column::kThreads) {
-      u32 i = smaller(first + threadIndex(), kStaged - 1);
-      u32 part = i < kSize       ? head.query()
-                 : i < 2 * kSize ? head.key()
-                                 : head.value() + column.first;
-      float value = input.at(row, part + i % kSize);
-      if (first + threadIndex() < kStaged)
-        staged[i] = value;
+  for (u32 i = threadIndex(); i < count * kTokenQuads; i += Config.threads) {
+    u32 t = i / kTokenQuads, row = rowOf(t), offset = i % kTokenQuads * 4;
+    u32 part = offset < kSize       ? head.query()
+               : offset < 2 * kSize ? head.key()
+                                    : head.value() + columns.blockFirst;
+    float rate = decay.at(row, head.index), beta = strength.at(row, head.index);
+    typename Values::Quad quad;
+#pragma unroll
+    for (u32 j = 0; j < 4; ++j)
+      quad[j] = input.at(row, (part + offset % kSize) / 4 * 4 + j);
+    reinterpret_cast<typename Values::Quad *>(tokens + t)[offset / 4] = quad;
+    if (offset == 0) {
+      tokens[t].kept = exponential(rate);
+      tokens[t].strength = beta;
     }
-    blockBarrier();
-    Values query = Values::load(staged), key = Values::load(staged + kSize);
-    float value = staged[2 * kSize + threadIndex() / kLanes];
-    blockBarrier();
+  }
+  columns.catchUp(rows.position(firstRow));
+  // This also keeps a wave from writing the log while another still replays it.
+  blockBarrier();
 
-    key.scale(head.keyFactor(key.dot(key)));
-    column.values.scale(kept);
-    float change = settled(beta * (value - column.values.dot(key)));
-    column.values.add(key, change);
-    float result = settled(column.values.dot(query) * head.queryFactor(query.dot(query)));
-    if (threadIndex() % kLanes == 0)
-      column.emit(out, row, result);
-    if (Rows::kBound == 1 || row == firstRow)
-      column.store(float(rows.position(row) + 1));
+  // Each team normalizes a query or a key. A wave's spare teams repeat the last, but do not store.
+  constexpr u32 kWaveTeams = kWaveSize / Config.lanes;
+#pragma nounroll
+  for (u32 team = threadIndex() / Config.lanes; team / kWaveTeams * kWaveTeams < 2 * count;
+       team += Columns::kTeams) {
+    auto &token = tokens[smaller(team / 2, count - 1)];
+    float *stored = team % 2 ? token.key : token.query;
+    Values vector = Values::load(stored);
+    vector.scale(head.factor(vector.dot(vector), /*isKey=*/team % 2));
+    if (team < 2 * count)
+      vector.store(stored);
+  }
+  ldsBarrier();
+
+#pragma nounroll
+  for (u32 t = 0; t < count; ++t, ownRows &= ownRows - 1) {
+    u32 row = __builtin_ctzll(ownRows), position = rows.position(row);
+    const auto &token = tokens[t];
+    Values query = Values::load(token.query), key = Values::load(token.key);
+    float changes[Config.columns];
+#pragma unroll
+    for (u32 c = 0; c < Config.columns; ++c) {
+      changes[c] = columns.update(c, key, token.values[columns.first - columns.blockFirst + c],
+                                  token.kept, token.strength);
+      float result = columns.values[c].dot(query);
+      if (threadIndex() % Config.lanes == 0)
+        columns.emit(out, row, c, result);
+    }
+    if (t == 0)
+      columns.store(position + 1);
     else
-      column.log(rows.position(row), kept, key, change);
+      columns.log(position, token.kept, key, changes);
   }
 }
 
-/// The prefill kernel, which takes 8 tokens at a time. With g the running sum of their decays,
-/// token t adds `u[t] k[t]` to a column S, where
-///
-///   u[t] = strength[t] (v[t] - exp(g[t]) S.k[t] - sum over s < t of d(s, t) u[s])
-///   d(s, t) = exp(g[t] - g[s]) k[t].k[s]
-///
-/// All the dot products with S use the state from before the 8 tokens, so they do not wait for each
-/// other.
+/// Adds up each of `Lanes` values over a run of that many lanes, and returns the sum of value `i`
+/// to lane `i`. That takes one exchange for each value, however long the run is.
+template <u32 Lanes>
+DS4_INLINE float sumEachOverLanes(const float *values) {
+  if constexpr (Lanes == 1) {
+    return values[0];
+  } else {
+    constexpr u32 kHalf = Lanes / 2;
+    bool isUpper = threadIndex() & kHalf;
+    float kept[kHalf];
+#pragma unroll
+    for (u32 i = 0; i < kHalf; ++i) {
+      float lower = values[i], upper = values[kHalf + i];
+      kept[i] = (isUpper ? upper : lower) + exchange<kHalf>(isUpper ? lower : upper);
+    }
+    return sumEachOverLanes<kHalf>(kept);
+  }
+}
+
+/// The prefill kernel. It passes `Config.tokens` tokens through LDS at a time, and meanwhile loads
+/// the next ones into registers. Tokens past the end repeat the last, with no strength and no
+/// decay.
 template <DeltaRuleTile Config, DeltaRuleShape Shape, class Rows, class Input, class Decay,
           class Strength, class State, class Out>
 DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay, Strength strength,
                                  State state, Out out) {
-  constexpr u32 kLanes = Config.lanes, kKeyHeads = Shape.keyHeads;
-  using Column = DeltaColumn<kLanes, kKeyHeads, State>;
-  using Values = typename Column::Values;
-  constexpr u32 kSize = Column::kSize, kTeams = Column::kTeams, kBatch = kDeltaChunk;
-  Column column(block, rows, 0, state);
-  auto head = column.head;
+  using Columns = DeltaColumns<Config, Shape.keyHeads, State>;
+  using Values = typename Columns::Values;
+  constexpr u32 kLanes = Config.lanes, kTokens = Config.tokens, kCount = Config.columns;
+  // A team moves a query or a key in each round, and a lane the values of one token.
+  constexpr u32 kRounds = divideUp(2 * kTokens, Columns::kTeams), kLaneTokens = kTokens / kLanes;
+  Columns columns(block, state, rows.sequence(0));
+  auto head = columns.head;
   u32 team = threadIndex() / kLanes, lane = threadIndex() % kLanes, count = rows.count();
-  float length = settled(float(rows.position(0) + count));
+  DS4_SHARED DeltaToken<Columns::kSize, Columns::kBlockColumns> tokens[kTokens];
 
-  struct TokenBatch {
-    float vectors[2 * kBatch][kSize]; // Keys, then queries.
-    float values[kTeams][kBatch];
-    /// Above the diagonal, [s][t] is k[t].k[s]. On and below it, [t][s] is q[t].k[s]. Each is
-    /// multiplied by the decay from s to t.
-    float overlaps[kBatch][kBatch];
-    float decays[kBatch], strengths[kBatch];
-    /// The decay factors up to and after token t: exp(g[t]), and exp(g[last] - g[t]).
-    float fromStart[kBatch], toEnd[kBatch];
-  };
-  alignas(16) DS4_SHARED TokenBatch batch;
-
-  // The next 8 tokens are loaded into registers while these are used. Tokens past the end repeat
-  // the last, with no strength and no decay.
-  bool movesVector = team < 2 * kBatch;
-  Values vector = {};
-  float values[kBatch / kLanes], nextDecay, nextStrength;
+  Values vectors[kRounds];
+  float values[kLaneTokens][kCount], rate, beta;
   auto fetch = [&](u32 first) {
-    auto rowOf = [&](u32 token) { return smaller(first + token % kBatch, count - 1); };
-    if (movesVector) {
+    auto rowOf = [&](u32 token) { return smaller(first + token % kTokens, count - 1); };
+#pragma unroll
+    for (u32 round = 0; round < kRounds; ++round) {
+      u32 row = rowOf((round * Columns::kTeams + team) / 2);
+      u32 part = team % 2 ? head.key() : head.query();
 #pragma unroll
       for (u32 i = 0; i < 4 * Values::kQuads; ++i)
-        vector.quads[i / 4][i % 4] =
-            input.at(rowOf(team),
-                     (team < kBatch ? head.key() : head.query()) + Values::offset(i / 4) + i % 4);
+        vectors[round].quads[i / 4][i % 4] = input.at(row, part + Values::offset(i / 4) + i % 4);
     }
 #pragma unroll
-    for (u32 i = 0; i < kBatch / kLanes; ++i)
-      values[i] = input.at(rowOf(i * kLanes + lane), head.value() + column.index);
-    nextDecay = decay.at(rowOf(threadIndex()), head.index);
-    nextStrength = strength.at(rowOf(threadIndex()), head.index);
+    for (u32 i = 0; i < kLaneTokens * kCount; ++i)
+      values[i / kCount][i % kCount] =
+          input.at(rowOf(i / kCount * kLanes + lane), head.value() + columns.first + i % kCount);
+    rate = decay.at(rowOf(threadIndex()), head.index);
+    beta = strength.at(rowOf(threadIndex()), head.index);
   };
-  // This returns the decay factor of tokens `begin` to `end - 1`. It sums them directly, because a
-  // difference of running sums would lose a small decay that follows a large one.
-  auto decayBetween = [&](u32 begin, u32 end) {
-    float sum = 0;
+  auto storeToLds = [&](u32 first) {
 #pragma unroll
-    for (u32 t = 0; t < kBatch; ++t)
-      sum += t >= begin && t < end ? batch.decays[t] : 0;
-    return exponential(sum);
+    for (u32 round = 0; round < kRounds; ++round) {
+      float squares = vectors[round].dot(vectors[round]);
+      vectors[round].scale(head.factor(squares, /*isKey=*/team % 2));
+      if (u32 t = (round * Columns::kTeams + team) / 2; t < kTokens)
+        vectors[round].store(team % 2 ? tokens[t].key : tokens[t].query);
+    }
+#pragma unroll
+    for (u32 i = 0; i < kLaneTokens * kCount; ++i)
+      tokens[i / kCount * kLanes + lane].values[team * kCount + i % kCount] =
+          values[i / kCount][i % kCount];
+    if (u32 t = threadIndex(); t < kTokens) {
+      tokens[t].kept = first + t < count ? exponential(rate) : 1;
+      tokens[t].strength = first + t < count ? beta : 0;
+    }
   };
 
   fetch(0);
+  columns.catchUp(rows.position(0));
 #pragma nounroll
-  for (u32 first = 0; first < count; first += kBatch) {
-    float squares = settled(vector.dot(vector));
-    if (movesVector) {
-      vector.scale(team < kBatch ? head.keyFactor(squares) : head.queryFactor(squares));
-      vector.store(batch.vectors[team]);
-    }
+  for (u32 first = 0; first < count; first += kTokens) {
+    storeToLds(first);
+    fetch(first + kTokens);
+    ldsBarrier();
+#pragma nounroll
+    for (u32 batch = 0; batch < kTokens; batch += kLanes) {
+      float parts[kCount][kLanes];
 #pragma unroll
-    for (u32 i = 0; i < kBatch / kLanes; ++i)
-      batch.values[team][i * kLanes + lane] = values[i];
-    if (threadIndex() < kBatch) {
-      bool exists = first + threadIndex() < count;
-      batch.decays[threadIndex()] = exists ? nextDecay : 0;
-      batch.strengths[threadIndex()] = exists ? nextStrength : 0;
-    }
-    blockBarrier();
-    fetch(first + kBatch);
-
+      for (u32 t = 0; t < kLanes; ++t) {
+        const auto &token = tokens[batch + t];
+        Values key = Values::load(token.key), query = Values::load(token.query);
 #pragma unroll
-    for (u32 pair = team; pair < kBatch * kBatch; pair += kTeams) {
-      u32 row = pair / kBatch, other = pair % kBatch, s = smaller(row, other),
-          t = larger(row, other);
-      float overlap = settled(Values::load(batch.vectors[row < other ? t : kBatch + t])
-                                  .dot(Values::load(batch.vectors[s])));
-      if (lane == 0)
-        batch.overlaps[row][other] = overlap * decayBetween(s + 1, t + 1);
-    }
-    if (threadIndex() < kBatch) {
-      batch.fromStart[threadIndex()] = decayBetween(0, threadIndex() + 1);
-      batch.toEnd[threadIndex()] = decayBetween(threadIndex() + 1, kBatch);
-    }
-    float dots[2 * kBatch];
+        for (u32 c = 0; c < kCount; ++c) {
+          columns.update(c, key, token.values[team * kCount + c], token.kept, token.strength);
+          parts[c][t] = columns.values[c].partOfDot(query);
+        }
+        finishFirst(parts[kCount - 1][t]);
+      }
 #pragma unroll
-    for (u32 i = 0; i < 2 * kBatch; ++i) {
-      dots[i] = column.values.dot(Values::load(batch.vectors[i]));
-      finishFirst(dots[i]);
+      for (u32 c = 0; c < kCount; ++c) {
+        float result = settled(sumEachOverLanes<kLanes>(parts[c]));
+        if (first + batch + lane < count)
+          columns.emit(out, first + batch + lane, c, result);
+      }
     }
-    blockBarrier();
-
-    // `changes` is u in this function's formula, found by forward substitution.
-    float changes[kBatch];
-    column.values.scale(batch.fromStart[kBatch - 1]);
-#pragma unroll
-    for (u32 t = 0; t < kBatch; ++t) {
-      float predicted = batch.fromStart[t] * dots[t],
-            result = batch.fromStart[t] * dots[kBatch + t];
-#pragma unroll
-      for (u32 s = 0; s < t; ++s)
-        predicted = multiplyAdd(batch.overlaps[s][t], changes[s], predicted);
-      changes[t] = batch.strengths[t] * (batch.values[team][t] - predicted);
-#pragma unroll
-      for (u32 s = 0; s <= t; ++s)
-        result = multiplyAdd(batch.overlaps[t][s], changes[s], result);
-      if (lane == t % kLanes && first + t < count)
-        column.emit(out, first + t, result);
-      column.values.add(Values::load(batch.vectors[t]), changes[t] * batch.toEnd[t]);
-    }
-    blockBarrier();
+    ldsBarrier();
   }
-  column.store(length);
+  columns.store(rows.position(0) + count);
 }
 
 } // namespace ds4

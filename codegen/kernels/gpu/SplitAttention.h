@@ -1,13 +1,13 @@
-// Attention for decode on a GPU. It writes a partial result for each split of a row's keys, which
-// `Splits::merge` finishes.
+// Attention for decode, for f32 and for GPUs with no matrix unit. It writes a partial result for
+// each split of a row's keys, which `Splits::merge` finishes.
 #pragma once
 
-#include "codegen/kernels/Contexts.h"
 #include "codegen/kernels/HeadPrograms.h"
+#include "codegen/kernels/gpu/SplitTasks.h"
 
 namespace ds4 {
 
-/// A thread block takes one split of one cache head for one row, and serves `Config.heads` of the
+/// A task is one split of one cache head for one row, and serves `Config.heads` of the
 /// query heads that share that cache head. Blocks that read the same keys are neighbours, so each
 /// key and value comes from memory once. `Split` is a `Splits` type.
 ///
@@ -17,8 +17,8 @@ namespace ds4 {
 /// value.
 template <SplitAttentionTile Config, class Split, class Rows, class Query, class Context,
           class Sinks, class Out, class... Appends>
-DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
-                               float scale, Out partials, Appends... appends) {
+DS4_INLINE void attendToSplit(SplitTask task, Rows rows, Query query, Context context, Sinks sinks,
+                              float scale, Out partials, Appends... appends) {
   constexpr u32 kThreads = Config.threads, kBlockHeads = Config.heads;
   constexpr u32 kHeadSize = Context::kHeadSize,
                 kRowBlocks = Query::kWidth / kHeadSize / kBlockHeads;
@@ -32,14 +32,9 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context contex
   constexpr u32 kKeys = 32 / kRun;
   using Run = Vec<float, kRun>;
 
-  u32 headBlock = block % kRowBlocks, split = block / kRowBlocks % Split::kMost;
-  u32 row = block / kRowBlocks / Split::kMost;
-  if (row >= rows.count())
-    return;
+  u32 row = task.lastRow, split = task.split, headBlock = task.headBlock;
   auto list = context.open(rows, row, row, headBlock / kGroupBlocks);
   u32 length = Split::length(list.count), begin = split * length;
-  if (begin >= list.count)
-    return;
   u32 last = smaller(begin + length, list.count) - 1;
 
   // This holds a computed query at first, and the teams' weighted values at the end.
@@ -154,9 +149,18 @@ DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context contex
     float *partial = partials[row] + Split::offset(headBlock * kGroup + head, split);
     *reinterpret_cast<Pair *>(partial + c) = value;
     if (c == 0)
-      *reinterpret_cast<Vec<float, 4> *>(partial + Split::kPeak) = {
-          highest, sum, float((list.count - 1) / length), 0};
+      Split::storeSoftmax(partial, highest, sum, (list.count - 1) / length);
   }
+}
+
+template <SplitAttentionTile Config, class Split, class Rows, class Query, class Context,
+          class... Others>
+DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context context,
+                               Others... others) {
+  constexpr u32 kRowBlocks = Query::kWidth / Context::kHeadSize / Config.heads;
+  forEachSplitTask<Split, Config.grid, kRowBlocks, /*MostRows=*/1>(
+      block, rows, context,
+      [&](SplitTask task) { attendToSplit<Config, Split>(task, rows, query, context, others...); });
 }
 
 } // namespace ds4

@@ -1,8 +1,8 @@
-// Flash attention on a GPU for a prefill chunk, where heads are too wide for LDS or for one wave's
-// registers. It also takes all prefill attention with sinks or summaries.
+// Takes the place of Attention.h where heads are too wide for LDS or for one wave's registers, and
+// where there are sinks or summaries.
 #pragma once
 
-#include "codegen/kernels/Contexts.h"
+#include "codegen/kernels/QueryBlock.h"
 #include "codegen/kernels/Team.h"
 #include "codegen/kernels/gpu/Tile.h"
 
@@ -12,12 +12,12 @@ namespace ds4 {
 /// products pass through LDS as `Element`s, one *slab* (128 bytes of each head) at a time. The
 /// waves form a grid of 4 along the queries by `kColumnWaves` along the products' columns. No wave
 /// holds all of a query's scores, so the softmax goes through LDS too.
-template <AttentionTile Config, class Element, class Rows, class Query, class Context, class Sinks,
-          class Out>
+template <AttentionTile Config, class Element, class Split, class Rows, class Query, class Context,
+          class Sinks, class Out>
 struct WideAttention {
   using Tile = TileFor<Element>;
   using Sums = Vec<float, Tile::kSums>;
-  using List = typename Context::List;
+  using List = Slice<typename Context::List>;
   static constexpr u32 kThreads = Config.threads, kQueries = Config.queries,
                        kStepKeys = Config.keys, kHeadSize = Context::kHeadSize;
   static constexpr u32 kPieceElements = 16 / sizeof(Element),
@@ -47,8 +47,8 @@ struct WideAttention {
       Weighting weighting;
     };
     SharedMatrix<float, kQueries, kStepKeys> scores;
-    /// Each query's rescaling factor for the current step, and at the end the reciprocal of its
-    /// total.
+    /// Each query's rescaling factor for the current step, and at the end the factor of its
+    /// result.
     float factors[kQueries];
   };
 
@@ -102,8 +102,8 @@ struct WideAttention {
   }
 
   DS4_INLINE void run(u32 block) {
-    QueryBlock<kQueries, Rows, Query, Context> queries(rows, block);
-    if (!queries.exists(0))
+    QueryBlock<kQueries, Split, Rows, Query, Context> queries(rows, context, block);
+    if (queries.isEmpty())
       return;
     List list = queries.open(rows, context);
     auto queryAt = [&](u32 q) -> const auto & {
@@ -111,7 +111,7 @@ struct WideAttention {
     };
 
     u32 ownQuery = threadIndex() / kSharers, position = rows.position(0) + queries.row(ownQuery);
-    SoftmaxStart softmax = startSoftmax(sinks, queries.head(ownQuery));
+    SoftmaxStart softmax = queries.start(sinks, ownQuery);
     Sums weighted[kSlabs][kSlabTiles] = {};
 #pragma nounroll
     for (u32 firstKey = 0; firstKey < list.count; firstKey += kStepKeys) {
@@ -125,7 +125,9 @@ struct WideAttention {
       weigh(weighted, values);
     }
 
-    shared().factors[ownQuery] = 1 / softmax.total;
+    if (threadIndex() % kSharers == 0 && queries.hasResult(ownQuery))
+      queries.storeSoftmax(out, ownQuery, softmax.peak, softmax.total);
+    shared().factors[ownQuery] = queries.factor(softmax.total);
     blockBarrier();
 #pragma unroll
     for (u32 i = 0; i < kSlabs * kSlabTiles; ++i)
@@ -133,9 +135,9 @@ struct WideAttention {
 #pragma unroll
     for (u32 e = 0; e < Tile::kSums; ++e) {
       u32 q = waveQuery() + Tile::row(e);
-      if (!queries.exists(q))
+      if (!queries.hasResult(q))
         continue;
-      float *target = out[queries.row(q)] + queries.column(q), factor = shared().factors[q];
+      float *target = queries.result(out, q), factor = shared().factors[q];
 #pragma unroll
       for (u32 i = 0; i < kSlabs * kSlabTiles; ++i) {
         u32 slab = i / kSlabTiles, n = i % kSlabTiles;
@@ -227,12 +229,12 @@ struct WideAttention {
   }
 };
 
-template <AttentionTile Config, class Element, class Rows, class Query, class Context, class Sinks,
-          class Out>
+template <AttentionTile Config, class Element, class Split, class Rows, class Query, class Context,
+          class Sinks, class Out>
 DS4_INLINE void wideAttention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
                               float scale, Out out) {
-  WideAttention<Config, Element, Rows, Query, Context, Sinks, Out>{rows,  query, context,
-                                                                   sinks, scale, out}
+  WideAttention<Config, Element, Split, Rows, Query, Context, Sinks, Out>{rows,  query, context,
+                                                                          sinks, scale, out}
       .run(block);
 }
 

@@ -21,6 +21,17 @@ DS4_INLINE void blockBarrier() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+/// A block barrier that orders only accesses to LDS, so loads from memory stay in flight across it.
+DS4_INLINE void ldsBarrier() {
+#if __clang_major__ >= 19
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+#else
+  blockBarrier();
+#endif
+}
+
 DS4_INLINE void waveBarrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
@@ -54,6 +65,9 @@ DS4_INLINE u32 opaque(u32 value) {
   asm("" : "+s"(value));
   return value;
 }
+
+/// Says that all lanes of the wave have the same `value`, which can then be in a scalar register.
+DS4_INLINE u32 uniform(u32 value) { return __builtin_amdgcn_readfirstlane(value); }
 
 DS4_INLINE float exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 /// Returns `1 / x` to within an ulp, in one instruction.

@@ -30,4 +30,21 @@ struct AmdMatrixTile {
   static DS4_INLINE B loadB(const f16 *tile, u32 stride) { return loadA(tile, stride); }
 };
 
+/// A lane's sums lie down a column of `Tile`, but its operands lie along a row. So this tile swaps
+/// the two operands, which transposes the sums: a lane then holds part of one row.
+template <class Tile>
+struct AmdChainedTile : Tile {
+  using A = typename Tile::A;
+  using Sums = Vec<float, Tile::kSums>;
+  static constexpr u32 kSlots = 1;
+  static constexpr u32 kRowLanes = kWaveSize / 16, kRowLaneStride = 16;
+  static constexpr bool kLoadsTransposed = false;
+
+  static constexpr u32 slot(u32) { return 0; }
+  static DS4_INLINE u32 row(u32 e) { return Tile::column(e); }
+  static DS4_INLINE u32 column(u32 e) { return Tile::row(e); }
+  static DS4_INLINE void multiply(Sums &sums, A a, A b) { Tile::multiply(sums, b, a); }
+  static DS4_INLINE A toOperand(Sums sums) { return convert<A>(sums); }
+};
+
 } // namespace ds4

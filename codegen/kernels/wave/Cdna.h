@@ -15,4 +15,6 @@ struct HalfTile : AmdMatrixTile<4> {
   }
 };
 
+using ChainedTile = AmdChainedTile<HalfTile>;
+
 } // namespace ds4

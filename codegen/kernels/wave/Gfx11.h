@@ -19,4 +19,20 @@ struct HalfTile : AmdMatrixTile<16> {
   }
 };
 
+struct ChainedTile : AmdChainedTile<HalfTile> {
+  /// Each half of the wave has every other column, and an operand needs them all.
+  static DS4_INLINE A toOperand(Sums sums) {
+    auto own = bitCast<Vec<u32, 4>>(convert<Vec<f16, 8>>(sums));
+    u32 lowHalves = laneRun() == 0 ? 0x05040100 : 0x01000504;
+    Vec<u32, 8> words;
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i) {
+      u32 other = laneXor<16>(own[i]);
+      words[2 * i] = pickBytes(own[i], other, lowHalves);
+      words[2 * i + 1] = pickBytes(own[i], other, lowHalves + 0x02020202);
+    }
+    return bitCast<A>(words);
+  }
+};
+
 } // namespace ds4

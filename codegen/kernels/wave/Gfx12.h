@@ -19,4 +19,6 @@ struct HalfTile : AmdMatrixTile<8> {
   }
 };
 
+using ChainedTile = AmdChainedTile<HalfTile>;
+
 } // namespace ds4

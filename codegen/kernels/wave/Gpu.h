@@ -8,12 +8,14 @@
 //   DS4_LARGER_NUMBER              a maximum of two floats that ignores a NaN
 //   kWaveSize, threadIndex, blockIndex
 //   blockBarrier, waveBarrier      barriers that also order accesses to LDS
+//   ldsBarrier                     a block barrier that orders only those
 //   sharedAdd                      an atomic integer addition in LDS
 //   laneXor                        the exchange of a word between lanes
 //   exp2, log2, reciprocal         the hardware's approximations
 //   dot4, pickBytes, widenBytes, fillBytes   operations on packed bytes
-//   settled, finishFirst, opaque   hints to the code generator (see Amd.h)
+//   settled, finishFirst, opaque, uniform   hints to the code generator (see Amd.h)
 //   HalfTile                       the 16x16 matrix tile for f16 (see LaneTile.h)
+//   ChainedTile                    with a matrix unit, a tile whose sums can be the next operand
 #pragma once
 
 // This forces lambdas to be inlined, because one that is not puts its captures in scratch memory.

@@ -6,6 +6,10 @@
 // A lane holds `kSums` of the 256 sums, and its sum `e` is at `row(e)` and `column(e)` of the tile.
 // These sums belong to `kSlots` different rows, which `slot(e)` numbers. Each row is spread over a
 // run of `kRowLanes` adjacent lanes.
+//
+// A family with a matrix unit also has a `ChainedTile`, whose `toOperand` turns a tile of sums into
+// the A of another product without a pass through LDS. The lanes of its rows are `kRowLaneStride`
+// apart. If it `kLoadsTransposed`, then `loadTransposedB` reads a B whose rows are columns in LDS.
 #pragma once
 
 namespace ds4 {

@@ -21,6 +21,7 @@ constexpr u32 kWaveSize = 32;
 DS4_INLINE u32 threadIndex() { return __nvvm_read_ptx_sreg_tid_x(); }
 DS4_INLINE u32 blockIndex() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 DS4_INLINE void blockBarrier() { __syncthreads(); }
+DS4_INLINE void ldsBarrier() { __syncthreads(); }
 DS4_INLINE void waveBarrier() { __nvvm_bar_warp_sync(~0u); }
 
 template <class T>
@@ -35,6 +36,7 @@ DS4_INLINE T settled(T value) {
 }
 DS4_INLINE void finishFirst(float &) {}
 DS4_INLINE u32 opaque(u32 value) { return value; }
+DS4_INLINE u32 uniform(u32 value) { return value; }
 
 DS4_INLINE float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
 DS4_INLINE float reciprocal(float x) { return __nvvm_rcp_approx_ftz_f(x); }
@@ -113,16 +115,39 @@ struct HalfTile {
     }
   }
 
-private:
+protected:
   /// Loads four 8x8 matrices from LDS. Each lane supplies the address of one of their 32 rows.
+  template <bool Transposes = false>
   static DS4_INLINE A loadQuarters(const f16 *row) {
     using SharedPointer = const __attribute__((address_space(3))) f16 *;
+    u32 address = u32(u64((SharedPointer)row));
     A a;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(a.words[0]), "=r"(a.words[1]), "=r"(a.words[2]), "=r"(a.words[3])
-                 : "r"(u32(u64((SharedPointer)row)))
-                 : "memory");
+    if constexpr (Transposes)
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(a.words[0]), "=r"(a.words[1]), "=r"(a.words[2]), "=r"(a.words[3])
+                   : "r"(address)
+                   : "memory");
+    else
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(a.words[0]), "=r"(a.words[1]), "=r"(a.words[2]), "=r"(a.words[3])
+                   : "r"(address)
+                   : "memory");
     return a;
+  }
+};
+
+/// A lane's sums already lie as the operand A does. LaneTile.h describes the interface.
+struct ChainedTile : HalfTile {
+  static constexpr u32 kRowLaneStride = 1;
+  static constexpr bool kLoadsTransposed = true;
+
+  static DS4_INLINE A toOperand(Vec<float, 8> sums) {
+    return bitCast<A>(convert<Vec<f16, 8>>(sums));
+  }
+
+  static DS4_INLINE B loadTransposedB(const f16 *tile, u32 stride) {
+    u32 lane = threadIndex() % 32;
+    return loadQuarters</*Transposes=*/true>(tile + lane % 16 * stride + lane / 16 * 8);
   }
 };
 

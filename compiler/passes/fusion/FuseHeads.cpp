@@ -3,6 +3,7 @@
 
 #include "compiler/passes/Passes.h"
 
+#include "codegen/target/AttentionTiling.h"
 #include "compiler/passes/Regions.h"
 
 using namespace mlir;
@@ -34,8 +35,8 @@ static Obstacle checkPerHead(plan::DispatchOp map, int64_t headSize) {
 static SmallVector<plan::DispatchOp> findMaps(graph::SplitAttentionOp attention,
                                               const codegen::Site &site) {
   graph::CacheType keys = attention.getKeys().getType();
-  int64_t heads = graph::widthOf(attention.getQuery()) / keys.getHeadSize();
-  bool ownsCacheHead = codegen::splitBlockHeads(site, heads, keys) * keys.getHeads() == heads;
+  codegen::AttentionTiling tiling(site, attention);
+  bool ownsCacheHead = tiling.decodeHeads() == tiling.group();
   Operation *dispatch = attention->getParentOp();
   auto refuse = [&](Obstacle obstacle) {
     remarkMissed(kPass, attention, obstacle);

@@ -20,6 +20,12 @@ static constexpr StringLiteral kPass = "ds4-fuse-maps";
 
 namespace {
 
+/// Whether `op` is an anchor that updates a state with each row of a prefill chunk in turn.
+bool walksChunk(Operation *op) {
+  return op->hasTrait<graph::Anchor>() && isa<graph::UpdatesStateOpInterface>(op) &&
+         op->getParentOfType<func::FuncOp>()->hasAttr(graph::kPrefillAttr);
+}
+
 /// A root op whose result must be in memory, and the producers that its kernel can compute inline.
 class FusionChain {
 public:
@@ -66,6 +72,8 @@ private:
         return "another launch uses its result too";
       if (!takesValues(use))
         return "its user reads it from memory";
+      if (walksChunk(use.getOwner()))
+        return "its user goes through a chunk row by row, and would wait for it at each";
     }
     if (op->hasTrait<graph::Costly>() && recomputes)
       return "it is costly, and a sum or a quarter turn after it would compute it twice";

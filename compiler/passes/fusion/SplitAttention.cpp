@@ -1,7 +1,8 @@
-// Implements --ds4-split-attention, which divides decode attention over runs of its keys.
+// Implements --ds4-split-attention, which divides attention over runs of its keys.
 
 #include "compiler/passes/Passes.h"
 
+#include "codegen/target/AttentionTiling.h"
 #include "compiler/passes/Regions.h"
 
 #include "mlir/IR/Builders.h"
@@ -13,11 +14,11 @@ namespace ds4 {
 #include "compiler/passes/Passes.h.inc"
 
 static void splitIn(plan::StageOp stage, const codegen::Site &site) {
-  if (site.isPrefill())
-    return;
   for (auto op : llvm::make_early_inc_range(stage.getOps<graph::AttentionOp>())) {
     graph::CacheType keys = op.getKeys().getType();
-    graph::SplitsAttr splits = codegen::attentionSplits(site, op);
+    graph::SplitsAttr splits = codegen::AttentionTiling(site, op).chooseSplits();
+    if (!splits)
+      continue;
     ImplicitLocOpBuilder builder(op.getLoc(), op);
     Type partialsType = graph::getRowTensor(
         graph::partialsWidth(graph::widthOf(op), keys.getHeadSize(), splits), builder.getF32Type());

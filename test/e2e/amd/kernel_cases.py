@@ -36,7 +36,7 @@ def deepseek(name, ratios):
         FAMILY_MODELS["deepseek4"], name=name, layers=len(ratios), ratios=ratios, hash_layers=0,
         width=512, heads=4, head_size=512, rotary=64, query_rank=64, output_rank=32,
         output_groups=2, index_head_size=128, experts=5, experts_used=2, expert_width=256,
-        kinds=kinds,
+        window=100, kinds=kinds,
     )  # fmt: skip
 
 
@@ -83,6 +83,9 @@ KERNEL_CASES = {
     "formats": KernelCase(dense_file, FAMILIES),
     "llama": KernelCase(file_of(LLAMA), FAMILIES),
     "gemma": KernelCase(file_of(GEMMA), FAMILIES),
+    # Its heads are narrow, and its window is too short for prefill to split. Only GPUs with no
+    # matrix unit have a kernel for just such heads.
+    "narrow-window": KernelCase(file_of(FAMILY_MODELS["gemma4"]), ["gfx906", "gfx1031"]),
     "qwen": KernelCase(file_of(QWEN), FAMILIES),
     "deepseek": KernelCase(file_of(deepseek("kernels-deepseek", (4, 0, 128))), FAMILIES),
     "llama-exact": KernelCase(file_of(LLAMA), EXACT_TARGETS, precision="exact"),

@@ -93,8 +93,9 @@ def test_variants_differ_by_format_and_not_by_size(workspace):
         "matVec: ByRows, runPrologue, byte inputs",
         "matVec: several rows, byte inputs, 2 panels a lane",
         "matVec: prologue, sums over a thread block, byte inputs",
-        "attention: cached, unselected, no sinks, no window",
+        "matrixAttention: cached, unselected, no sinks, no window",
         "map: reads, Q5_K",
     }
     assert variants_of(small, "gfx1201", "--ubatch", 64, "--ctx", 100) == plain
-    assert "splitAttention: QuantizedRow 4" in variants_of(small, *flags, "-ctk", "q4_0") - plain
+    quantized = variants_of(small, *flags, "-ctk", "q4_0")
+    assert "matrixSplitAttention: QuantizedRow 4" in quantized - plain

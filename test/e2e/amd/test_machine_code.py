@@ -251,7 +251,7 @@ def test_prefill_matmuls_use_the_matrix_unit_or_else_dots(compiled):
     matmuls = [
         k
         for k in kernels
-        if re.fullmatch(rf"(matmul|attention|score_blocks)\w*_r{CHUNK}\w*", k.name)
+        if re.fullmatch(rf"(matmul|attention|split_attention|score_blocks)\w*_r{CHUNK}\w*", k.name)
     ]
     assert len(matmuls) >= 4
     assert [k.name for k in matmuls if not k.uses(PREFILL_INSTRUCTIONS[target])] == []

@@ -31,18 +31,36 @@ class Mutant(NamedTuple):
 RACE = "with no barrier in between"
 MUTANTS = {
     "attention does not rescale its sums": Mutant(
-        "gpu/Attention.h", "weighted[n][e] *=", "(void)", "llama", "gfx1201", "attention_r32",
+        "gpu/Attention.h", "weighted[n][e] *=", "(void)", "llama", "gfx1031", r"\w*attention_r32",
     ),
     "split attention drops a split's last key": Mutant(
         "gpu/SplitAttention.h", "<= last ? score", "< last ? score",
-        "llama", "gfx1201", "split_attention_r8",
+        "llama", "gfx1031", "split_attention_r8",
     ),
     "wide attention sees the next position": Mutant(
         "gpu/WideAttention.h", "list.sees(position,", "list.sees(position + 1,",
-        "gemma", "gfx942", "attention_r32",
+        "gemma", "gfx906", r"\w*attention_r32",
     ),
-    "the delta rule decays for one token too many": Mutant(
-        "gpu/DeltaRule.h", "decayBetween(s + 1, t + 1)", "decayBetween(s, t + 1)",
+    "matrix attention never rescales wide sums": Mutant(
+        "gpu/MatrixFlash.h", "hasRisen |= peak > peaks[s];", "",
+        "gemma", "gfx942", r"\w*attention_r32\w*",
+    ),
+    "matrix attention does not mask the start of a window": Mutant(
+        "gpu/MatrixFlash.h", "!list.sees(positionOf(Config.queries - 1), first)", "false",
+        "gemma", "gfx942", r"\w*attention_r32\w*",
+    ),
+    "matrix attention adds a wave's scores twice": Mutant(
+        "gpu/MatrixFlash.h", "wave() ^ 1", "wave()", "llama", "gfx1201", "split_attention_r8",
+    ),
+    "rows of two sequences share their keys": Mutant(
+        "gpu/SplitTasks.h", "return (rows.sequence(next) == rows.sequence(row)) &",
+        "return (next != row) |", "llama", "gfx1201", "split_attention_r8",
+    ),
+    "gfx11 chains a tile without swapping its halves": Mutant(
+        "wave/Gfx11.h", "0x01000504", "0x05040100", "deepseek", "gfx1151", r"\w*attention_r32\w*",
+    ),
+    "the delta rule predicts from a column that has not decayed": Mutant(
+        "gpu/DeltaRule.h", "multiplyAdd(-kept,", "multiplyAdd(-1.0f,",
         "qwen", "gfx906", r"\w*delta\w*_r32",
     ),
     "a matvec loads only its first strip": Mutant(

@@ -119,6 +119,9 @@ LAYERS = {
     "llama-8b": Layer(4096, 14336, 32, 8, 128, positions=10, kind="Q4_K", finer_kind="Q6_K"),
     "heads-of-128": Layer(256, 256, 8, 2, 128, positions=300, kind="F16", finer_kind="F16"),
     "heads-of-256": Layer(256, 256, 4, 1, 256, positions=300, kind="F16", finer_kind="F16"),
+    # Waves do not divide these heads evenly, nor their group a tile. A small GPU has two splits for
+    # each cache head, so their length changes within a step, at position 128.
+    "odd-heads": Layer(64, 64, 24, 8, 48, positions=140, kind="F16", finer_kind="F16"),
 }
 
 
@@ -129,8 +132,9 @@ LAYERS = {
             ("llama-8b", "gfx1151", "fast"),
             ("heads-of-128", "gfx942", "fast"),
             ("heads-of-256", "gfx1031", "exact"),
+            ("odd-heads", "gfx1152", "fast"),
         ],
-        [("heads-of-128", "gfx942", "fast")],
+        [("heads-of-128", "gfx942", "fast"), ("odd-heads", "gfx1152", "fast")],
     ),
 )
 def test_a_layer_of_llama(workspace, simulate, name, target, precision):
@@ -141,4 +145,5 @@ def test_a_layer_of_llama(workspace, simulate, name, target, precision):
     case = Case(model, tokens, reference, quantized=layer.kind != "F16")
     artifact = workspace.compile(model, "--toolchain", "clang", precision=precision, device=target)
     simulate(target)
-    check_all_entries(workspace, artifact, case, precision)
+    # Steps of 7 rows straddle the ends of attention's splits.
+    check_all_entries(workspace, artifact, case, precision, rows=7)

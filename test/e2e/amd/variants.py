@@ -39,7 +39,7 @@ def parse_calls(hip):
         for template, arguments, operands in calls:
             taken = re.findall(r"\b(([A-Za-z]+)\w*)\{arguments\}", operands)
             roles = {role: with_types(structs[name]) for name, role in taken}
-            element = re.findall(r", (f16|float)$", arguments)
+            element = re.findall(r"\}, (f16|float)\b", arguments)
             yield Call(template, fields_of(arguments), element, with_types(operands), roles)
 
 
@@ -109,6 +109,11 @@ def attention_variants(call):
         "window" if has_window else "no window",
     )
     yield from ((*element, kind) for kind in caches)
+    yield ("split" if "most" in call.parameters else "whole",)
+    if "most" in call.parameters and has_window and "summarized(" not in call.operands:
+        yield ("splits a window",)
+    if "columnWaves" in call.parameters:
+        yield (f"{call.parameters['columnWaves']} waves along a head",)
     if head_size > 256:
         yield (*element, "heads of over 256")
     if "Heads" in call.structs:
@@ -136,6 +141,8 @@ VARIANTS_OF = {
     "matMul": matmul_variants,
     "matVec": matmul_variants,
     "attention": attention_variants,
+    "matrixAttention": attention_variants,
+    "matrixSplitAttention": attention_variants,
     "splitAttention": attention_variants,
     "wideAttention": attention_variants,
     "map": map_variants,

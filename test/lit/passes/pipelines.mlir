@@ -31,12 +31,12 @@
 // CHECK-LABEL: func.func @layer_32(
 // CHECK: plan.launch @map_sum_pack_r32(
 // CHECK: plan.launch @matmul_q8_0_192x64_r32(
-// CHECK: plan.launch @attention_r32(
-// CHECK: plan.launch @map_pack_r32(
+// CHECK: plan.launch @split_attention_r32(
+// CHECK: plan.launch @map_merge_splits_pack_r32(
 // CHECK: plan.launch @matmul_q8_0_64x64_r32(
 // CHECK: plan.launch @map_sum_pack_r32(
 // CHECK: plan.launch @matmul_q8_0_256x64_r32(
-// CHECK: plan.launch @map_pack_r32_2(
+// CHECK: plan.launch @map_pack_r32(
 // CHECK: plan.launch @matmul_q8_0_64x128_r32(
 
 !row = tensor<?x64xf32>

@@ -412,6 +412,22 @@ func.func @delta_rule_streams_each_operand(%x: !row, %g: tensor<?x1xf32>, %old: 
   return %y, %new : tensor<?x32xf32>, !recurrent
 }
 
+// CHECK-LABEL: func.func @delta_rule_reads_a_chunk_from_memory(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   math.exp
+// CHECK-NEXT:   plan.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   ds4.delta_rule
+func.func @delta_rule_reads_a_chunk_from_memory(%x: !row, %g: tensor<?x1xf32>, %old: !recurrent, %rows: !ds4.rows)
+    -> (tensor<?x32xf32>, !recurrent) attributes {ds4.prefill} {
+  %e = math.exp %x : !row
+  %y, %new = ds4.delta_rule %e, %g, %g, %old, %rows
+      : (!row, tensor<?x1xf32>, tensor<?x1xf32>, !recurrent, !ds4.rows) -> (tensor<?x32xf32>, !recurrent)
+  return %y, %new : tensor<?x32xf32>, !recurrent
+}
+
 // CHECK-LABEL: func.func @sum_of_a_part(
 // CHECK-NEXT: plan.stage
 // CHECK-NEXT: plan.dispatch

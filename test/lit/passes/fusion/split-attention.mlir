@@ -5,8 +5,6 @@
 !row = tensor<?x128xf32>
 !cache = !ds4.cache<2, 32, f16>
 !many_heads = !ds4.cache<8, 16, f16>
-!wide = tensor<?x512xf32>
-!wide_head = !ds4.cache<1, 512, f16>
 !ring = !ds4.cache<2, 32, f16 window 130>
 !blocks = !ds4.cache<2, 32, f16 stride 4>
 
@@ -75,25 +73,60 @@ func.func @on_the_cpu(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attrib
   return
 }
 
-// CHECK-LABEL: func.func @prefill_stays_whole(
-// CHECK-NEXT: plan.stage
-// CHECK-NEXT: %[[Y:.+]] = ds4.attention
-// CHECK-NEXT: plan.yield %[[Y]]
-func.func @prefill_stays_whole(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.prefill, ds4.rows = 9} {
+// A cache head's 18 queries take one thread block, and 20 compute units hold 40 blocks.
+// CHECK-LABEL: func.func @short_chunk(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 20, granule = 64>
+func.func @short_chunk(%q: !row, %k: !cache, %rows: !ds4.rows) attributes {ds4.prefill, ds4.rows = 9} {
   %stage = plan.stage on @gpu -> !row {
-    %y = ds4.attention %q over %k, %v at %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    %y = ds4.attention %q over %k, %k at %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
     plan.yield %y : !row
   }
   return
 }
 
-// CHECK-LABEL: func.func @so_does_the_widest_head(
+// 512 rows of 2 queries make 8 blocks of 128 for each cache head. Those 16 blocks times 5 splits
+// fill two rounds of 40, where 2 splits would leave a fifth of one round empty.
+// CHECK-LABEL: func.func @splits_fill_whole_rounds(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 5, granule = 512>
+func.func @splits_fill_whole_rounds(%q: !row, %k: !cache, %rows: !ds4.rows) attributes {ds4.prefill, ds4.rows = 512} {
+  %stage = plan.stage on @gpu -> !row {
+    %y = ds4.attention %q over %k, %k at %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// The 130 + 99 keys of this chunk fill 2 granules, each as long as the chunk.
+// CHECK-LABEL: func.func @chunk_in_a_window(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 2, granule = 128>
+func.func @chunk_in_a_window(%q: !row, %k: !ring, %rows: !ds4.rows) attributes {ds4.prefill, ds4.rows = 100} {
+  %stage = plan.stage on @gpu -> !row {
+    %y = ds4.attention %q over %k, %k at %rows {scale = 0.5 : f32} : (!row, !ring, !ring, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// These 40 blocks fill the device.
+// CHECK-LABEL: func.func @long_chunk_stays_whole(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: %[[Y:.+]] = ds4.attention
+// CHECK-NEXT: plan.yield %[[Y]]
+func.func @long_chunk_stays_whole(%q: !row, %k: !cache, %rows: !ds4.rows) attributes {ds4.prefill, ds4.rows = 1280} {
+  %stage = plan.stage on @gpu -> !row {
+    %y = ds4.attention %q over %k, %k at %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// CHECK-LABEL: func.func @so_does_any_on_the_cpu(
 // CHECK-NEXT: plan.stage
 // CHECK-NEXT: ds4.attention
-func.func @so_does_the_widest_head(%q: !wide, %k: !wide_head, %v: !wide_head, %rows: !ds4.rows) attributes {ds4.prefill, ds4.rows = 32} {
-  %stage = plan.stage on @gpu -> !wide {
-    %y = ds4.attention %q over %k, %v at %rows {scale = 0.5 : f32} : (!wide, !wide_head, !wide_head, !ds4.rows) -> !wide
-    plan.yield %y : !wide
+func.func @so_does_any_on_the_cpu(%q: !row, %k: !cache, %rows: !ds4.rows) attributes {ds4.prefill, ds4.rows = 9} {
+  %stage = plan.stage on @cpu -> !row {
+    %y = ds4.attention %q over %k, %k at %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
+    plan.yield %y : !row
   }
   return
 }

@@ -252,3 +252,55 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
     plan.yield %y : !row
   }
 }
+
+// -----
+
+!row = tensor<?x1024xf32>
+!cache = !ds4.cache<2, 128, f16>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 512>} {
+  plan.kernel @k for "gfx906" prefill rows 64 {
+  ^bb0(%rows: !ds4.rows, %q: !row, %k: !cache):
+    // expected-error @below {{cannot run as matrix_attention: it needs a matrix unit}}
+    %y = ds4.split_attention %q over %k, %k at %rows {scale = 1.0 : f32, splits = #ds4.splits<most = 2, granule = 64>, plan.schedule = #plan.schedule<matrix_attention>} : (!row, !cache, !cache, !ds4.rows) -> tensor<?x2112xf32>
+    plan.yield %y : tensor<?x2112xf32>
+  }
+}
+
+// -----
+
+!row = tensor<?x1024xf32>
+!cache = !ds4.cache<2, 128, f16 window 100>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 512>} {
+  plan.kernel @k for "gfx1151" prefill rows 128 {
+  ^bb0(%rows: !ds4.rows, %q: !row, %k: !cache):
+    // expected-error @below {{the granule of its splits must be at least its 128 rows}}
+    %y = ds4.split_attention %q over %k, %k at %rows {scale = 1.0 : f32, splits = #ds4.splits<most = 2, granule = 64>, plan.schedule = #plan.schedule<matrix_attention>} : (!row, !cache, !cache, !ds4.rows) -> tensor<?x2112xf32>
+    plan.yield %y : tensor<?x2112xf32>
+  }
+}
+
+// -----
+
+!row = tensor<?x1024xf32>
+!cache = !ds4.cache<2, 128, f16>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 512>} {
+  plan.kernel @k for "gfx1151" prefill rows 64 {
+  ^bb0(%rows: !ds4.rows, %q: !row, %k: !cache):
+    // expected-error @below {{cannot run as matrix_split_attention: it takes only a decode step}}
+    %y = ds4.split_attention %q over %k, %k at %rows {scale = 1.0 : f32, splits = #ds4.splits<most = 2, granule = 64>, plan.schedule = #plan.schedule<matrix_split_attention>} : (!row, !cache, !cache, !ds4.rows) -> tensor<?x2112xf32>
+    plan.yield %y : tensor<?x2112xf32>
+  }
+}
+
+// -----
+
+!row = tensor<?x1024xf32>
+!cache = !ds4.cache<2, 128, f16>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 512>} {
+  plan.kernel @k for "gfx1151" rows 8 {
+  ^bb0(%rows: !ds4.rows, %q: !row, %k: !cache):
+    // expected-error @below {{'keys' is 16, but must be 32: it decides the order of a sum}}
+    %y = ds4.split_attention %q over %k, %k at %rows {scale = 1.0 : f32, splits = #ds4.splits<most = 2, granule = 64>, plan.schedule = #plan.schedule<matrix_split_attention keys = 16>} : (!row, !cache, !cache, !ds4.rows) -> tensor<?x2112xf32>
+    plan.yield %y : tensor<?x2112xf32>
+  }
+}

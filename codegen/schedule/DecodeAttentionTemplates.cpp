@@ -1,0 +1,153 @@
+// The templates of `ds4.split_attention` for a decode step.
+
+#include "codegen/schedule/AttentionTemplates.h"
+#include "runtime/support/Size.h"
+
+using namespace mlir;
+
+namespace ds4::codegen {
+namespace {
+
+graph::SplitAttentionOp attentionOf(const Work &work) {
+  return cast<graph::SplitAttentionOp>(work.op);
+}
+
+bool appends(const Work &work) {
+  return attentionOf(work).getKeys().getDefiningOp() ||
+         attentionOf(work).getValues().getDefiningOp();
+}
+
+template <class Tile>
+class DecodeAttention : public AttentionTemplate<Tile> {
+public:
+  using AttentionTemplate<Tile>::AttentionTemplate;
+
+  bool isPreferred(const Work &work) const override { return !work.site.isPrefill(); }
+
+  bool canCompute(OpOperand &operand) const override {
+    auto op = cast<graph::SplitAttentionOp>(operand.getOwner());
+    return llvm::is_contained({&op.getQueryMutable(), &op.getKeysMutable(), &op.getValuesMutable()},
+                              &operand);
+  }
+  const KernelTemplate *operandTemplate() const override { return &headTemplate(); }
+
+protected:
+  /// Returns a tile with the fields that all templates of decode have.
+  Tile startTile(const Work &work) const {
+    AttentionTiling tiling = this->tilingOf(work);
+    Tile tile = {.threads = work.blockSize(256)};
+    tile.heads = tiling.decodeHeads();
+    // On a GPU, the blocks of a step of several rows go through its tasks in turn. Twice as many as
+    // fill the device even out tasks of different lengths.
+    int64_t tasks = mostTasks(work, tile);
+    bool takesTurns = !work.site.target->isCpu() && work.site.rows > 1;
+    tile.grid = takesTurns ? std::min(tasks, 2 * tiling.decodeBlocks()) : tasks;
+    return tile;
+  }
+
+  Status checkTile(const Work &work, Tile tile) const {
+    const Site &site = work.site;
+    if (site.isPrefill())
+      return fail("it takes only a decode step");
+    DS4_TRY(checkEqual("heads", tile.heads, startTile(work).heads, kOrdersSums));
+    if (site.target->isCpu())
+      DS4_TRY(checkEqual("grid", tile.grid, mostTasks(work, tile), "each task has a block"));
+    if (tile.grid < 1)
+      return fail("'grid' must be positive");
+    // Only the twin of a GPU's kernel appends on the CPU, where each block stores what it reads.
+    bool sharesCacheHead = !site.target->isCpu() && tile.heads != this->tilingOf(work).group();
+    if (appends(work) && (site.rows > 1 || sharesCacheHead))
+      return fail("it cannot append a row that another block reads");
+    return {};
+  }
+
+private:
+  int64_t mostTasks(const Work &work, Tile tile) const {
+    return work.site.rows * this->tilingOf(work).queryHeads / tile.heads *
+           this->splitsOf(work).getMost();
+  }
+};
+
+/// Has a tile of 16 queries on the matrix unit.
+class MatrixSplitAttention : public DecodeAttention<MatrixSplitTile> {
+public:
+  MatrixSplitAttention()
+      : DecodeAttention("matrix_split_attention",
+                        {"gpu/MatrixSplitAttention.h", "matrixSplitAttention"}) {}
+
+  bool isPreferred(const Work &work) const override {
+    return !work.site.isPrefill() && tilingOf(work).usesMatrixFlash;
+  }
+
+  /// The waves that only help to move narrow heads must not keep other blocks off a unit.
+  bool needsAllRegisters(const Work &work, const Schedule &schedule) const override {
+    auto tile = schedule.as<MatrixSplitTile>();
+    return tile.threads == tile.columnWaves * work.site.family().waveSize;
+  }
+
+private:
+  MatrixSplitTile chooseTile(const Work &work) const override {
+    const Site &site = work.site;
+    AttentionTiling tiling = tilingOf(work);
+    MatrixSplitTile tile = startTile(work);
+    // A step moves 16 KiB of narrow heads or 32 KiB of wide ones. Those wait in the registers of
+    // few waves, so a wave takes at most half the columns that it would in prefill.
+    tile.keys = tiling.headSize > 256 ? 16 : tiling.headSize > 64 ? 32 : 64;
+    tile.columnWaves =
+        std::max<int64_t>(tiling.hasWideHeads() ? 4 : 2, 2 * tiling.prefillColumnWaves());
+    // A step of one row may compute its heads here, a wave for each.
+    tile.threads = std::max(tile.columnWaves, site.rows == 1 ? 4U : 1U) * site.family().waveSize;
+    return tile;
+  }
+
+  Result<Footprint> measureTile(const Work &work, MatrixSplitTile tile) const override {
+    AttentionTiling tiling = tilingOf(work);
+    MatrixSplitTile usual = chooseTile(work);
+    DS4_TRY(checkTile(work, tile));
+    DS4_TRY(checkEqual("keys", tile.keys, usual.keys, kOrdersSums));
+    DS4_TRY(checkEqual("columnWaves", tile.columnWaves, usual.columnWaves, kOrdersSums));
+    const Family &family = work.site.family();
+    DS4_TRY(checkPowerOfTwo("threads", tile.threads, int64_t{tile.columnWaves} * family.waveSize,
+                            family.mostThreads));
+    // A computed query shares the LDS of the keys and values, which is always the larger.
+    DS4_ASSIGN(int64_t lds, matrixFlashLds(tiling, {.threads = tile.threads,
+                                                    .queries = kTileSide,
+                                                    .keys = tile.keys,
+                                                    .columnWaves = tile.columnWaves}));
+    return Footprint{tile.grid, lds};
+  }
+};
+
+/// Works in f32, without a matrix unit.
+class SplitAttention : public DecodeAttention<SplitAttentionTile> {
+public:
+  using DecodeAttention::DecodeAttention;
+
+private:
+  SplitAttentionTile chooseTile(const Work &work) const override { return startTile(work); }
+
+  Result<Footprint> measureTile(const Work &work, SplitAttentionTile tile) const override {
+    DS4_TRY(checkEqual("threads", tile.threads, chooseTile(work).threads, kOrdersSums));
+    DS4_TRY(checkTile(work, tile));
+    if (work.site.target->isCpu())
+      return Footprint{tile.grid};
+    AttentionTeams teams(tile, tilingOf(work).headSize, work.site.family().waveSize);
+    // For each of its heads, a team stores its weighted values and its softmax's peak and total.
+    int64_t floats = int64_t{teams.count} * teams.heads * (teams.lanes * teams.run + 2);
+    return Footprint{tile.grid, floats * int64_t{sizeof(float)}};
+  }
+};
+
+} // namespace
+
+const AnchorTemplates &templatesOf(graph::SplitAttentionOp) {
+  static const MatrixSplitAttention matrix;
+  static const SplitAttention gpu("split_attention", {"gpu/SplitAttention.h", "splitAttention"});
+  static const SplitAttention cpu("cpu_split_attention",
+                                  {"cpu/SplitAttention.h", "splitAttention"});
+  static const AnchorTemplates templates =
+      AnchorTemplates({&matrix, &gpu}, cpu).before(templatesOf(graph::AttentionOp()));
+  return templates;
+}
+
+} // namespace ds4::codegen
