@@ -147,9 +147,9 @@ def test_emitting_hip_writes_no_artifact(model, tmp_path):
 # for sm_90 are also in docs/measurements.md.
 LAUNCHES = {
     "gemma-4-e2b-q8_0": {"sm_90": 300, "gfx1151": 300},
-    "gemma-4-31b-q4_k": {"sm_90": 375, "gfx1151": 484},
-    "qwen3.6-35b-a3b-q4_k_m": {"sm_90": 305, "gfx1151": 334},
-    "qwen3.8-27b-iq3_xxs": {"sm_90": 356, "gfx1151": 340},
+    "gemma-4-31b-q4_k": {"sm_90": 365, "gfx1151": 484},
+    "qwen3.6-35b-a3b-q4_k_m": {"sm_90": 295, "gfx1151": 334},
+    "qwen3.8-27b-iq3_xxs": {"sm_90": 340, "gfx1151": 340},
     "deepseek-v4-flash-q2": {"sm_90": 602, "gfx1151": 771},
 }
 
