@@ -50,7 +50,7 @@ ChatPrompt Service::promptFor(const ChatRequest &request, size_t tokenLimit) con
     refuse("the model has no chat template; {}", kTemplateRemedy);
   if (Status usable = format->checkTemplate(); !usable)
     refuse("{}; {}", usable.error().message, kTemplateRemedy);
-  return orRefuse(format->promptFor(request, tokenLimit));
+  return orRefuse(format->promptFor(request, tokenLimit, &runs));
 }
 
 } // namespace ds4

@@ -31,6 +31,9 @@ struct ServiceOptions {
 
 class Service {
 public:
+  /// The memory for the tokens of recent messages, which holds about two million of them.
+  static constexpr size_t kRunCacheBytes = size_t{16} << 20;
+
   static Result<std::unique_ptr<Service>> create(ServiceOptions options, Vocabulary vocabulary);
 
   /// Renders and tokenizes a chat. Throws an `HttpError` if the template cannot.
@@ -46,6 +49,8 @@ public:
 private:
   Service(ServiceOptions options, Tokenizer tokenizer, std::optional<ChatFormat> format);
   std::vector<std::string_view> spellings() const;
+
+  mutable RunCache runs{kRunCacheBytes};
 };
 
 } // namespace ds4

@@ -20,8 +20,8 @@ namespace ds4 {
 static constexpr uint64_t kDefaultCacheBytes = uint64_t{8} << 30;
 static constexpr uint64_t kDefaultRequestBytes = uint64_t{800} << 20;
 static constexpr uint64_t kMinRequestBytes = uint64_t{64} << 20;
-/// The host memory reserved for each sequence's grammar matcher, which grows on the scheduler's
-/// thread as a constrained reply is generated.
+/// The host memory reserved for each sequence's grammar matcher, which grows
+/// as a constrained reply is generated.
 static constexpr uint64_t kSequenceBytes = uint64_t{16} << 20;
 
 /// Returns the chat template's variables. Templates use several names for whether the reasoning of
@@ -81,7 +81,8 @@ static uint64_t freeBesideModel(const fb::PlanT &plan) {
 /// model has left free. Returns the bytes that remain even if requests take all they may.
 static uint64_t reserveForRequests(const ServeOptions &options, int sequences, uint64_t available,
                                    MemoryBudget &budget) {
-  uint64_t fixed = HttpServer::kConnectionBytes + (sequences * kSequenceBytes);
+  uint64_t fixed =
+      HttpServer::kConnectionBytes + Service::kRunCacheBytes + (sequences * kSequenceBytes);
   uint64_t free = std::max(available, fixed) - fixed;
   uint64_t bytes = options.requestMebibytes
                        ? static_cast<uint64_t>(*options.requestMebibytes) << 20

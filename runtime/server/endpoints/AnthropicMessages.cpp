@@ -114,7 +114,7 @@ static void readMessage(const Json &message, bool userSpeaksLater, ChatBuilder &
     chat.addMessage(role, std::move(content));
 }
 
-static ChatRequest readChat(const Json &body, const Service &service) {
+static ChatRequest readChat(const Json &body, const Exchange &exchange, const Service &service) {
   refuseUnsupported(body, kUnsupported);
   ChatBuilder chat;
   for (const Json &tool : arrayField(body, "tools"))
@@ -130,6 +130,7 @@ static ChatRequest readChat(const Json &body, const Service &service) {
     readMessage(message, usersLeft > 0, chat);
   }
   ChatRequest request = chat.finish(body, service.options, false);
+  request.cacheScope = exchange.cacheScope;
   applyContextManagement(objectField(body, "context_management"), service, request);
   return request;
 }
@@ -138,12 +139,12 @@ void serveMessages(Exchange &exchange, Service &service) {
   Json body = readRequest(exchange);
   Controls controls = readControls(body, service, exchange);
   AnthropicWriter writer(controls.streams, service.options.name, showsReasoning(body));
-  ChatRequest request = readChat(std::exchange(body, nullptr), service);
+  ChatRequest request = readChat(std::exchange(body, nullptr), exchange, service);
   replyToChat(exchange, service, request, std::move(controls), writer);
 }
 
 void serveTokenCount(Exchange &exchange, Service &service) {
-  ChatPrompt chat = service.promptFor(readChat(readRequest(exchange), service));
+  ChatPrompt chat = service.promptFor(readChat(readRequest(exchange), exchange, service));
   respondWithJson(exchange, {{"input_tokens", chat.prompt.tokens.size()}});
 }
 

@@ -157,6 +157,7 @@ void serveChatCompletions(Exchange &exchange, Service &service) {
   ChatBuilder chat = readChat(body);
   ChatWriter writer(body, controls, service, chat.tools.aliases());
   ChatRequest request = chat.finish(body, service.options, true);
+  request.cacheScope = exchange.cacheScope;
   // Free the body now, since the reply may wait and run for minutes.
   body = nullptr;
   replyToChat(exchange, service, request, std::move(controls), writer);

@@ -41,6 +41,7 @@ void serveResponses(Exchange &exchange, Service &service) {
   bool streams = controls.streams, compacts = asksForCompaction(body);
   ResponsesWriter writer(body, controls, service, chat.tools.aliases(), compacts);
   ChatRequest request = chat.finish(body, service.options, true);
+  request.cacheScope = exchange.cacheScope;
   if (compacts) {
     request.toolChoice = ChatRequest::ToolChoice::None;
     request.schema = nullptr;

@@ -227,7 +227,8 @@ void ChatFormat::markBranches(ChatPrompt &chat, Json messages, Settings settings
   chat.prompt.branchPoints.assign(branchPoints.upper_bound(0), branchPoints.end());
 }
 
-Result<ChatPrompt> ChatFormat::promptFor(const ChatRequest &request, size_t tokenLimit) const {
+Result<ChatPrompt> ChatFormat::promptFor(const ChatRequest &request, size_t tokenLimit,
+                                         RunCache *runs) const {
   const Json none, &begun = request.continuesReply() ? request.messages.back() : none;
   const ReasoningSyntax &reasoning = syntax->reasoning;
   Settings settings = settingsFor(request);
@@ -253,7 +254,10 @@ Result<ChatPrompt> ChatFormat::promptFor(const ChatRequest &request, size_t toke
 
   chat.text = joinSegments(rendering.segments);
   ScopedCharge charge(2 * (chat.text.size() + rendering.segments.size() * sizeof(Segment)));
-  DS4_ASSIGN(LimitedTokens encoded, tokenizer.encodeWithin(tokenLimit, rendering.segments));
+  ScopedRunCache scoped;
+  if (request.cacheScope)
+    scoped = {runs, *request.cacheScope};
+  DS4_ASSIGN(LimitedTokens encoded, tokenizer.encodeWithin(tokenLimit, rendering.segments, scoped));
   chat.tokenCount = encoded.count;
   if (encoded.count > tokenLimit)
     return chat;

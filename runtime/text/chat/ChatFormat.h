@@ -30,7 +30,8 @@ public:
   /// Fails if the template ignores the messages, and so cannot make a useful prompt.
   Status checkTemplate() const;
 
-  Result<ChatPrompt> promptFor(const ChatRequest &request, size_t tokenLimit = SIZE_MAX) const;
+  Result<ChatPrompt> promptFor(const ChatRequest &request, size_t tokenLimit = SIZE_MAX,
+                               RunCache *runs = nullptr) const;
   /// Returns the prompt for a plain chat, with the template's own defaults.
   Result<std::vector<int>> promptFor(std::span<const ChatMessage> messages) const;
 

@@ -39,6 +39,8 @@ struct ChatRequest {
   bool opensReply = true;
   /// Extra variables for the template.
   Json variables = Json::object();
+  /// The scope in which the tokens of the messages are cached. If it is not set, they are not.
+  std::optional<std::string> cacheScope;
 
   /// Whether the last message is the start of the reply.
   bool continuesReply() const {

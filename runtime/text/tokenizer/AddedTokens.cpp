@@ -15,6 +15,8 @@ AddedTokens::AddedTokens(const Vocabulary &vocabulary, const std::vector<bool> &
       sorted.push_back(
           {vocabulary.tokens[id], id, isControl, left.contains(id), right.contains(id)});
   }
+  for (const Token &token : sorted)
+    isFirstByte[static_cast<uint8_t>(token.spelling.front())] = true;
   std::ranges::sort(sorted, {},
                     [](const Token &token) { return std::pair(token.spelling, token.id); });
 }

@@ -3,6 +3,8 @@
 
 #include "runtime/format/Vocabulary.h"
 
+#include <array>
+
 namespace ds4 {
 
 class AddedTokens {
@@ -22,8 +24,11 @@ public:
   /// Returns the longest token that `text` starts with, or null. A control token must fit within
   /// the first `trustedBytes` bytes.
   const Token *match(std::string_view text, size_t trustedBytes) const;
+  /// A quick test that spares most calls of `match`.
+  bool mayStartWith(char byte) const { return isFirstByte[static_cast<uint8_t>(byte)]; }
 
 private:
+  std::array<bool, 256> isFirstByte = {};
   std::vector<Token> sorted;
 };
 

@@ -147,16 +147,37 @@ struct Tokenizer::Tables {
     });
   }
 
+  Status encodeCachedRun(std::string_view run, bool isFirst, ScopedRunCache runs,
+                         Output &output) const {
+    if (!runs.cache)
+      return encodeRun(run, isFirst, output);
+    // Unknown characters at the run's start join an unknown token before it.
+    bool followsUnknown = !output.ids.empty() && output.ids.back() == vocabulary.unknown;
+    RunCache::Key key = {runs.scope,
+                         static_cast<uint8_t>((isFirst ? 1 : 0) + (followsUnknown ? 2 : 0)), run};
+    size_t first = output.ids.size();
+    if (!runs.cache->append(key, output.ids)) {
+      DS4_TRY(encodeRun(run, isFirst, output));
+      runs.cache->add(key, std::span(output.ids).subspan(first));
+    }
+    output.chargeForNewIds();
+    return {};
+  }
+
   /// Encodes `text` from `begin` on. A control token counts only inside one of the ascending
   /// `trusted` ranges.
   Result<std::vector<int32_t>> encode(std::string_view text, std::span<const ByteRange> trusted,
-                                      size_t begin = 0) const {
+                                      size_t begin = 0, ScopedRunCache runs = {}) const {
     if (text.size() - begin > kMaxTextBytes)
       return fail("the text is {} bytes long; the tokenizer takes at most {}", text.size(),
                   kMaxTextBytes);
     Output output;
     size_t runBegin = begin;
     for (size_t at = begin; at < text.size();) {
+      if (!addedTokens.mayStartWith(text[at])) {
+        ++at;
+        continue;
+      }
       while (!trusted.empty() && trusted.front().end <= at)
         trusted = trusted.subspan(1);
       size_t trustedBytes =
@@ -168,13 +189,13 @@ struct Tokenizer::Tables {
       }
       std::string_view before = text.substr(runBegin, at - runBegin);
       std::string_view after = text.substr(at + token->spelling.size());
-      DS4_TRY(
-          encodeRun(token->stripsLeft ? trimTrailingSpace(before) : before, runBegin == 0, output));
+      DS4_TRY(encodeCachedRun(token->stripsLeft ? trimTrailingSpace(before) : before, runBegin == 0,
+                              runs, output));
       output.ids.push_back(token->id);
       output.chargeForNewIds();
       runBegin = at = text.size() - (token->stripsRight ? trimLeadingSpace(after) : after).size();
     }
-    DS4_TRY(encodeRun(text.substr(runBegin), runBegin == 0, output));
+    DS4_TRY(encodeCachedRun(text.substr(runBegin), runBegin == 0, runs, output));
     return std::move(output.ids);
   }
 
@@ -256,13 +277,13 @@ Result<LimitedTokens> Tokenizer::encodePromptWithin(size_t limit, std::string_vi
   return cutOff(limit, std::move(ids));
 }
 
-Result<LimitedTokens> Tokenizer::encodeWithin(size_t limit,
-                                              std::span<const Segment> segments) const {
+Result<LimitedTokens> Tokenizer::encodeWithin(size_t limit, std::span<const Segment> segments,
+                                              ScopedRunCache runs) const {
   JoinedSegments joined(segments);
   DS4_ASSIGN(size_t estimate, tables->estimateIfTooLong(limit, joined.text, joined.trusted));
   if (estimate > 0)
     return LimitedTokens{.count = estimate};
-  DS4_ASSIGN(std::vector<int32_t> ids, tables->encode(joined.text, joined.trusted));
+  DS4_ASSIGN(std::vector<int32_t> ids, tables->encode(joined.text, joined.trusted, 0, runs));
   return cutOff(limit, std::move(ids));
 }
 

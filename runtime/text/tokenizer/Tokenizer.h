@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/format/Vocabulary.h"
+#include "runtime/text/tokenizer/RunCache.h"
 #include "runtime/text/tokenizer/Segment.h"
 
 #include <memory>
@@ -39,7 +40,8 @@ public:
   // These two encode like `encodePrompt` and `encode`. If a text is far over `limit` tokens, they
   // only estimate its count from samples.
   Result<LimitedTokens> encodePromptWithin(size_t limit, std::string_view text) const;
-  Result<LimitedTokens> encodeWithin(size_t limit, std::span<const Segment> segments) const;
+  Result<LimitedTokens> encodeWithin(size_t limit, std::span<const Segment> segments,
+                                     ScopedRunCache runs = {}) const;
 
   /// Returns the bytes of `id`, which may be part of a character, or none if `id` is out of range.
   std::string_view tokenBytes(int32_t id) const;

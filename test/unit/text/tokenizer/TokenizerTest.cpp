@@ -233,5 +233,47 @@ TEST(Vocabulary, RefusesListsThatDisagree) {
   EXPECT_THAT(errorAfter([](Vocabulary &v) { v.addBos = true; }), HasSubstr("names no BOS"));
 }
 
+TEST(RunCache, ChangesNoTokenWhereverARunStands) {
+  Vocabulary vocabulary = tinyVocabulary();
+  vocabulary.spacePrefix = SpacePrefix::FirstRunIfMissing;
+  Tokenizer tokenizer = must(Tokenizer::create(vocabulary));
+  std::string run(40, 'b');
+  Ids expected = {kSpace};
+  expected.insert(expected.end(), 40, kB);
+  expected.push_back(kEnd);
+  expected.insert(expected.end(), 40, kB);
+  RunCache cache(1 << 20);
+  for (int turn = 0; turn < 2; ++turn)
+    EXPECT_EQ(
+        must(tokenizer.encodeWithin(99, std::array{Segment{run + "<e>" + run}}, {&cache})).ids,
+        expected);
+}
+
+TEST(RunCache, IsUsedOnlyInItsScope) {
+  std::string run(32, 'b');
+  RunCache cache(1 << 20);
+  // Wrong tokens show where the entry is used.
+  cache.add({"alice", 1, run}, Ids{kA});
+  auto encodeIn = [&](std::string_view scope) {
+    return must(tiny().encodeWithin(99, std::array{Segment{run}}, {&cache, scope})).ids;
+  };
+  EXPECT_EQ(encodeIn("alice"), Ids{kA});
+  EXPECT_EQ(encodeIn("bob"), Ids(32, kB));
+}
+
+TEST(RunCache, EvictsTheRunThatWasUsedLongestAgo) {
+  RunCache cache(3000);
+  std::string a(1000, 'a'), b(1000, 'b'), c(1000, 'c');
+  Ids ids;
+  cache.add({"", 0, a}, Ids{1});
+  cache.add({"", 0, b}, Ids{2});
+  EXPECT_TRUE(cache.append({"", 0, a}, ids));
+  cache.add({"", 0, c}, Ids{3});
+  for (const std::string &run : {a, b, c})
+    cache.append({"", 0, run}, ids);
+  EXPECT_EQ(ids, (Ids{1, 1, 3}));
+  EXPECT_LE(cache.size(), 3000);
+}
+
 } // namespace
 } // namespace ds4
