@@ -43,14 +43,22 @@ Result<int> Decoder::verify(std::span<const int> text, int count, LogitBiases bi
                sequence};
     picks[i] = i;
   }
-  DS4_TRY(engine.sample({rows.data(), size}, {picks.data(), size}, {sampled.data(), size},
-                        {.biases = {rowBiases.data(), size}}));
+  DS4_ASSIGN(Completion complete,
+             engine.startDraw({rows.data(), size}, {picks.data(), size}, {sampled.data(), size},
+                              {.biases = {rowBiases.data(), size}}));
+  DS4_TRY(complete());
+  for (int i = 0; i <= count; ++i) {
+    sawBadLogits = sampled[i] == kNoToken;
+    if (sawBadLogits)
+      return tl::unexpected(badLogits(rows[i].position));
+  }
   return std::mismatch(drafts.begin(), drafts.begin() + count, sampled.begin()).first -
          drafts.begin();
 }
 
 Result<std::span<const int>> Decoder::step(std::span<const int> text, int maxTokens,
                                            LogitBiases biases) {
+  sawBadLogits = false;
   if (text.empty())
     return fail("there is no token to feed");
   int positionsLeft = static_cast<int>(engine.program().context - std::ssize(text));

@@ -27,6 +27,9 @@ public:
   Result<std::span<const int>> step(std::span<const int> text, int maxTokens,
                                     LogitBiases biases = {});
 
+  /// Returns whether the last step failed only because its logits were not finite. The device and
+  /// the other sequences are then sound.
+  bool hasBadLogits() const { return sawBadLogits; }
   bool isDrafting() const { return drafter != nullptr; }
   /// Returns how many drafts were verified and accepted since the last restart.
   DraftCounts counts() const { return verified; }
@@ -40,6 +43,7 @@ private:
   std::unique_ptr<Drafter> drafter;
   DraftLength length;
   DraftCounts verified;
+  bool sawBadLogits = false;
   std::vector<int> drafts;
   std::array<int, kMaxDraftTokens + 1> sampled = {};
 };
