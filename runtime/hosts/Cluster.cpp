@@ -157,6 +157,20 @@ Status Cluster::clear(std::span<const BufferRange> ranges) {
   return synchronize();
 }
 
+Status Cluster::copyWithin(std::span<const BufferRange> ranges) {
+  DS4_TRY(askAll([&](uint32_t rank) {
+    wire::CopyWithinT copy;
+    for (const BufferRange &range : ranges) {
+      if (rankMap.ranks[plan().buffers[range.buffer]->device] != rank)
+        continue;
+      copy.ranges.emplace_back(range.buffer, range.start, range.size);
+      copy.sources.push_back(range.offset);
+    }
+    return commandOf(std::move(copy));
+  }));
+  return {};
+}
+
 Status Cluster::startProfile() {
   DS4_TRY(askAll([](uint32_t) { return commandOf(wire::StartProfileT()); }));
   return {};

@@ -26,6 +26,15 @@ public:
   Status gather(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) override;
   Status scatter(std::span<const BufferRange> ranges, std::span<const uint8_t> bytes) override;
   Status clear(std::span<const BufferRange> ranges) override;
+  Status copyWithin(std::span<const BufferRange> ranges) override;
+  // A worker runs its commands in order, so these copies fall between two steps on each host.
+  Status gatherBeside(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) override {
+    return gather(ranges, bytes);
+  }
+  Status scatterBeside(std::span<const BufferRange> ranges,
+                       std::span<const uint8_t> bytes) override {
+    return scatter(ranges, bytes);
+  }
   Status startProfile() override;
   Result<std::vector<KernelProfile>> finishProfile() override;
   size_t depth() const override { return rankMap.workingRanks.size(); }

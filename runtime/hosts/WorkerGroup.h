@@ -6,11 +6,13 @@
 #include "runtime/hosts/Launcher.h"
 #include "runtime/hosts/Messages.h"
 
+#include <atomic>
 #include <condition_variable>
 #include <thread>
 
 namespace ds4 {
 
+/// Several threads may send commands and await replies at once.
 class WorkerGroup {
 public:
   /// A number that pairs a command with its reply.
@@ -51,7 +53,7 @@ private:
   std::chrono::milliseconds timeout;
   MpirunProcess mpirun;
   Channel channel;
-  Ticket lastTicket = 0;
+  std::atomic<Ticket> lastTicket = 0;
 
   mutable std::mutex mutex;
   std::condition_variable changed;

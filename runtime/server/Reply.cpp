@@ -59,19 +59,30 @@ JobSpec makeJobSpec(const Service &service, Prompt prompt, const ChatRequest &re
           .logitBias = std::move(controls.logitBias)};
 }
 
-void logReport(std::string_view path, const JobReport &report, int promptTokens) {
+/// How a job ended, and how long after the request's arrival its first token was ready to send.
+struct Outcome {
+  JobReport report;
+  std::optional<double> firstTokenSeconds;
+};
+
+void logOutcome(std::string_view path, const Outcome &outcome, int promptTokens) {
+  const JobReport &report = outcome.report;
+  std::string wait = outcome.firstTokenSeconds
+                         ? fmt::format("first token after {:.3f} s; ", *outcome.firstTokenSeconds)
+                         : "";
   std::string drafts = report.drafts.drafted == 0
                            ? ""
                            : fmt::format(", {} of {} drafts accepted", report.drafts.accepted,
                                          report.drafts.drafted);
-  note("{}: prompt of {} tokens, {} cached, {} fed in {:.2f} s; {} generated in {:.2f} s{}{}{}",
-       path, promptTokens, report.cachedTokens, report.prefilledTokens, report.prefillSeconds,
+  note("{}: prompt of {} tokens, {} cached, {} fed in {:.2f} s; {}{} generated in {:.2f} s{}{}{}",
+       path, promptTokens, report.cachedTokens, report.prefilledTokens, report.prefillSeconds, wait,
        report.generatedTokens, report.decodeSeconds, drafts, report.error.empty() ? "" : "; ",
        report.end == End::Cancelled ? "; the client left" : report.error);
 }
 
 /// Feeds the job's tokens to the assembler and sends the resulting events, until the job ends.
-JobReport follow(Exchange &exchange, Job &job, ReplyAssembler &assembler, ReplyWriter &writer) {
+Outcome follow(Exchange &exchange, Job &job, ReplyAssembler &assembler, ReplyWriter &writer) {
+  std::optional<double> firstTokenSeconds;
   for (Stopwatch silence;;) {
     if (silence.seconds() >= kKeepAliveSeconds)
       writer.keepAlive();
@@ -82,8 +93,11 @@ JobReport follow(Exchange &exchange, Job &job, ReplyAssembler &assembler, ReplyW
     Job::Update update = job.waitForUpdate(kPollTime);
     for (const SampledToken &token : update.tokens)
       assembler.push(token);
+    if (!firstTokenSeconds &&
+        (!update.tokens.empty() || (update.report && update.report->generatedTokens > 0)))
+      firstTokenSeconds = exchange.age.seconds();
     if (update.report)
-      return std::move(*update.report);
+      return {std::move(*update.report), firstTokenSeconds};
     if (assembler.hasEndedEarly())
       job.cancel(End::StopToken);
   }
@@ -92,8 +106,9 @@ JobReport follow(Exchange &exchange, Job &job, ReplyAssembler &assembler, ReplyW
 /// Follows the job to its end, and sends the reply. Returns the error if there is no reply to send.
 std::optional<HttpError> complete(Exchange &exchange, Job &job, int promptTokens, bool streams,
                                   ReplyAssembler &assembler, ReplyWriter &writer) {
-  JobReport report = follow(exchange, job, assembler, writer);
-  logReport(exchange.path(), report, promptTokens);
+  Outcome outcome = follow(exchange, job, assembler, writer);
+  logOutcome(exchange.path(), outcome, promptTokens);
+  JobReport &report = outcome.report;
   if (report.end == End::Cancelled)
     return std::nullopt;
   if (report.end != End::StopToken && report.end != End::Length && !assembler.hasEndedEarly()) {

@@ -10,7 +10,7 @@ void ds4::fuzz(std::string_view input) {
   if (input.size() >= kKeyOffset + sizeof key)
     std::memcpy(&key, &input[kKeyOffset], sizeof key);
   if (Result<Snapshot> snapshot = readSnapshot(fileWith(input), key))
-    require(snapshotFileSize(*snapshot) == input.size());
+    require(snapshotFileSize(snapshot->part, snapshot->state.size()) == input.size());
   if (std::optional<uint64_t> named = keyOfFileName(input))
     require(snapshotFileName(*named) == input);
 }

@@ -25,6 +25,9 @@ Status DeviceSlot::reserve(const fb::ProgramT &program, const fb::PlanT &plan, u
   }
   DS4_ASSIGN(inbound, device().allocatePinned(kInboundBytes));
   DS4_ASSIGN(outbound, device().allocatePinned(kOutboundBytes));
+  if (!onCpu) {
+    DS4_ASSIGN(sideQueue, device().openCopyQueue());
+  }
   return device().loadKernels(program, kernelsOf(plan, index));
 }
 
@@ -131,6 +134,40 @@ Status DeviceSlot::scatter(std::span<const Transfer> transfers, std::span<const 
     }
     return synchronize();
   });
+}
+
+Status DeviceSlot::copyBeside(std::span<const Transfer> transfers,
+                              const std::function<Status(const Transfer &)> &enqueue) {
+  std::unique_lock lock(*sideQueueMutex);
+  Status queued;
+  for (size_t i = 0; queued && i < transfers.size(); ++i)
+    queued = enqueue(transfers[i]);
+  DS4_ASSIGN(SharedEvent done, sideQueue->mark());
+  lock.unlock();
+  // Even after a failure, the caller's memory is in use until the earlier copies have ended.
+  DS4_TRY(done->wait());
+  return queued;
+}
+
+Status DeviceSlot::gatherBeside(std::span<const Transfer> transfers, std::span<uint8_t> bytes) {
+  if (sideQueue)
+    return copyBeside(transfers, [&](const Transfer &part) {
+      return sideQueue->copyOut(bytes.subspan(part.offset, part.size), part.address);
+    });
+  for (const Transfer &part : transfers)
+    std::copy_n(hostPointer(part.address), part.size, &bytes[part.offset]);
+  return {};
+}
+
+Status DeviceSlot::scatterBeside(std::span<const Transfer> transfers,
+                                 std::span<const uint8_t> bytes) {
+  if (sideQueue)
+    return copyBeside(transfers, [&](const Transfer &part) {
+      return sideQueue->copyIn(part.address, bytes.subspan(part.offset, part.size));
+    });
+  for (const Transfer &part : transfers)
+    std::copy_n(&bytes[part.offset], part.size, hostPointer(part.address));
+  return {};
 }
 
 Device &pinningDevice(std::span<const DeviceSlot> slots) {

@@ -3,6 +3,8 @@
 
 #include "runtime/core/device/Device.h"
 
+#include <mutex>
+
 namespace ds4 {
 
 /// One device's copy of a port.
@@ -54,12 +56,17 @@ public:
   /// and at the end.
   Status gather(std::span<const Transfer> transfers, std::span<uint8_t> bytes);
   Status scatter(std::span<const Transfer> transfers, std::span<const uint8_t> bytes);
+  /// These copy straight to or from `bytes`, beside the queued work. Any thread may call them.
+  Status gatherBeside(std::span<const Transfer> transfers, std::span<uint8_t> bytes);
+  Status scatterBeside(std::span<const Transfer> transfers, std::span<const uint8_t> bytes);
   Status synchronize();
 
 private:
   /// Returns space in `inbound`, and first waits for the device if too little is left.
   Result<std::span<uint8_t>> claimInbound(uint64_t bytes);
   Status writeAsOne(std::span<const ReplicaWrite> writes);
+  Status copyBeside(std::span<const Transfer> transfers,
+                    const std::function<Status(const Transfer &)> &enqueue);
 
   std::unique_ptr<Device> ownedDevice;
   bool onCpu = false;
@@ -69,6 +76,9 @@ private:
   PinnedMemory inbound;
   uint64_t inboundUsed = 0;
   PinnedMemory outbound;
+  /// The queue for copies beside the steps. The CPU has none, since any thread reaches its memory.
+  CopyQueue *sideQueue = nullptr;
+  std::unique_ptr<std::mutex> sideQueueMutex = std::make_unique<std::mutex>();
 };
 
 /// Returns the device that should allocate the pinned memory that all devices share: a GPU, if

@@ -187,10 +187,9 @@ Result<Completion> Executor::startRead(PortId port, std::span<uint8_t> bytes) {
 }
 
 /// Calls `move` for each device that has any of the ranges.
-Status Executor::withTransfers(
+Status Executor::forEachDevice(
     std::span<const BufferRange> ranges,
     const std::function<Status(DeviceSlot &, std::span<const Transfer>)> &move) {
-  DS4_TRY(synchronize());
   std::vector<std::vector<Transfer>> transfers(slots.size());
   for (const BufferRange &range : ranges) {
     const fb::BufferT &buffer = *plan().buffers[range.buffer];
@@ -200,6 +199,13 @@ Status Executor::withTransfers(
     if (!transfers[device].empty())
       DS4_TRY(move(slots[device], transfers[device]));
   return {};
+}
+
+Status Executor::withTransfers(
+    std::span<const BufferRange> ranges,
+    const std::function<Status(DeviceSlot &, std::span<const Transfer>)> &move) {
+  DS4_TRY(synchronize());
+  return forEachDevice(ranges, move);
 }
 
 Status Executor::gather(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) {
@@ -218,6 +224,33 @@ Status Executor::clear(std::span<const BufferRange> ranges) {
       DS4_TRY(slot.device().clear(transfer.address, transfer.size));
     return slot.synchronize();
   });
+}
+
+Status Executor::copyWithin(std::span<const BufferRange> ranges) {
+  DS4_TRY(synchronize());
+  for (const BufferRange &range : ranges) {
+    const fb::BufferT &buffer = *plan().buffers[range.buffer];
+    DS4_TRY(slots[buffer.device].device().copyWithin(addressOf(buffer) + range.start,
+                                                     addressOf(buffer) + range.offset, range.size));
+  }
+  return synchronize();
+}
+
+Status Executor::gatherBeside(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) {
+  return forEachDevice(ranges,
+                       [&](DeviceSlot &slot, auto some) { return slot.gatherBeside(some, bytes); });
+}
+
+Status Executor::scatterBeside(std::span<const BufferRange> ranges,
+                               std::span<const uint8_t> bytes) {
+  return forEachDevice(
+      ranges, [&](DeviceSlot &slot, auto some) { return slot.scatterBeside(some, bytes); });
+}
+
+Result<PinnedMemory> Executor::allocateStaging(uint64_t bytes) {
+  if (std::ranges::all_of(slots, &DeviceSlot::isCpu))
+    return PinnedMemory();
+  return pinningDevice(slots).allocatePinned(bytes);
 }
 
 Status Executor::startProfile() {

@@ -38,6 +38,11 @@ public:
   Status gather(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) override;
   Status scatter(std::span<const BufferRange> ranges, std::span<const uint8_t> bytes) override;
   Status clear(std::span<const BufferRange> ranges) override;
+  Status copyWithin(std::span<const BufferRange> ranges) override;
+  Status gatherBeside(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) override;
+  Status scatterBeside(std::span<const BufferRange> ranges,
+                       std::span<const uint8_t> bytes) override;
+  Result<PinnedMemory> allocateStaging(uint64_t bytes) override;
   Status startProfile() override;
   Result<std::vector<KernelProfile>> finishProfile() override;
   std::string deviceDescription() const override;
@@ -48,6 +53,8 @@ private:
   DeviceAddress addressOf(const fb::BufferT &buffer) const;
   std::vector<Replica> replicasOf(PortId port) const;
   void addStage(CommandList &list, const fb::StageT &stage) const;
+  Status forEachDevice(std::span<const BufferRange> ranges,
+                       const std::function<Status(DeviceSlot &, std::span<const Transfer>)> &move);
   Status withTransfers(std::span<const BufferRange> ranges,
                        const std::function<Status(DeviceSlot &, std::span<const Transfer>)> &move);
 

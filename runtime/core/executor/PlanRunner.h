@@ -64,6 +64,17 @@ public:
   virtual Status gather(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) = 0;
   virtual Status scatter(std::span<const BufferRange> ranges, std::span<const uint8_t> bytes) = 0;
   virtual Status clear(std::span<const BufferRange> ranges) = 0;
+  /// Likewise copies into each range from the place in its own buffer that `offset` gives.
+  virtual Status copyWithin(std::span<const BufferRange> ranges) = 0;
+
+  // These copy like `gather` and `scatter`, but beside the queued work, which must not write what
+  // they read or use what they write. Any threads may call them at any time, except during
+  // `recover`.
+  virtual Status gatherBeside(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) = 0;
+  virtual Status scatterBeside(std::span<const BufferRange> ranges,
+                               std::span<const uint8_t> bytes) = 0;
+  /// Allocates host memory with which those two are fast, or returns null if any memory will do.
+  virtual Result<PinnedMemory> allocateStaging(uint64_t /*bytes*/) { return PinnedMemory(); }
 
   /// Until `finishProfile`, `run` times each launch, without graphs.
   virtual Status startProfile() = 0;

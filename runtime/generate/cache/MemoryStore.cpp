@@ -2,40 +2,58 @@
 
 namespace ds4 {
 
-std::shared_ptr<const Snapshot> MemoryStore::load(uint64_t key) {
+SharedCapture MemoryStore::find(uint64_t key) const {
   auto found = entries.find(key);
-  return found == entries.end() ? nullptr : found->second.snapshot;
+  return found == entries.end() || found->second.capture->isLost() ? nullptr
+                                                                   : found->second.capture;
 }
 
 bool MemoryStore::makeRoom(uint64_t bytes) {
   bool isStillReferenced = false;
   while (!byTime.empty() && used + bytes > limit) {
     uint64_t key = byTime.begin()->second;
-    isStillReferenced |= entries.at(key).snapshot.use_count() > 1;
+    isStillReferenced |= entries.at(key).capture.use_count() > 1;
     remove(key);
   }
   return isStillReferenced;
 }
 
-void MemoryStore::add(std::shared_ptr<const Snapshot> snapshot, UseTime time) {
-  uint64_t key = snapshot->key;
-  remove(key);
-  makeRoom(snapshot->cost());
-  used += snapshot->cost();
+void MemoryStore::add(SharedCapture capture, UseTime time) {
+  uint64_t key = capture->spec().key;
+  if (auto found = entries.find(key); found != entries.end() && found->second.capture == capture) {
+    byTime.erase({std::exchange(found->second.time, time), key});
+  } else {
+    remove(key);
+    used += capture->spec().cost();
+    entries.emplace(key, Entry{std::move(capture), time});
+  }
   byTime.emplace(time, key);
-  entries.emplace(key, Entry{std::move(snapshot), time});
-}
-
-void MemoryStore::touch(uint64_t key, UseTime time) {
-  if (std::shared_ptr<const Snapshot> snapshot = load(key))
-    add(std::move(snapshot), time);
 }
 
 void MemoryStore::remove(uint64_t key) {
   if (auto entry = entries.extract(key)) {
-    used -= entry.mapped().snapshot->cost();
+    used -= entry.mapped().capture->spec().cost();
     byTime.erase({entry.mapped().time, key});
+    discard(std::move(entry.mapped().capture));
   }
+}
+
+void MemoryStore::discard(SharedCapture capture) {
+  std::scoped_lock lock(discarding);
+  discarded.push_back(std::move(capture));
+}
+
+bool MemoryStore::hasDiscarded() {
+  std::scoped_lock lock(discarding);
+  return !discarded.empty();
+}
+
+void MemoryStore::freeDiscarded() {
+  // A caller goes on to allocate, so it also waits for what another thread has begun to free.
+  std::scoped_lock turn(freeing);
+  std::vector<SharedCapture> taken;
+  std::scoped_lock lock(discarding);
+  taken.swap(discarded);
 }
 
 } // namespace ds4

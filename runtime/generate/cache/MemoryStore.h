@@ -1,32 +1,39 @@
-// Keeps snapshots in host memory, and evicts the least recently used.
+// Lists the snapshots in host memory, and evicts the least recently used.
 #pragma once
 
-#include "runtime/generate/cache/Snapshot.h"
+#include "runtime/generate/cache/Capture.h"
 
 #include <set>
 #include <unordered_map>
 
 namespace ds4 {
 
-class MemoryStore : public SnapshotStore {
+/// Only one thread may use a store, except for `freeDiscarded`.
+class MemoryStore {
 public:
   explicit MemoryStore(uint64_t capacity) : limit(capacity) {}
 
-  uint64_t capacity() const override { return limit; }
-  uint64_t size() const override { return used; }
-  bool contains(uint64_t key) const override { return entries.contains(key); }
-  std::shared_ptr<const Snapshot> load(uint64_t key) override;
-  void add(std::shared_ptr<const Snapshot> snapshot, UseTime time) override;
-  void touch(uint64_t key, UseTime time) override;
-  void remove(uint64_t key) override;
+  uint64_t capacity() const { return limit; }
+  uint64_t size() const { return used; }
+  /// Returns null if the snapshot is missing or was lost.
+  SharedCapture find(uint64_t key) const;
+  /// Adds a snapshot, for which the caller has made room, or gives it a new time.
+  void add(SharedCapture capture, UseTime time);
+  void remove(uint64_t key);
 
-  /// Evicts snapshots until `bytes` more fit. Returns whether an evicted snapshot still takes
-  /// memory because it has another owner, such as a pending write to disk.
+  /// Evicts snapshots until `bytes` more fit. Returns whether an evicted snapshot has another
+  /// owner, such as a pending write to disk.
   bool makeRoom(uint64_t bytes);
+
+  /// Keeps a snapshot until `freeDiscarded`, as removing and evicting do. Giving memory back to the
+  /// system takes as long as many steps.
+  void discard(SharedCapture capture);
+  bool hasDiscarded();
+  void freeDiscarded();
 
 private:
   struct Entry {
-    std::shared_ptr<const Snapshot> snapshot;
+    SharedCapture capture;
     UseTime time;
   };
 
@@ -34,6 +41,9 @@ private:
   uint64_t used = 0;
   std::unordered_map<uint64_t, Entry> entries;
   std::set<std::pair<UseTime, uint64_t>> byTime;
+
+  std::mutex discarding, freeing;
+  std::vector<SharedCapture> discarded;
 };
 
 } // namespace ds4

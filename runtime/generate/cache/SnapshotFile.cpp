@@ -46,8 +46,8 @@ bool isSnapshotFile(const Path &path) {
   return file && file->readAt(0, bytesToFill(std::span<char>(magic))) && magic == kMagic;
 }
 
-uint64_t snapshotFileSize(const Snapshot &snapshot) {
-  return sizeof(Header) + snapshot.tokens.size() * sizeof(int) + snapshot.state.size();
+uint64_t snapshotFileSize(const StatePart &part, uint64_t stateBytes) {
+  return sizeof(Header) + (part.end - part.begin) * sizeof(int) + stateBytes;
 }
 
 Status writeSnapshot(const Path &path, const Snapshot &snapshot) {

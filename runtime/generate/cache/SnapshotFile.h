@@ -12,7 +12,7 @@ std::optional<uint64_t> keyOfFileName(std::string_view name);
 
 /// Returns whether the file starts with the magic bytes, which all versions of the format share.
 bool isSnapshotFile(const Path &path);
-uint64_t snapshotFileSize(const Snapshot &snapshot);
+uint64_t snapshotFileSize(const StatePart &part, uint64_t stateBytes);
 
 /// Writes the file atomically, and makes it readable only by its owner.
 Status writeSnapshot(const Path &path, const Snapshot &snapshot);

@@ -13,9 +13,9 @@ void Job::cancel(JobReport::End end) {
   cancelledAs = cancelledAs.value_or(end);
 }
 
-std::optional<JobReport::End> Job::cancellation() {
+std::optional<JobReport::End> Job::cancellation(bool checksClient) {
   std::scoped_lock lock(mutex);
-  if (!cancelledAs && isAbandoned())
+  if (!cancelledAs && checksClient && isAbandoned())
     cancelledAs = JobReport::End::Cancelled;
   return cancelledAs;
 }
@@ -23,7 +23,6 @@ std::optional<JobReport::End> Job::cancellation() {
 void Job::add(SampledToken token) {
   std::scoped_lock lock(mutex);
   update.tokens.push_back(std::move(token));
-  changed.notify_one();
 }
 
 void Job::finish(JobReport report) {

@@ -55,6 +55,8 @@ struct JobReport {
   int cachedTokens = 0;
   int prefilledTokens = 0;
   int generatedTokens = 0;
+  /// The time from the job's admission to its first token, and from there to its end. Both include
+  /// the steps of other jobs, and any other wait.
   double prefillSeconds = 0;
   double decodeSeconds = 0;
   DraftCounts drafts;
@@ -62,7 +64,7 @@ struct JobReport {
 
 class Job {
 public:
-  /// The scheduler calls `isAbandoned` before each step, and cancels the job if it returns true. It
+  /// The scheduler calls `isAbandoned` between steps, and cancels the job if it returns true. It
   /// is never called after `cancel` has returned.
   Job(JobSpec spec, std::function<bool()> isAbandoned)
       : spec(std::move(spec)), isAbandoned(std::move(isAbandoned)) {}
@@ -81,8 +83,10 @@ public:
   void cancel(JobReport::End end = JobReport::End::Cancelled);
 
   // The scheduler calls these.
-  std::optional<JobReport::End> cancellation();
+  std::optional<JobReport::End> cancellation(bool checksClient);
+  /// Adds a token, of which a waiting requester learns at the next `wakeRequester` or `finish`.
   void add(SampledToken token);
+  void wakeRequester() { changed.notify_one(); }
   void finish(JobReport report);
 
 private:

@@ -8,7 +8,7 @@ JobReport JobQueue::shutdownReport() {
 
 bool JobQueue::submit(std::shared_ptr<Job> job) {
   std::scoped_lock lock(mutex);
-  if (waiting.size() >= kMaxWaiting) {
+  if (waiting.size() >= kMaxWaiting + published.freeSlots) {
     ++refused;
     return false;
   }
@@ -16,6 +16,7 @@ bool JobQueue::submit(std::shared_ptr<Job> job) {
     job->finish(shutdownReport());
   else
     waiting.push_back(std::move(job));
+  hasNews = true;
   arrived.notify_one();
   return true;
 }
@@ -25,7 +26,8 @@ Statistics JobQueue::statistics() {
   Statistics current = published;
   current.waiting = waiting.size();
   current.refused = refused;
-  current.cancelled += swept;
+  current.completed += sweptComplete;
+  current.cancelled += sweptCancelled;
   return current;
 }
 
@@ -34,10 +36,20 @@ void JobQueue::publish(const Statistics &current) {
   published = current;
 }
 
-std::shared_ptr<Job> JobQueue::take(std::chrono::milliseconds timeout) {
+void JobQueue::waitForNews(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex);
-  if (timeout.count() > 0)
-    arrived.wait_for(lock, timeout, [&] { return !waiting.empty(); });
+  arrived.wait_for(lock, timeout, [&] { return hasNews; });
+  hasNews = false;
+}
+
+void JobQueue::wake() {
+  std::scoped_lock lock(mutex);
+  hasNews = true;
+  arrived.notify_one();
+}
+
+std::shared_ptr<Job> JobQueue::take() {
+  std::scoped_lock lock(mutex);
   if (waiting.empty())
     return nullptr;
   std::shared_ptr<Job> job = std::move(waiting.front());
@@ -45,12 +57,14 @@ std::shared_ptr<Job> JobQueue::take(std::chrono::milliseconds timeout) {
   return job;
 }
 
-void JobQueue::sweep() {
+void JobQueue::sweep(bool checksClients) {
   std::scoped_lock lock(mutex);
-  swept += std::erase_if(waiting, [](const std::shared_ptr<Job> &job) {
-    if (!job->cancellation())
+  std::erase_if(waiting, [&](const std::shared_ptr<Job> &job) {
+    std::optional<JobReport::End> end = job->cancellation(checksClients);
+    if (!end)
       return false;
-    job->finish({JobReport::End::Cancelled});
+    ++(end == JobReport::End::Cancelled ? sweptCancelled : sweptComplete);
+    job->finish({*end});
     return true;
   });
 }

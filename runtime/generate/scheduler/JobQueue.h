@@ -10,16 +10,21 @@ namespace ds4 {
 
 class JobQueue {
 public:
+  /// The most jobs that wait, beyond those for which the scheduler has free slots.
   static constexpr size_t kMaxWaiting = 64;
 
   /// Returns false if the queue is full.
   bool submit(std::shared_ptr<Job> job);
   Statistics statistics();
 
-  /// Removes and returns the oldest job, or null if none arrives within the timeout.
-  std::shared_ptr<Job> take(std::chrono::milliseconds timeout);
+  /// Removes and returns the oldest job, or null if there is none.
+  std::shared_ptr<Job> take();
+  /// Waits until a job is submitted or `wake` is called, unless either happened since the last
+  /// wait.
+  void waitForNews(std::chrono::milliseconds timeout);
+  void wake();
   /// Ends the jobs that were cancelled while they waited.
-  void sweep();
+  void sweep(bool checksClients);
   /// Ends the waiting jobs, and any that are submitted later, with `shutdownReport`.
   void close();
   void publish(const Statistics &current);
@@ -31,9 +36,11 @@ private:
   std::condition_variable arrived;
   std::deque<std::shared_ptr<Job>> waiting;
   bool isClosed = false;
+  bool hasNews = false;
   Statistics published;
   uint64_t refused = 0;
-  uint64_t swept = 0;
+  /// The jobs that `sweep` has ended, with their reply complete or not.
+  uint64_t sweptComplete = 0, sweptCancelled = 0;
 };
 
 } // namespace ds4

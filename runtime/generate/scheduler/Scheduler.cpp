@@ -9,9 +9,14 @@
 
 namespace ds4 {
 
-using End = JobReport::End;
-
 static constexpr std::chrono::milliseconds kIdleWait(100);
+/// Asking whether a client has left takes a system call, so it is not asked for every step.
+static constexpr double kClientCheckSeconds = 0.05;
+/// Most masks are quick, and a job whose mask is late misses a whole step. So a step waits for new
+/// masks for this share of its own time, but no longer than `kLongestMaskWait` seconds.
+static constexpr double kMaskWaitShare = 0.1, kLongestMaskWait = 1e-3;
+/// Waking a thread takes a system call too. More requesters than this are woken by another thread.
+static constexpr size_t kMostToWake = 4;
 
 static bool needsMask(const JobSpec &spec) {
   return spec.constraint && !spec.constraint->allowsAnyToken();
@@ -19,10 +24,15 @@ static bool needsMask(const JobSpec &spec) {
 
 Scheduler::Scheduler(Engine &engine, StateCopier &copier, JobQueue &queue,
                      const SchedulerOptions &options)
-    : engine(engine), copier(copier), queue(queue), cache(engine, copier, options.cache),
-      isDrafting(options.drafting.drafter != fb::Drafter::None), now(options.now) {
+    : engine(engine), copier(copier), queue(queue),
+      cache(engine, copier, options.cache, [&queue] { queue.wake(); }),
+      hasDiskCache(!options.cache.folder.empty()),
+      draftRows(options.drafting.drafter == fb::Drafter::None ? 0
+                                                              : options.drafting.mostTokens + 1),
+      now(options.now), tasks([&queue] { queue.wake(); }) {
   for (int index = 0; index < options.sequences; ++index)
     slots.push_back({Sequence(engine, index), Decoder(engine, index, options.drafting)});
+  publish();
 }
 
 void Scheduler::runUntil(const std::function<bool()> &shouldStop) {
@@ -35,6 +45,7 @@ void Scheduler::runOnce(const std::function<bool()> &shouldStop) {
   Status status = engine.runner().checkAlive();
   if (status)
     status = advance();
+  wakeRequesters();
   if (!status) {
     recover(status.error());
     if (!engine.runner().checkAlive())
@@ -48,181 +59,201 @@ void Scheduler::shutDown() {
   while (!draws.empty())
     if (Status completed = completeOldest(); !completed)
       recover(completed.error());
+  tasks.waitForAll();
   for (Slot &slot : slots) {
     Status status;
+    // A sequence that is being restored has no state worth storing.
+    if (cache.cancelResuming(slot.sequence.index()))
+      slot.sequence.clear();
     if (slot.job)
       status = finish(slot, End::Shutdown, JobQueue::shutdownReport().error);
-    if (status)
+    if (status && hasDiskCache)
       status = cache.storeEnd(slot.sequence.index(), slot.sequence.tokens());
     if (!status)
       recover(status.error());
   }
+  if (hasDiskCache)
+    cache.flush();
+}
+
+void Scheduler::flush() {
+  tasks.waitForAll();
+  cache.flush();
 }
 
 void Scheduler::publish() {
   statistics.running =
       std::ranges::count_if(slots, [](const Slot &slot) { return bool(slot.job); });
+  statistics.freeSlots = slots.size() - statistics.running;
   statistics.cacheMemoryBytes = cache.memoryBytes();
   statistics.cacheDiskBytes = cache.diskBytes();
   queue.publish(statistics);
 }
 
-Status Scheduler::advance() {
-  queue.sweep();
-  size_t running = 0;
-  for (Slot &slot : slots) {
-    if (slot.job && !slot.isStepping)
-      if (std::optional<End> end = slot.job->cancellation())
-        DS4_TRY(finish(slot, *end));
-    if (slot.job)
-      ++running;
-  }
-  if (running < slots.size())
-    if (std::shared_ptr<Job> job = queue.take(running == 0 ? kIdleWait : kIdleWait.zero()))
-      return admit(std::move(job));
+void Scheduler::wakeRequesters() {
+  bool areMany = jobsToWake.size() > kMostToWake;
+  auto wakeAll = [jobs = std::exchange(jobsToWake, {})] {
+    for (const std::shared_ptr<Job> &job : jobs)
+      job->wakeRequester();
+  };
+  if (areMany)
+    tasks.start(std::move(wakeAll));
+  else
+    wakeAll();
+}
 
-  Slot *nextToPrefill = nullptr;
-  std::vector<Slot *> waiting;
-  size_t stepping = 0;
+Status Scheduler::endCancelledJobs() {
+  bool checksClients = now() >= nextClientCheck;
+  if (checksClients)
+    nextClientCheck = now() + kClientCheckSeconds;
+  queue.sweep(checksClients);
   for (Slot &slot : slots) {
-    if (slot.isStepping)
-      ++stepping;
-    else if (slot.isDecoding())
-      waiting.push_back(&slot);
-    else if (slot.job && (!nextToPrefill || slot.lastTurn < nextToPrefill->lastTurn))
-      nextToPrefill = &slot;
+    bool isBusy = slot.isStepping || cache.isResuming(slot.sequence.index()) ||
+                  (slot.maskTask.valid() && !isReady(slot.maskTask));
+    if (slot.job && !isBusy)
+      if (std::optional<End> end = slot.job->cancellation(checksClients))
+        DS4_TRY(finish(slot, *end));
   }
+  return {};
+}
+
+Status Scheduler::advance() {
+  DS4_TRY(cache.checkCopies());
+  DS4_TRY(endCancelledJobs());
+  DS4_TRY(admitJobs());
+  DS4_TRY(prepareDisplacement());
+
+  std::vector<Slot *> waiting = findReadyToDecode(), prompts;
+  size_t stepping = std::ranges::count_if(slots, &Slot::isStepping);
+  for (Slot &slot : slots)
+    if (slot.phase == Phase::Prefilling && isReadyToPrefill(slot))
+      prompts.push_back(&slot);
   bool isAnyDecoding = !waiting.empty() || stepping > 0;
   double startTime = now();
-  if (nextToPrefill && (!isAnyDecoding || decodeCredit <= 0)) {
-    DS4_TRY(prefill(*nextToPrefill));
-    decodeCredit = now() - startTime;
-    return {};
+  if (!prompts.empty() && (!isAnyDecoding || decodeCredit <= 0)) {
+    Slot &slot = *std::ranges::min(prompts, {}, &Slot::lastTurn);
+    DS4_TRY(prefill(slot));
+    // A burst of short prompts would otherwise alternate with decode steps that have few rows. So
+    // the chunks that end the waiting prompts earn, all together, about the time of one.
+    size_t sharers = slot.phase == Phase::Prefilling ? 1 : prompts.size();
+    decodeCredit = std::min(decodeCredit, 0.0) + (now() - startTime) / static_cast<double>(sharers);
+  } else if (isAnyDecoding) {
+    DS4_TRY(decode(std::move(waiting), stepping));
+    lastDecodeSeconds = now() - startTime;
+    decodeCredit -= lastDecodeSeconds;
+    if (prompts.empty())
+      decodeCredit = std::max(decodeCredit, 0.0);
+  } else {
+    publish();
+    queue.waitForNews(kIdleWait);
+    nextClientCheck = 0;
   }
-  DS4_TRY(decode(std::move(waiting), stepping));
-  decodeCredit -= now() - startTime;
   return {};
 }
 
-/// Returns the free slot whose conversation the prompt continues furthest, or null.
-Scheduler::Slot *Scheduler::findContinuedSlot(const Prompt &prompt, const CacheScope &scope) {
-  Slot *best = nullptr;
-  int mostShared = 0;
+/// Returns whether the slot has the mask for its next token, and starts to compute it if need be.
+bool Scheduler::prepareMask(Slot &slot) {
+  if (slot.maskTask.valid()) {
+    if (isReady(slot.maskTask))
+      slot.mask = slot.maskTask.get();
+  } else if (!slot.mask) {
+    const JobSpec &spec = slot.job->spec;
+    if (!needsMask(spec))
+      slot.mask = TokenMask();
+    else if (spec.constraint->isMaskQuick())
+      slot.mask = spec.constraint->mask();
+    else
+      slot.maskTask = tasks.start([job = slot.job] { return job->spec.constraint->mask(); });
+  }
+  return slot.mask.has_value();
+}
+
+std::vector<Scheduler::Slot *> Scheduler::findReadyToDecode() {
+  std::vector<Slot *> ready, withNewTask;
   for (Slot &slot : slots) {
-    if (slot.job || cache.scopeOf(slot.sequence.index()) != scope)
+    int length = slot.sequence.length();
+    if (slot.phase != Phase::Decoding || slot.isStepping ||
+        !cache.allowsStep(slot.sequence.index(), length, length + std::max(draftRows, 1)))
       continue;
-    int shared = slot.sequence.sharedLength(prompt.tokens);
-    bool isSameConversation = shared >= std::min(slot.conversationLength, slot.sequence.length());
-    if (isSameConversation && shared > mostShared) {
-      best = &slot;
-      mostShared = shared;
-    }
+    bool hadTask = slot.maskTask.valid();
+    if (prepareMask(slot))
+      ready.push_back(&slot);
+    else if (!hadTask)
+      withNewTask.push_back(&slot);
   }
-  return best;
+  double patience = std::min(kMaskWaitShare * lastDecodeSeconds, kLongestMaskWait);
+  for (Stopwatch waited; Slot *slot : withNewTask)
+    if (isReady(slot->maskTask, std::chrono::duration<double>(patience - waited.seconds())) &&
+        prepareMask(*slot))
+      ready.push_back(slot);
+  return ready;
 }
 
-Scheduler::Slot *Scheduler::findOldestFreeSlot() {
-  Slot *oldest = nullptr;
-  for (Slot &slot : slots)
-    if (!slot.job && (!oldest || slot.lastTurn < oldest->lastTurn))
-      oldest = &slot;
-  return oldest;
+/// A chunk ends at the next branch point, unless the state there outlasts the whole chunk.
+size_t Scheduler::nextChunkSize(const Slot &slot) const {
+  int begin = slot.sequence.length();
+  int end = static_cast<int>(
+      std::min<size_t>(slot.job->spec.prompt.tokens.size(), begin + engine.program().chunk));
+  auto branch = std::ranges::upper_bound(slot.branchPoints, begin);
+  if (cache.needsHolding() && branch != slot.branchPoints.end() && *branch + copier.slack() < end)
+    end = *branch;
+  return end - begin;
 }
 
-/// Gives the job a free slot, and restores as much of its prompt as is cached.
-Status Scheduler::admit(std::shared_ptr<Job> job) {
-  Stopwatch stopwatch;
-  JobSpec &spec = job->spec;
-  std::ranges::sort(spec.logitBias, {}, &LogitBias::token);
-  CacheScope scope(spec.cacheScope);
-  Slot *continued = findContinuedSlot(spec.prompt, scope);
-  Slot &slot = continued ? *continued : *findOldestFreeSlot();
-  Sequence &sequence = slot.sequence;
-  slot.job = std::move(job);
-  slot.report = {};
-  slot.nextToken = kNoToken;
-  slot.decoder.restart();
-  Status valid = checkBiases(spec.logitBias, engine.program().vocabulary).and_then([&] {
-    return engine.setSampling(sequence.index(), spec.sampling);
-  });
-  if (!valid) {
-    release(slot, End::Impossible, valid.error().message);
-    return {};
-  }
-  // The slot's old conversation is about to be overwritten, so it is saved first.
-  if (!continued || !spec.usesCache)
-    DS4_TRY(cache.storeEnd(sequence.index(), sequence.tokens()));
-  if (cache.scopeOf(sequence.index()) != scope) {
-    sequence.clear();
-    cache.setScope(sequence.index(), scope);
-  }
-
-  std::span<const int> prompt = spec.prompt.tokens;
-  int position = 0;
-  if (spec.usesCache) {
-    DS4_ASSIGN(position, cache.resume(sequence.index(), prompt, sequence.sharedLength(prompt)));
-  }
-  sequence.assign(prompt.first(position));
-  slot.branchPoints = spec.prompt.branchPoints;
-  slot.conversationLength = spec.prompt.conversationLength;
-  slot.report.cachedTokens = position;
-  slot.report.prefillSeconds = stopwatch.seconds();
-  statistics.cachedTokens += position;
-  return {};
+bool Scheduler::isReadyToPrefill(Slot &slot) {
+  int begin = slot.sequence.length(), end = begin + static_cast<int>(nextChunkSize(slot));
+  return cache.allowsStep(slot.sequence.index(), begin, end) &&
+         (end < std::ssize(slot.job->spec.prompt.tokens) || prepareMask(slot));
 }
 
 /// Runs the next chunk of the slot's prompt. The last chunk also samples the first token.
 Status Scheduler::prefill(Slot &slot) {
-  Stopwatch stopwatch;
-  const JobSpec &spec = slot.job->spec;
+  if (std::optional<End> end = slot.job->cancellation(/*checksClient=*/true))
+    return finish(slot, *end);
   Sequence &sequence = slot.sequence;
   int begin = sequence.length();
-  std::span<const int> pending = std::span(spec.prompt.tokens).subspan(begin);
-  // A branch point is where a later prompt is likely to differ. To resume there, rings and
-  // recurrent state must be copied before later tokens overwrite them, so the chunk ends at the
-  // next one.
-  std::span<const int> upToBranch = pending;
-  if (cache.needsHolding()) {
-    if (spec.usesCache && std::ranges::binary_search(slot.branchPoints, begin))
-      DS4_TRY(cache.hold(sequence.index(), sequence.tokens()));
-    if (auto branch = std::ranges::upper_bound(slot.branchPoints, begin);
-        branch != slot.branchPoints.end())
-      upToBranch = pending.first(std::min<size_t>(pending.size(), *branch - begin));
-  }
-  SequenceStep chunk = sequence.nextChunk(upToBranch);
+  std::span<const int> pending = std::span(slot.job->spec.prompt.tokens).subspan(begin);
+  SequenceStep chunk = sequence.nextChunk(pending.first(nextChunkSize(slot)));
   slot.lastTurn = ++turns;
-  slot.report.prefillSeconds += stopwatch.seconds();
   if (chunk.rows.size() == pending.size()) {
     Draw draw = {{&slot}, std::move(chunk.rows), chunk.asChunk};
     DS4_TRY(start(draw));
-    return complete(draw);
+    DS4_TRY(complete(draw));
+    wakeRequesters();
+    if (!slot.job || !slot.job->spec.usesCache)
+      return {};
+    // The prompt has given finite logits, so it can be stored while it is being answered.
+    DS4_TRY(holdBranches(slot, begin + 1));
+    return cache.store(sequence.index(), sequence.tokens(), slot.branchPoints);
   }
 
-  Stopwatch chunkStopwatch;
+  Stopwatch stopwatch;
   DS4_TRY(sequence.forward(chunk));
   // Waiting here keeps chunks from piling up in the device's queue, where they cannot be
   // cancelled. Several devices pipeline their chunks instead, and bound the queue themselves.
   if (engine.runner().plan().devices.size() == 1)
     DS4_TRY(engine.runner().synchronize());
-  countChunk(slot, chunk.rows.size(), chunkStopwatch.seconds());
-  return {};
+  countChunk(slot, chunk.rows.size(), stopwatch.seconds());
+  return holdBranches(slot, begin + 1);
 }
 
 /// Starts a decode step for a group of the `waiting` slots. Completes the oldest step if the
 /// pipeline is full or no slot is waiting. `stepping` counts the slots with a step in flight.
 Status Scheduler::decode(std::vector<Slot *> waiting, size_t stepping) {
   if (waiting.empty())
-    return draws.empty() ? Status() : completeOldest();
+    return completeOldest();
   const JobSpec &spec = waiting.front()->job->spec;
   // Only a job that decodes alone drafts, since drafts would take rows from the other jobs. A mask
   // depends on the token before it, so it cannot be computed for drafts.
-  if (isDrafting && waiting.size() + stepping == 1 && !needsMask(spec) && !spec.alternatives)
+  if (draftRows > 0 && waiting.size() + stepping == 1 && !needsMask(spec) && !spec.alternatives)
     return decodeWithDrafts(*waiting.front());
 
   size_t depth = engine.runner().depth();
   std::ranges::sort(waiting, {}, &Slot::lastTurn);
   size_t evenShare = divideUp(waiting.size() + stepping, depth);
   waiting.resize(std::min<size_t>({waiting.size(), evenShare, maxBatchRows(engine.program())}));
+  // The engine uploads a mask for every row up to the last that has one.
+  std::ranges::partition(waiting, [](Slot *slot) { return needsMask(slot->job->spec); });
   Draw &draw = draws.emplace_back(std::move(waiting));
   for (Slot *slot : draw.group) {
     draw.rows.push_back({slot->nextToken, slot->sequence.length(), slot->sequence.index()});
@@ -243,9 +274,14 @@ Status Scheduler::decodeWithDrafts(Slot &slot) {
   const JobSpec &spec = slot.job->spec;
   slot.sequence.record(slot.nextToken);
   int tokensLeft = spec.maxTokens - slot.report.generatedTokens;
-  DS4_ASSIGN(std::span<const int> tokens,
-             slot.decoder.step(slot.sequence.tokens(), tokensLeft, spec.logitBias));
-  countDecodeStep(std::array{&slot}, stopwatch.seconds());
+  Result<std::span<const int>> stepped =
+      slot.decoder.step(slot.sequence.tokens(), tokensLeft, spec.logitBias);
+  if (!stepped && slot.decoder.hasBadLogits()) {
+    failJob(slot, stepped.error(), /*evictsSnapshots=*/true);
+    return {};
+  }
+  DS4_ASSIGN(std::span<const int> tokens, stepped);
+  countDecodeStep(stopwatch.seconds());
   // These tokens were sampled without a mask. Once the constraint needs one, the rest are dropped.
   for (size_t i = 0; i < tokens.size() && slot.job && !needsMask(spec); ++i) {
     if (i > 0)
@@ -257,14 +293,11 @@ Status Scheduler::decodeWithDrafts(Slot &slot) {
 
 void Scheduler::countChunk(Slot &slot, size_t tokens, double seconds) {
   slot.report.prefilledTokens += static_cast<int>(tokens);
-  slot.report.prefillSeconds += seconds;
   statistics.prefilledTokens += tokens;
   statistics.prefillSeconds += seconds;
 }
 
-void Scheduler::countDecodeStep(std::span<Slot *const> group, double seconds) {
-  for (Slot *slot : group)
-    slot->report.decodeSeconds += seconds;
+void Scheduler::countDecodeStep(double seconds) {
   statistics.decodeSeconds += seconds;
   ++statistics.decodeSteps;
 }
@@ -294,7 +327,7 @@ Status Scheduler::start(Draw &draw) {
   std::vector<LogitBiases> biases;
   for (Slot *slot : draw.group) {
     const JobSpec &spec = slot->job->spec;
-    draw.masks.push_back(needsMask(spec) ? spec.constraint->mask() : TokenMask());
+    draw.masks.push_back(slot->mask.value_or(TokenMask()));
     masks.push_back(draw.masks.back().value_or(TokenMask()));
     TokenConstraint::SoftBias softBias =
         needsMask(spec) ? spec.constraint->softBias() : TokenConstraint::SoftBias();
@@ -325,7 +358,7 @@ Status Scheduler::complete(Draw &draw) {
   if (draw.isChunk)
     countChunk(*draw.group.front(), draw.rows.size(), draw.stopwatch.seconds());
   else
-    countDecodeStep(draw.group, draw.stopwatch.seconds());
+    countDecodeStep(draw.stopwatch.seconds());
 
   size_t vocabulary = engine.program().vocabulary;
   const std::vector<int> &tokens = draw.tokens;
@@ -371,12 +404,17 @@ Status Scheduler::endWithoutToken(Slot &slot, TokenMask mask) {
 
 Status Scheduler::emit(Slot &slot, SampledToken token) {
   const JobSpec &spec = slot.job->spec;
+  if (std::exchange(slot.phase, Phase::Decoding) == Phase::Prefilling)
+    slot.report.prefillSeconds = std::exchange(slot.stopwatch, {}).seconds();
   slot.nextToken = token.chosen.token;
+  slot.mask.reset();
   ++slot.report.generatedTokens;
   ++statistics.generatedTokens;
   if (std::ranges::count(spec.stopTokens, slot.nextToken) > 0)
     return finish(slot, End::StopToken);
   slot.job->add(std::move(token));
+  if (jobsToWake.empty() || jobsToWake.back() != slot.job)
+    jobsToWake.push_back(slot.job);
   if (spec.constraint)
     spec.constraint->accept(slot.nextToken);
   return slot.report.generatedTokens == spec.maxTokens ? finish(slot, End::Length) : Status();
@@ -387,10 +425,12 @@ Status Scheduler::emit(Slot &slot, SampledToken token) {
 Status Scheduler::finish(Slot &slot, End end, std::string error) {
   if (!slot.job->spec.usesCache)
     slot.sequence.clear();
+  bool hasBegun = slot.phase != Phase::Resuming;
   release(slot, end, std::move(error));
+  if (!hasBegun)
+    return {};
   std::vector<int> positions = slot.branchPoints;
-  // Snapshots of rings and recurrent state are large, so for a model that has them the sequence's
-  // end is stored only when the slot is reused or the scheduler shuts down.
+  // For the other models, see `prepareDisplacement`.
   if (!cache.needsHolding())
     positions.push_back(slot.sequence.length());
   return cache.store(slot.sequence.index(), slot.sequence.tokens(), positions);
@@ -402,6 +442,8 @@ void Scheduler::release(Slot &slot, End end, std::string error) {
   report.end = end;
   report.error = std::move(error);
   report.drafts = slot.decoder.counts();
+  (slot.phase == Phase::Decoding ? report.decodeSeconds : report.prefillSeconds) =
+      slot.stopwatch.seconds();
   statistics.draftedTokens += report.drafts.drafted;
   statistics.acceptedDrafts += report.drafts.accepted;
   if (end == End::StopToken || end == End::Length) {
@@ -413,6 +455,10 @@ void Scheduler::release(Slot &slot, End end, std::string error) {
     ++statistics.failed;
   }
   slot.lastTurn = ++turns;
+  slot.phase = Phase::Free;
+  // A mask that is still being computed keeps its job alive, and is dropped.
+  slot.maskTask = {};
+  slot.mask.reset();
   std::shared_ptr<Job> job = std::exchange(slot.job, nullptr);
   // Publishing comes first, so a client that has its reply finds it counted in the statistics.
   publish();
@@ -423,7 +469,7 @@ void Scheduler::release(Slot &slot, End end, std::string error) {
 /// fault, `evictsSnapshots` also removes their snapshots, which may hold the same bad values.
 void Scheduler::failJob(Slot &slot, const Error &error, bool evictsSnapshots) {
   statistics.fault = error.message;
-  cache.dropHeld(slot.sequence.index());
+  cache.abandon(slot.sequence.index());
   if (evictsSnapshots)
     cache.evict(slot.sequence.index(), slot.sequence.tokens());
   slot.sequence.clear();
@@ -448,7 +494,7 @@ void Scheduler::recover(const Error &error) {
 /// meanwhile fail at once, and their clients can retry.
 void Scheduler::recover(const std::function<bool()> &shouldStop) {
   auto refuseJobs = [&] {
-    while (std::shared_ptr<Job> job = queue.take({})) {
+    while (std::shared_ptr<Job> job = queue.take()) {
       ++statistics.failed;
       job->finish({.end = End::Fault, .error = statistics.fault});
     }

@@ -1,6 +1,9 @@
 // Runs jobs on an engine's sequences, with continuous batching. Jobs that are generating share
 // decode steps, and between two prefill chunks they get as much time as a chunk took. On several
 // hosts they are split into one group per host, and the groups' steps are pipelined.
+//
+// The scheduler's thread waits only for steps. Masks and snapshots are left to other threads, and a
+// job that needs one of them sits out until it is ready.
 #pragma once
 
 #include "runtime/core/engine/Sequence.h"
@@ -27,32 +30,57 @@ public:
 
   /// Calls `runOnce` until `shouldStop` returns true, and then `shutDown`.
   void runUntil(const std::function<bool()> &shouldStop);
-  /// Admits one job, or runs one prefill chunk or decode step. If there is nothing to do, it waits
-  /// briefly for a job. `shouldStop` can interrupt the restart of a lost host.
+  /// Admits the jobs that fit, and runs one prefill chunk or decode step. If no job can step, it
+  /// waits briefly for that to change. `shouldStop` can interrupt the restart of a lost host.
   void runOnce(const std::function<bool()> &shouldStop);
-  /// Closes the queue, ends all jobs, and stores the sequences in the prompt cache.
+  /// Closes the queue, ends all jobs, and stores the sequences in the disk cache.
   void shutDown();
+  /// Waits for the masks and snapshots that other threads are working on.
+  void flush();
 
 private:
+  using End = JobReport::End;
+  enum class Phase : uint8_t { Free, Resuming, Prefilling, Decoding };
+
   /// A sequence, and the job that is running on it, if any.
   struct Slot {
     /// The sequence keeps its tokens after a job ends, for a later job that continues them.
     Sequence sequence;
     Decoder decoder;
-    /// The `Prompt::branchPoints` and `Prompt::conversationLength` of the latest job.
+    /// The `Prompt::branchPoints` and `Prompt::conversationLength` of the sequence's tokens.
     std::vector<int> branchPoints;
     int conversationLength = 0;
     /// The value of `turns` when the slot last ran a step or was released.
     uint64_t lastTurn = 0;
+    /// Whether `PrefixCache::prepareEnd` was called for the sequence as it is.
+    bool isEndPrepared = false;
 
+    Phase phase = Phase::Free;
     std::shared_ptr<Job> job;
     JobReport report;
-    /// The token that was sampled but not yet fed, or `kNoToken` during prefill.
+    /// The value of `turns` when the job was admitted.
+    uint64_t admission = 0;
+    /// The time since the job was admitted, and while it decodes, since its first token.
+    Stopwatch stopwatch;
+
+    // These matter while the job is resuming.
+    /// The sequence can resume at `live`, and its growing caches hold `shared` positions.
+    int live = 0, shared = 0;
+    /// An earlier job that is computing the first `length` tokens of this prompt.
+    struct Leader {
+      const Slot *slot;
+      uint64_t admission;
+      int length;
+    };
+    std::optional<Leader> leader;
+
+    /// The token that was sampled but not yet fed.
     int nextToken = kNoToken;
+    /// The mask for the next token, or the task that computes it and has the constraint to itself.
+    std::optional<Result<TokenMask>> mask;
+    std::future<Result<TokenMask>> maskTask;
     /// Whether a step of this slot is in flight. The slot must not change until it completes.
     bool isStepping = false;
-
-    bool isDecoding() const { return job && nextToken != kNoToken; }
   };
 
   /// A step in flight that samples one token for each slot of a group.
@@ -73,7 +101,7 @@ private:
 
   // These return only the device's errors. A job's own error goes into its report.
   Status advance();
-  Status admit(std::shared_ptr<Job> job);
+  Status endCancelledJobs();
   Status prefill(Slot &slot);
   Status decode(std::vector<Slot *> waiting, size_t stepping);
   Status decodeWithDrafts(Slot &slot);
@@ -82,13 +110,28 @@ private:
   Status completeOldest();
   Status endWithoutToken(Slot &slot, TokenMask mask);
   Status emit(Slot &slot, SampledToken token);
-  Status finish(Slot &slot, JobReport::End end, std::string error = {});
+  Status finish(Slot &slot, End end, std::string error = {});
 
+  // These are in SchedulerAdmission.cpp.
+  Status admitJobs();
+  Status admit(std::shared_ptr<Job> job);
+  Status resume(Slot &slot);
+  Result<bool> copyFromOtherSlot(Slot &slot);
+  Status holdBranches(Slot &slot, int from);
+  Status prepareDisplacement();
   Slot *findContinuedSlot(const Prompt &prompt, const CacheScope &scope);
   Slot *findOldestFreeSlot();
+  bool canShare(const Slot &slot, const Slot &other) const;
+  bool waitsForLeader(Slot &slot);
+
+  size_t nextChunkSize(const Slot &slot) const;
+  bool isReadyToPrefill(Slot &slot);
+  bool prepareMask(Slot &slot);
+  std::vector<Slot *> findReadyToDecode();
+  void wakeRequesters();
   void countChunk(Slot &slot, size_t tokens, double seconds);
-  void countDecodeStep(std::span<Slot *const> group, double seconds);
-  void release(Slot &slot, JobReport::End end, std::string error);
+  void countDecodeStep(double seconds);
+  void release(Slot &slot, End end, std::string error);
   void failJob(Slot &slot, const Error &error, bool evictsSnapshots);
   void recover(const Error &error);
   void recover(const std::function<bool()> &shouldStop);
@@ -98,7 +141,9 @@ private:
   StateCopier &copier;
   JobQueue &queue;
   PrefixCache cache;
-  bool isDrafting;
+  bool hasDiskCache;
+  /// The most rows that a step with drafts feeds, or 0 if there is no drafter.
+  int draftRows;
   std::function<double()> now;
   std::vector<Slot> slots;
   Statistics statistics;
@@ -106,8 +151,14 @@ private:
   uint64_t turns = 0;
   /// The seconds that decoding may still use before the next prefill chunk runs.
   double decodeCredit = 0;
+  double lastDecodeSeconds = 0;
+  /// When to ask again whether the jobs' clients are still there.
+  double nextClientCheck = 0;
   /// The decode steps in flight, the oldest first.
   std::deque<Draw> draws;
+  /// The jobs whose requesters have not been told of their new tokens.
+  std::vector<std::shared_ptr<Job>> jobsToWake;
+  BackgroundTasks tasks;
 };
 
 } // namespace ds4

@@ -21,6 +21,7 @@ struct Statistics {
   double decodeSeconds = 0;
 
   uint64_t running = 0;
+  uint64_t freeSlots = 0;
   uint64_t waiting = 0;
   uint64_t cacheMemoryBytes = 0;
   uint64_t cacheDiskBytes = 0;

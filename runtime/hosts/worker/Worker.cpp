@@ -119,6 +119,12 @@ Status Worker::copyState(const wire::ActionUnion &action, wire::ReplyT &reply) {
     return executor->scatter(layOut(scatter->ranges, bytes), scatter->bytes);
   if (const wire::ClearT *clear = action.AsClear())
     return executor->clear(layOut(clear->ranges, bytes));
+  if (const wire::CopyWithinT *copy = action.AsCopyWithin()) {
+    std::vector<BufferRange> ranges = layOut(copy->ranges, bytes);
+    for (size_t i = 0; i < ranges.size(); ++i)
+      ranges[i].offset = copy->sources.at(i);
+    return executor->copyWithin(ranges);
+  }
   return fail("the command {} is unknown", static_cast<int>(action.type));
 }
 

@@ -66,6 +66,7 @@ public:
       refuseConnection(peer.socket, 400, "this is not an HTTP/1.1 request: " + error.message());
     if (error)
       return false;
+    age = {};
     handler(*this);
     if (hasResponded && head.chunked())
       send("0\r\n\r\n");

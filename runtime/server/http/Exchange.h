@@ -1,6 +1,8 @@
 // The interface through which a handler reads one HTTP request and sends its response.
 #pragma once
 
+#include "runtime/support/Stopwatch.h"
+
 #include <functional>
 #include <string>
 #include <string_view>
@@ -39,6 +41,8 @@ public:
   /// The group of clients that may share cached prompts with this request, or empty for all
   /// clients.
   std::string cacheScope;
+  /// The time since the request's headers arrived.
+  Stopwatch age;
 };
 
 /// A handler must call `respond` or `sendEvents`, unless the client has left.

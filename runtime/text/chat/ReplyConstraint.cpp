@@ -48,6 +48,12 @@ public:
     return closingMask;
   }
 
+  bool isMaskQuick() const override {
+    if (isInBlock)
+      return limits.block->isMaskQuick();
+    return !limits.reply || limits.reply->isMaskQuick();
+  }
+
   SoftBias softBias() const override {
     if (isInBlock)
       return limits.block->softBias();

@@ -13,6 +13,7 @@ public:
       : choices(std::move(choices)), stopTokens(std::move(stopTokens)), tokenCount(tokenCount) {}
 
   Result<std::span<const uint32_t>> mask() override;
+  bool isMaskQuick() const override { return true; }
   void accept(int token) override;
 
 private:

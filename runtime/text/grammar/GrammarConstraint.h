@@ -17,6 +17,7 @@ public:
   create(Grammar grammar, Rule root, const TokenTrie &trie, std::vector<int> stopTokens);
 
   Result<std::span<const uint32_t>> mask() override;
+  bool isMaskQuick() const override { return cache.contains(state); }
   SoftBias softBias() const override;
   void accept(int token) override { acceptText(trie.spelling(token)); }
 

@@ -19,6 +19,8 @@ public:
   /// Returns the mask for the next token, which is valid until the next call. A set bit forbids its
   /// token, and an empty mask forbids nothing.
   virtual Result<std::span<const uint32_t>> mask() = 0;
+  /// Whether `mask` will return at once. If not, the scheduler calls it on another thread.
+  virtual bool isMaskQuick() const { return false; }
   /// A bias to add to the logits of some tokens, which are listed in ascending order.
   struct SoftBias {
     std::span<const int> tokens;

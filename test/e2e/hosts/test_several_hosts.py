@@ -8,7 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from models.chat_models import CHAT_FAMILIES, ONE_OF_EACH_DIALECT, chat_artifact, random_prompt, say
-from support.conversations import ALL_LOGPROBS, check_ten_turns
+from support.conversations import (
+    ALL_LOGPROBS,
+    check_sharing_with_a_running_request,
+    check_ten_turns,
+)
 from support.harness import SMALL_CHUNKS, choose, device_flags, plan_of, run
 from support.hosts import OVER_TWO, compile_on, deep_model
 from support.logits import generate
@@ -54,6 +58,7 @@ def test_this_machine_need_hold_nothing_and_each_host_has_its_own_path(
 def test_conversations_resume_over_two_hosts(workspace, network, name):
     with Server("-m", chat_artifact(workspace, name, *OVER_TWO), *network.flags) as server:
         check_ten_turns(workspace, server, name)
+        check_sharing_with_a_running_request(workspace, server, chat_artifact(workspace, name))
     network.assert_the_job_has_ended()
 
 

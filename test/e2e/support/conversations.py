@@ -3,11 +3,12 @@
 import itertools
 import json
 import operator
+from contextlib import closing
 
 import numpy as np
 
 from models.chat_models import DIALECTS, TOOLS, VOCABULARY, call, chat_artifact, random_prompt, say
-from support.serving import cached_tokens, fed_tokens, message_of
+from support.serving import CHAT, ENDLESS, cached_tokens, fed_tokens, message_of, wait_for
 
 ALL_LOGPROBS = {"logprobs": True, "top_logprobs": VOCABULARY, "max_tokens": 200}
 
@@ -65,3 +66,18 @@ def check_ten_turns(workspace, server, name, dialect=None):
             # Other requests take every sequence, so the next turn resumes from a snapshot.
             for other in range(4):
                 server.complete(random_prompt([turn, other], 40), max_tokens=1)
+
+
+def check_sharing_with_a_running_request(workspace, server, artifact):
+    """A subtask reuses the system prompt of a reply that never ends, and matches a cold run."""
+    rules = say("system", "Follow the rules. " * 30)
+    endless = {key: value for key, value in ENDLESS.items() if key != "prompt"}
+    endless |= {"messages": [rules, say("user", "One?")], "stream": False}
+    with closing(server.send(CHAT, endless)):
+        wait_for(lambda: server.metric("generated_tokens_total"))
+        request = {"messages": [rules, say("user", "Two?")], **ALL_LOGPROBS, "max_tokens": 8}
+        reply = server.chat(**request, ignore_eos=True)
+        assert server.metric("requests_running") == 1
+    assert fed_tokens(reply) <= 48 < 400 < cached_tokens(reply)
+    prompt = server.request("/apply-template", request)["tokens"]
+    assert_matches_a_cold_run(workspace, artifact, prompt, reply)

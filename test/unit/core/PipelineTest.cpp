@@ -25,6 +25,7 @@ public:
   }
 
   Result<DeviceAddress> allocate(uint64_t) override { return 4096; }
+  Result<CopyQueue *> openCopyQueue() override { return nullptr; }
   Result<PinnedMemory> allocatePinned(uint64_t bytes) override {
     return PinnedMemory(new uint8_t[bytes], std::default_delete<uint8_t[]>());
   }

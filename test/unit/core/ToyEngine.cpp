@@ -54,6 +54,25 @@ public:
     return inner->scatter(ranges, bytes);
   }
   Status clear(std::span<const BufferRange> ranges) override { return inner->clear(ranges); }
+  Status copyWithin(std::span<const BufferRange> ranges) override {
+    return inner->copyWithin(ranges);
+  }
+  Status gatherBeside(std::span<const BufferRange> ranges, std::span<uint8_t> bytes) override {
+    device.saves.pass();
+    return device.failsSaves ? fail("the copy failed") : inner->gatherBeside(ranges, bytes);
+  }
+  Status scatterBeside(std::span<const BufferRange> ranges,
+                       std::span<const uint8_t> bytes) override {
+    device.restores.pass();
+    return inner->scatterBeside(ranges, bytes);
+  }
+  Result<PinnedMemory> allocateStaging(uint64_t bytes) override {
+    if (!device.needsStaging)
+      return PinnedMemory();
+    PinnedMemory memory(new uint8_t[bytes], std::default_delete<uint8_t[]>());
+    std::memset(memory.get(), 0xff, bytes);
+    return memory;
+  }
   Status startProfile() override { return inner->startProfile(); }
   Result<std::vector<KernelProfile>> finishProfile() override { return inner->finishProfile(); }
   std::string deviceDescription() const override { return inner->deviceDescription(); }

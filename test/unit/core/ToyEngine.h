@@ -4,7 +4,32 @@
 #include "runtime/core/engine/Engine.h"
 #include "test/unit/format/ToyModel.h"
 
+#include <atomic>
+
 namespace ds4 {
+
+/// Holds up the threads that pass it, for as long as a test keeps it closed.
+class Gate {
+public:
+  void close() { isOpen = false; }
+  void open() {
+    isOpen = true;
+    isOpen.notify_all();
+  }
+  void pass() {
+    ++arrivals;
+    arrivals.notify_all();
+    isOpen.wait(false);
+  }
+  /// Returns how many times a thread has come to the gate.
+  int count() const { return arrivals; }
+  /// Waits until `count` exceeds `seen`.
+  void awaitArrival(int seen = 0) const { arrivals.wait(seen); }
+
+private:
+  std::atomic<bool> isOpen = true;
+  std::atomic<int> arrivals = 0;
+};
 
 /// What a test observes and controls of the device under an engine.
 struct ToyDevice {
@@ -24,6 +49,12 @@ struct ToyDevice {
   std::optional<size_t> nextBadPick;
   /// While this is true, the runner reports a lost host. `recover` resets it.
   bool isLost = false;
+
+  /// Each copy beside the steps passes one of these, on its way from or to the device.
+  Gate saves, restores;
+  std::atomic<bool> failsSaves = false;
+  /// Whether those copies want pinned memory, as a GPU's do.
+  bool needsStaging = true;
 };
 
 /// Returns the toy model with its CPU kernels. Its weights are written to `folder`.

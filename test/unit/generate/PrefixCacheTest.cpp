@@ -46,17 +46,23 @@ protected:
     Sequence sequence(*engine, 0);
     for (int position : held) {
       must(sequence.prefill(std::span(text).first(position).subspan(sequence.length())));
-      must(cache->hold(0, sequence.tokens()));
+      must(cache->hold(0, sequence.tokens(), position));
+      cache->flush();
     }
     must(sequence.prefill(std::span(text).subspan(sequence.length())));
     must(cache->store(0, text, positions));
+    cache->flush();
   }
 
   /// Returns where `prompt` resumes in a sequence that holds `previous`, and checks the state.
   int resume(const Text &prompt, const Text &previous = Text(700, 12)) {
     Sequence sequence(*engine, 1);
     must(sequence.prefill(previous));
-    int position = must(cache->resume(1, prompt, sequence.sharedLength(prompt)));
+    int shared = sequence.sharedLength(prompt), live = sequence.rewindFor(prompt);
+    std::optional<int> resumed;
+    while (!(resumed = must(cache->resume(1, prompt, live, shared))))
+      cache->flush();
+    int position = *resumed;
     sequence.assign(std::span(prompt).first(position));
     for (int token : std::span(prompt).subspan(position))
       must(sequence.forward(sequence.nextStep({&token, 1})));
@@ -155,15 +161,66 @@ TEST_P(OverwrittenStateTest, APositionThatWasNotHeldIsNotStored) {
   EXPECT_EQ(resume(toyText(1, 650)), 0);
 }
 
-TEST_P(OverwrittenStateTest, AHeldTipIsUnusedUntilItIsStoredAndCanBeDropped) {
+TEST_P(OverwrittenStateTest, AHeldTipCanBeUsedButIsNotStoredYet) {
   start({kAmpleBytes}, GetParam());
   Sequence sequence(*engine, 0);
   must(sequence.prefill(toyText(1, 20)));
-  must(cache->hold(0, sequence.tokens()));
+  must(cache->hold(0, sequence.tokens(), 20));
+  EXPECT_EQ(resume(toyText(1, 30)), 20);
+  EXPECT_EQ(cache->memoryBytes(), 0);
+  cache->abandon(0);
+  store(toyText(1, 29), {20});
   EXPECT_EQ(resume(toyText(1, 30)), 0);
-  cache->dropHeld(0);
-  store(toyText(1, 25), {20});
-  EXPECT_EQ(resume(toyText(1, 30)), 0);
+}
+
+TEST_P(OverwrittenStateTest, AStepMayOverwriteOnlyWhatNoPendingTipNeeds) {
+  start({kAmpleBytes}, GetParam());
+  Sequence sequence(*engine, 0);
+  Text text = toyText(1, 60);
+  must(sequence.prefill(std::span(text).first(40)));
+  device.saves.close();
+  must(cache->hold(0, sequence.tokens(), 40));
+  // The toy's ring can be rewound by 8 positions.
+  int slack = GetParam() == ToyState::Ring ? 8 : 0;
+  EXPECT_FALSE(cache->allowsStep(0, 39, 40));
+  EXPECT_FALSE(cache->allowsStep(0, 40, 41 + slack));
+  EXPECT_TRUE(cache->allowsStep(1, 0, 60));
+  if (slack > 0) {
+    EXPECT_TRUE(cache->allowsStep(0, 40, 40 + slack));
+    must(sequence.prefill(std::span(text).subspan(40, slack)));
+  }
+  device.saves.open();
+  cache->flush();
+  EXPECT_TRUE(cache->allowsStep(0, 0, 60));
+  EXPECT_EQ(resume(divergingAt(40, 60)), 40);
+  // The restored state does not claim the earlier positions that the steps overwrote.
+  EXPECT_FALSE(engine->canResume(1, 39));
+}
+
+TEST_P(OverwrittenStateTest, ATipIsRestoredAfterItsPinnedBufferHasBeenReused) {
+  start({kAmpleBytes}, GetParam());
+  for (int seed = 1; seed <= 5; ++seed)
+    store(toyText(seed, 300), {300});
+  for (int seed = 1; seed <= 5; ++seed)
+    EXPECT_EQ(resume(toyText(seed, 310)), 300);
+}
+
+TEST_P(OverwrittenStateTest, CopyingInPiecesGivesTheSameBytes) {
+  start({}, GetParam());
+  must(Sequence(*engine, 0).prefill(toyText(1, 300)));
+  StatePart part = {256, 297, 300};
+  std::vector<uint8_t> expected(copier->sizeOf(part));
+  must(copier->save(0, part, expected));
+  for (bool isPinned : {false, true}) {
+    device.needsStaging = isPinned;
+    SnapshotCopier inPieces(engine->runner(), *copier, {.pinnedPiece = 10, .unpinnedPiece = 7});
+    EXPECT_EQ(must(inPieces.save(0, part, [](const auto &read) { return read(); })), expected);
+    must(copier->clear(1));
+    must(inPieces.restore(1, part, expected));
+    std::vector<uint8_t> restored(expected.size());
+    must(copier->save(1, part, restored));
+    EXPECT_EQ(restored, expected);
+  }
 }
 
 TEST_P(OverwrittenStateTest, ASequenceRewindsOnlyAsFarAsItsStateAllows) {
@@ -223,6 +280,23 @@ TEST_F(PrefixCacheTest, EvictingATextRemovesAllItsPrefixesFromMemoryAndDisk) {
   EXPECT_EQ(resume(toyText(2, 310)), 300);
 }
 
+TEST_F(PrefixCacheTest, SnapshotsThatAreEvictedBeforeTheyAreCopiedStillReachTheDisk) {
+  onDisk.memoryBytes = 2 * kPageBytes;
+  start(onDisk);
+  device.saves.close();
+  for (int sequence : {0, 1}) {
+    Text text = toyText(sequence, 512);
+    must(Sequence(*engine, sequence).prefill(text));
+    must(cache->store(sequence, text, {}));
+  }
+  EXPECT_EQ(cache->memoryBytes(), 2 * kPageBytes);
+  device.saves.open();
+  restart(onDisk);
+  EXPECT_EQ(device.saves.count(), 4);
+  for (int seed : {0, 1})
+    EXPECT_EQ(resume(toyText(seed, 520)), 512);
+}
+
 // Scopes.
 
 TEST_F(PrefixCacheTest, AScopeResumesAndEvictsOnlyItsOwnSnapshots) {
@@ -247,6 +321,31 @@ TEST_F(PrefixCacheTest, SnapshotsOnDiskOutlastTheCacheAndArePrivate) {
   EXPECT_EQ(resume(toyText(1, 650)), 600);
   EXPECT_EQ(fs::status(fileAt(0)).permissions() & (fs::perms::group_all | fs::perms::others_all),
             fs::perms::none);
+}
+
+TEST_F(PrefixCacheTest, ASnapshotThatIsOnDiskIsNotCopiedAgain) {
+  start(onDisk);
+  store(toyText(1, 600), {600});
+  EXPECT_EQ(device.saves.count(), 3);
+  store(toyText(1, 600), {600});
+  EXPECT_EQ(device.saves.count(), 3);
+}
+
+TEST_F(PrefixCacheTest, NoCallWaitsForAWriterThatIsStuck) {
+  start(onDisk);
+  store(toyText(2, 300), {300});
+  Text text = toyText(1, 600);
+  must(Sequence(*engine, 0).prefill(text));
+  device.saves.close();
+  must(cache->store(0, text, Text{600}));
+  device.saves.awaitArrival(2);
+  must(cache->storeEnd(0, text));
+  cache->evict(0, toyText(3, 600));
+  std::optional<int> resumed;
+  while (!resumed)
+    resumed = must(cache->resume(1, toyText(2, 310), 0, 0));
+  EXPECT_EQ(resumed, 300);
+  device.saves.open();
 }
 
 TEST_F(PrefixCacheTest, ARunningCacheFindsWhatAnotherHasWritten) {

@@ -1,142 +1,14 @@
-// Tests the scheduler on the toy model, whose next token is the sum of all tokens modulo 13. Each
-// test drives the scheduler from its own thread on a simulated clock, so the steps never vary.
-#include "runtime/generate/scheduler/Scheduler.h"
-#include "test/unit/core/ToyEngine.h"
+// Tests the scheduler's batching, limits, constraints, faults and slots.
+#include "test/unit/generate/SchedulerTesting.h"
 
 #include <cmath>
-#include <numeric>
 
 namespace ds4 {
 namespace {
 
-using End = JobReport::End;
-using Text = std::vector<int>;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-
-constexpr uint64_t kAmpleBytes = 1 << 20;
-
-/// Returns the toy model's greedy reply, worked out without the engine.
-Text replyTo(const Text &prompt, int length) {
-  Text reply;
-  int sum = std::accumulate(prompt.begin(), prompt.end(), 0);
-  while (std::ssize(reply) < length) {
-    reply.push_back(sum % ToyModel::kVocabulary);
-    sum += reply.back();
-  }
-  return reply;
-}
-
-Text joined(Text text, const Text &more) {
-  text.insert(text.end(), more.begin(), more.end());
-  return text;
-}
-
-JobSpec specOf(Text prompt, int maxTokens) {
-  return {.prompt = {std::move(prompt)}, .maxTokens = maxTokens};
-}
-
-/// A submitted job, and what its requester has received so far.
-struct Client {
-  std::shared_ptr<Job> job;
-  bool isAbandoned = false;
-  Text tokens;
-  std::vector<SampledToken> sampled;
-  std::optional<End> end;
-  JobReport report;
-};
-
-/// Allows only `allowed`, or fails if that is empty, and adds `bias` to the logits of `biased`.
-struct FixedConstraint : TokenConstraint {
-  explicit FixedConstraint(Text allowed, Text biased = {}, float bias = 0)
-      : allowed(std::move(allowed)), biased(std::move(biased)), bias(bias) {}
-
-  bool allowsAnyToken() const override { return std::ssize(accepted) < freeTokens; }
-  Result<TokenMask> mask() override {
-    MaskBuilder builder(ToyModel::kVocabulary);
-    for (int token : allowed)
-      builder.allow(token);
-    DS4_ASSIGN(words, std::move(builder).finish());
-    return words;
-  }
-  SoftBias softBias() const override { return {biased, bias}; }
-  void accept(int token) override { accepted.push_back(token); }
-
-  Text allowed, biased, accepted;
-  float bias;
-  /// The number of tokens at the start of the reply that need no mask.
-  int freeTokens = 0;
-  std::vector<uint32_t> words;
-};
-
-JobSpec constrained(JobSpec spec, FixedConstraint constraint) {
-  spec.constraint = std::make_unique<FixedConstraint>(std::move(constraint));
-  return spec;
-}
-
-class SchedulerTest : public FolderTest {
-protected:
-  void start(SchedulerOptions options, ToyState state = ToyState::Growing) {
-    model.useState(state, options.sequences);
-    options.now = [this] { return device.seconds; };
-    engine = std::make_unique<Engine>(loadToyEngine(model, device));
-    copier = std::make_unique<StateCopier>(must(StateCopier::create(engine->runner())));
-    scheduler = std::make_unique<Scheduler>(*engine, *copier, queue, options);
-  }
-
-  Client &submit(JobSpec spec) {
-    Client &client = clients.emplace_back();
-    client.job = std::make_shared<Job>(std::move(spec), [&client] { return client.isAbandoned; });
-    EXPECT_TRUE(queue.submit(client.job));
-    return client;
-  }
-
-  void receive() {
-    for (Client &client : clients) {
-      Job::Update update = client.job->waitForUpdate({});
-      for (const SampledToken &token : update.tokens) {
-        client.tokens.push_back(token.chosen.token);
-        client.sampled.push_back(token);
-      }
-      if (update.report) {
-        client.report = *update.report;
-        client.end = update.report->end;
-      }
-    }
-  }
-
-  void runUntil(const std::function<bool()> &isDone) {
-    constexpr int kMaxTurns = 2000;
-    for (int turn = 0; !isDone(); ++turn) {
-      if (turn == kMaxTurns || (turn > 0 && haveAllEnded()))
-        throw std::runtime_error("the scheduler never got there");
-      scheduler->runOnce([] { return false; });
-      receive();
-    }
-  }
-  bool haveAllEnded() const {
-    return std::ranges::all_of(clients, [](const Client &client) { return bool(client.end); });
-  }
-  void runAll() {
-    runUntil([&] { return haveAllEnded(); });
-  }
-  /// Runs one job to its end. `device.steps` then holds only that job's steps.
-  Client &run(JobSpec spec) {
-    device.steps.clear();
-    Client &client = submit(std::move(spec));
-    runAll();
-    return client;
-  }
-
-  ToyModel model = makeToyModel(folder);
-  ToyDevice device;
-  std::unique_ptr<Engine> engine;
-  std::unique_ptr<StateCopier> copier;
-  std::deque<Client> clients;
-  JobQueue queue;
-  std::unique_ptr<Scheduler> scheduler;
-};
 
 // Admission and batching.
 
@@ -158,12 +30,32 @@ TEST_F(SchedulerTest, JobsJoinAndLeaveASharedDecodeStep) {
   start({.sequences = 3});
   Client &a = submit(specOf({1}, 8)), &b = submit(specOf({2}, 5)), &c = submit(specOf({3}, 2));
   runAll();
-  EXPECT_THAT(device.steps, ElementsAre("prefill 0: 0-0", "decode 0", "decode 0", "prefill 1: 0-0",
-                                        "decode 0 1", "decode 0 1", "prefill 2: 0-0",
-                                        "decode 0 1 2", "decode 0 1", "decode 0"));
+  EXPECT_THAT(device.steps, ElementsAre("prefill 0: 0-0", "decode 0", "prefill 1: 0-0",
+                                        "decode 0 1", "prefill 2: 0-0", "decode 0 1 2",
+                                        "decode 0 1", "decode 0 1", "decode 0", "decode 0"));
   EXPECT_EQ(a.tokens, replyTo({1}, 8));
   EXPECT_EQ(b.tokens, replyTo({2}, 5));
   EXPECT_EQ(c.tokens, replyTo({3}, 2));
+}
+
+TEST_F(SchedulerTest, ABurstOfShortPromptsIsNotHeldUpByDecodeSteps) {
+  device.prefillSeconds = 1;
+  start({.sequences = 8});
+  for (int token = 0; token < 8; ++token)
+    submit(specOf({token}, 9));
+  runUntil([&] { return !clients.back().tokens.empty(); });
+  // The first seven chunks earn decoding 1/8 + 1/7 + ... + 1/2 = 1.7 s, which is two steps.
+  EXPECT_EQ(queue.statistics().decodeSteps, 2);
+}
+
+TEST_F(SchedulerTest, AStepHoldsNoMoreRowsThanTheArtifactPicks) {
+  device.prefillSeconds = 0;
+  model.program.picked_rows = 3;
+  start({.sequences = 4});
+  for (int token = 0; token < 4; ++token)
+    submit(specOf({token}, 2));
+  runAll();
+  EXPECT_THAT(std::span(device.steps).subspan(4), ElementsAre("decode 0 1 2", "decode 3"));
 }
 
 TEST_F(SchedulerTest, MoreJobsThanAStepHoldsTakeTurns) {
@@ -194,7 +86,9 @@ TEST_F(SchedulerTest, APipelineGetsOneGroupOfJobsForEachHost) {
 TEST_F(SchedulerTest, DecodingGetsAsMuchTimeAsEachChunkTook) {
   device.prefillSeconds = 3;
   start({.sequences = 2});
-  Client &decoding = submit(specOf({1}, 10)), &prefilling = submit(specOf(toyText(2, 33), 1));
+  Client &decoding = submit(specOf({1}, 10));
+  runUntil([&] { return !decoding.tokens.empty(); });
+  Client &prefilling = submit(specOf(toyText(2, 33), 1));
   runAll();
   EXPECT_THAT(device.steps,
               ElementsAre("prefill 0: 0-0", "decode 0", "decode 0", "decode 0", "prefill 1: 0-15",
@@ -252,13 +146,13 @@ TEST_F(SchedulerTest, AReplyCanFillTheContext) {
 }
 
 TEST_F(SchedulerTest, AFullQueueRefusesAJob) {
-  start({});
-  for (size_t count = 0; count < JobQueue::kMaxWaiting; ++count)
+  start({.sequences = 2});
+  for (size_t count = 0; count < JobQueue::kMaxWaiting + 2; ++count)
     submit(specOf({1}, 1));
   EXPECT_FALSE(queue.submit(std::make_shared<Job>(specOf({1}, 1), [] { return false; })));
   runAll();
   EXPECT_EQ(queue.statistics().refused, 1);
-  EXPECT_EQ(queue.statistics().completed, JobQueue::kMaxWaiting);
+  EXPECT_EQ(queue.statistics().completed, JobQueue::kMaxWaiting + 2);
 }
 
 // Cancellation.
@@ -274,6 +168,17 @@ TEST_F(SchedulerTest, AJobThatIsCancelledWhileItWaitsNeverRuns) {
   EXPECT_EQ(waiting.end, End::Cancelled);
   EXPECT_THAT(device.steps, ElementsAre("prefill 0: 0-0", "decode 0", "decode 0"));
   EXPECT_EQ(queue.statistics().cancelled, 1);
+}
+
+TEST_F(SchedulerTest, AWaitingJobEndsAsItsRequesterAsked) {
+  start({.sequences = 1});
+  Client &running = submit(specOf({1}, 3)), &waiting = submit(specOf({2, 2}, 3));
+  runUntil([&] { return !running.tokens.empty(); });
+  waiting.job->cancel(End::StopToken);
+  runAll();
+  EXPECT_EQ(waiting.end, End::StopToken);
+  EXPECT_EQ(queue.statistics().cancelled, 0);
+  EXPECT_EQ(queue.statistics().completed, 2);
 }
 
 TEST_F(SchedulerTest, CancellingAReplyFreesItsSlotAtOnce) {
@@ -406,6 +311,17 @@ TEST_F(SchedulerTest, BadLogitsFailOnlyTheirOwnJob) {
   EXPECT_EQ(queue.statistics().failed, 1);
 }
 
+TEST_F(SchedulerTest, BadLogitsInAStepWithDraftsFailOnlyTheirOwnJob) {
+  start({.sequences = 2, .drafting = {fb::Drafter::Ngram, 7, /*adapts=*/false}});
+  Client &spoiled = submit(specOf({2}, 99)), &prefilling = submit(specOf(toyText(1, 200), 2));
+  runUntil([&] { return spoiled.tokens.size() == 2; });
+  device.nextBadPick = 0;
+  runAll();
+  EXPECT_EQ(spoiled.end, End::Fault);
+  EXPECT_THAT(spoiled.report.error, HasSubstr("after position 2 are NaN"));
+  EXPECT_EQ(prefilling.tokens, replyTo(toyText(1, 200), 2));
+}
+
 TEST_F(SchedulerTest, APromptThatCausesAFaultLosesItsSnapshots) {
   start({.cache = {kAmpleBytes}});
   Text prompt = toyText(1, 300);
@@ -465,7 +381,11 @@ TEST_F(SchedulerTest, ShuttingDownStoresEachSequence) {
   run(specOf(toyText(1, 20), 1));
   scheduler->shutDown();
   scheduler.reset();
-  EXPECT_EQ(must(PrefixCache(*engine, *copier, onDisk).resume(0, toyText(1, 30), 0)), 20);
+  PrefixCache cache(*engine, *copier, onDisk);
+  std::optional<int> position;
+  while (!(position = must(cache.resume(0, toyText(1, 30), 0, 0))))
+    cache.flush();
+  EXPECT_EQ(position, 20);
 }
 
 // The reuse of slots.
