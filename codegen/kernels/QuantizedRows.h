@@ -92,7 +92,8 @@ struct QuantizedRow {
   DS4_INLINE Codes<kBits, N> load(u32 column) const {
     constexpr u32 kWords = Codes<kBits, N>::kWords, kBytes = sizeof(QuantizedRow);
     typedef Vec<u32, kWords> Words __attribute__((aligned(smaller(4 * kWords, kBytes & -kBytes))));
-    Words loaded = *reinterpret_cast<const Words *>(words + column / kPerWord);
+    const void *address = words + column / kPerWord; // See `PlainRow::load`.
+    Words loaded = *static_cast<const Words *>(address);
     if constexpr (N < kPerWord)
       loaded >>= column % kPerWord * kBits;
     return {loaded, scales[column / kSpan]};

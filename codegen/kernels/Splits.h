@@ -46,8 +46,10 @@ struct Splits {
     const float *first = partials[row] + offset(column / kHeadSize, 0);
     float peak = first[kPeak], total = first[kTotal], value = first[column % kHeadSize];
     u32 last = smaller(u32(first[kLast]), kMost - 1);
+    // A few splits need no loop, so the loads of several columns can be in flight together.
+    u32 end = kMost <= smaller(kBatch + 1, 4) ? kMost : last + 1;
 #pragma nounroll
-    for (u32 batch = 1; batch <= last; batch += kBatch) {
+    for (u32 batch = 1; batch < end; batch += kBatch) {
       float peaks[kBatch], totals[kBatch], values[kBatch], newPeak = peak;
 #pragma unroll
       for (u32 i = 0; i < kBatch; ++i) {

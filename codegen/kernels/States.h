@@ -19,7 +19,9 @@ struct PlainRow {
   DS4_INLINE Vec<T, N> load(u32 column) const {
     // The load is of words, because LLVM would split a load of f16 into one for each element.
     typedef Vec<u32, sizeof(T) * N / 4> Words __attribute__((aligned(smaller(16, sizeof(T) * N))));
-    return bitCast<Vec<T, N>>(*reinterpret_cast<const Words *>(values + column));
+    // A cast of `values + column` itself would keep the alignment of one element.
+    const void *address = values + column;
+    return bitCast<Vec<T, N>>(*static_cast<const Words *>(address));
   }
 };
 

@@ -40,15 +40,18 @@ public:
       : DeltaRuleTemplate(name, function), isChunked(isChunked) {}
 
   bool isPreferred(const Work &work) const override { return work.site.isPrefill() == isChunked; }
+  /// Prefill has only about one block for each unit, and loads several tokens ahead.
+  bool needsAllRegisters(const Work &, const Schedule &) const override { return isChunked; }
 
 private:
   DeltaRuleTile chooseTile(const Work &work) const override {
     const Site &site = work.site;
     int64_t size = stateOf(work).getHeadSize();
     DeltaRuleTile tile = {.lanes = size % 32 == 0 ? 8U : 4U};
-    // Two columns share their reads of LDS, but need twice the registers, and make the wait for a
-    // short step longer.
-    tile.columns = size % 32 == 0 && size <= 128 && site.rows > 2 ? 2 : 1;
+    // Two columns share their reads of LDS, but need twice the registers. That makes the wait for a
+    // short step longer, and in prefill leaves too few waves of 64.
+    bool pairsPay = isChunked ? site.family().waveSize == 32 : site.rows > 2;
+    tile.columns = pairsPay && size % 32 == 0 && size <= 128 ? 2 : 1;
     // Prefill has one sequence, and needs small blocks to fill the device. In decode, a large block
     // shares the work of computing the inputs.
     bool isLarge = !isChunked && tile.columns == 2 && size % 64 == 0;

@@ -104,8 +104,11 @@ graph::SplitsAttr AttentionTiling::decodeSplits() const {
   if (!usesMatrixFlash && decodeHeads() * headSize > 2048)
     granule = 16;
   granule = std::max<int64_t>(granule, site.table.leastSplitKeys);
-  int64_t most = std::clamp<int64_t>(decodeBlocks() * decodeHeads() / queryHeads, 1,
-                                     splitsInWindow(1, granule));
+  // Every row of a step needs room for the partial results of all its splits.
+  constexpr int64_t kMostRowValues = 1 << 20;
+  int64_t most = std::min({decodeBlocks() * decodeHeads() / queryHeads, splitsInWindow(1, granule),
+                           kMostRowValues / (queryHeads * headSize)});
+  most = std::max<int64_t>(most, 1);
   return graph::SplitsAttr::get(keys.getContext(), most, granule);
 }
 

@@ -7,9 +7,9 @@
 
 namespace ds4 {
 
-/// A task is one split of one cache head for one row, and serves `Config.heads` of the
-/// query heads that share that cache head. Blocks that read the same keys are neighbours, so each
-/// key and value comes from memory once. `Split` is a `Splits` type.
+/// A task is one split of one cache head for one row, and serves `Config.heads` of the query heads
+/// that share that cache head. Tasks that read the same keys are neighbours, so each key and value
+/// comes from memory once. `Split` is a `Splits` type.
 ///
 /// A team of lanes holds one key, 8 or 16 values to a lane, and keeps its own running softmax over
 /// the keys that it takes. The teams' results are merged in LDS. If there are `appends` (see

@@ -38,7 +38,7 @@ MUTANTS = {
         "llama", "gfx1031", "split_attention_r8",
     ),
     "wide attention sees the next position": Mutant(
-        "gpu/WideAttention.h", "list.sees(position,", "list.sees(position + 1,",
+        "gpu/WideAttention.h", "sees(position, firstKey", "sees(position + 1, firstKey",
         "gemma", "gfx906", r"\w*attention_r32",
     ),
     "matrix attention never rescales wide sums": Mutant(
@@ -52,12 +52,13 @@ MUTANTS = {
     "matrix attention adds a wave's scores twice": Mutant(
         "gpu/MatrixFlash.h", "wave() ^ 1", "wave()", "llama", "gfx1201", "split_attention_r8",
     ),
-    "rows of two sequences share their keys": Mutant(
-        "gpu/SplitTasks.h", "return (rows.sequence(next) == rows.sequence(row)) &",
-        "return (next != row) |", "llama", "gfx1201", "split_attention_r8",
+    "rows that share a split see the later ones": Mutant(
+        "gpu/MatrixSplitAttention.h", "firstPosition + queries.row(q)",
+        "firstPosition + task.lastRow", "llama", "gfx1201", "split_attention_r8",
     ),
-    "gfx11 chains a tile without swapping its halves": Mutant(
-        "wave/Gfx11.h", "0x01000504", "0x05040100", "deepseek", "gfx1151", r"\w*attention_r32\w*",
+    "gfx11 chains only half of a tile's sums": Mutant(
+        "wave/Gfx11.h", "lowHalves + 0x02020202", "lowHalves",
+        "deepseek", "gfx1151", r"\w*attention_r32\w*",
     ),
     "the delta rule predicts from a column that has not decayed": Mutant(
         "gpu/DeltaRule.h", "multiplyAdd(-kept,", "multiplyAdd(-1.0f,",

@@ -133,8 +133,12 @@ def map_variants(call):
 
 def other_variants(call):
     operand = ["computed operand"] if "Operand" in call.structs else []
-    lanes = [f"{call.parameters['lanes']} lanes"] if "lanes" in call.parameters else []
-    yield (*call.element, *operand, *lanes, *cache_formats(call.operands))
+    team = [
+        f"{call.parameters[name]} {name}"
+        for name in ("lanes", "columns")
+        if name in call.parameters
+    ]
+    yield (*call.element, *operand, *team, *cache_formats(call.operands))
 
 
 VARIANTS_OF = {
