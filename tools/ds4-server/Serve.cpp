@@ -77,24 +77,28 @@ static uint64_t freeBesideModel(const fb::PlanT &plan) {
   return free;
 }
 
-/// Sizes the memory budget that HTTP requests share, from the `available` bytes that the loaded
-/// model has left free. Returns the bytes that remain even if requests take all they may.
-static uint64_t reserveForRequests(const ServeOptions &options, int sequences, uint64_t available,
-                                   MemoryBudget &budget) {
+struct RequestMemory {
+  /// The part that does not depend on the requests, and the budget that they share.
+  uint64_t fixed, shared;
+  /// What remains free even if requests take all they may.
+  uint64_t left;
+};
+
+/// Sizes the memory for HTTP requests, from the `available` bytes that the loaded model has left
+/// free.
+static RequestMemory sizeRequestMemory(const ServeOptions &options, int sequences,
+                                       uint64_t available) {
   uint64_t fixed =
       HttpServer::kConnectionBytes + Service::kRunCacheBytes + (sequences * kSequenceBytes);
   uint64_t free = std::max(available, fixed) - fixed;
   uint64_t bytes = options.requestMebibytes
                        ? static_cast<uint64_t>(*options.requestMebibytes) << 20
                        : std::clamp(free, kMinRequestBytes, kDefaultRequestBytes);
-  budget.resize(bytes);
-  note("reserving {} of host memory for requests, of which one may take {}",
-       formatSize(fixed + bytes), formatSize(MemoryBudget::limitOfOne(bytes)));
   if (bytes > free)
     warn("only {} are free beside the model, so many requests at once could exhaust the memory; "
          "free some, or lower --ctx",
          formatSize(available));
-  return free - std::min(free, bytes);
+  return {fixed, bytes, free - std::min(free, bytes)};
 }
 
 static CacheOptions cacheOptions(const ServeOptions &options, uint64_t free) {
@@ -145,13 +149,18 @@ Status serve(ServeOptions options) {
   DS4_ASSIGN(StateCopier copier, StateCopier::create(engine.runner()));
   auto sequences =
       static_cast<int>(options.model.compile.parallel.value_or(engine.program().sequences));
-  uint64_t free =
-      reserveForRequests(options, sequences, freeBesideModel(engine.runner().plan()), budget);
-  SchedulerOptions scheduling = {sequences, model.drafting, cacheOptions(options, free)};
+  RequestMemory requests =
+      sizeRequestMemory(options, sequences, freeBesideModel(engine.runner().plan()));
+  budget.resize(requests.shared);
+  SchedulerOptions scheduling = {sequences, model.drafting, cacheOptions(options, requests.left)};
   Scheduler scheduler(engine, copier, service->queue, scheduling);
 
   InterruptScope interrupt(SIGINT), terminate(SIGTERM);
   router.open(*service);
+  // A script that waits for "serving" in the log matches this line too, so it must not come sooner.
+  note("reserving {} of host memory for requests, of which one may take {}",
+       formatSize(requests.fixed + requests.shared),
+       formatSize(MemoryBudget::limitOfOne(requests.shared)));
   note("serving {} on {}: {} x {} tokens, and {} for snapshots", service->options.name, address,
        scheduling.sequences, model.context, formatSize(scheduling.cache.memoryBytes));
   scheduler.runUntil([&] { return interrupt.interrupted(); });
