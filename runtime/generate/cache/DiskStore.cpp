@@ -5,6 +5,8 @@
 
 namespace ds4 {
 
+static constexpr double kMostUntrimmedSeconds = 10;
+
 DiskStore::DiskStore(Path folder, uint64_t capacity, std::function<void()> onRelease)
     : folder(std::move(folder), capacity), limit(capacity), onRelease(std::move(onRelease)),
       writer([this] { changeUntilClosed(); }) {}
@@ -126,7 +128,9 @@ void DiskStore::changeUntilClosed() {
       unusable.erase(key);
     ++finishedChanges;
     changed.notify_all();
-    if (changes.empty()) {
+    // Listing a large folder is slow, so it waits for a pause, or until it is overdue.
+    if (std::optional<double> seconds = folder.untrimmedSeconds();
+        seconds && (changes.empty() || *seconds > kMostUntrimmedSeconds)) {
       lock.unlock();
       folder.trim();
       lock.lock();

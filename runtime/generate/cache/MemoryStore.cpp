@@ -1,5 +1,7 @@
 #include "runtime/generate/cache/MemoryStore.h"
 
+#include <algorithm>
+
 namespace ds4 {
 
 SharedCapture MemoryStore::find(uint64_t key) const {
@@ -52,8 +54,12 @@ void MemoryStore::freeDiscarded() {
   // A caller goes on to allocate, so it also waits for what another thread has begun to free.
   std::scoped_lock turn(freeing);
   std::vector<SharedCapture> taken;
-  std::scoped_lock lock(discarding);
-  taken.swap(discarded);
+  {
+    std::scoped_lock lock(discarding);
+    taken.swap(discarded);
+  }
+  if (!hasDiskBehind)
+    std::ranges::for_each(taken, &Capture::abandon);
 }
 
 } // namespace ds4

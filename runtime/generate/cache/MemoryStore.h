@@ -11,7 +11,9 @@ namespace ds4 {
 /// Only one thread may use a store, except for `freeDiscarded`.
 class MemoryStore {
 public:
-  explicit MemoryStore(uint64_t capacity) : limit(capacity) {}
+  /// Unless the store `hasDiskBehind` it, nobody needs the copy of an evicted snapshot to finish.
+  MemoryStore(uint64_t capacity, bool hasDiskBehind)
+      : limit(capacity), hasDiskBehind(hasDiskBehind) {}
 
   uint64_t capacity() const { return limit; }
   uint64_t size() const { return used; }
@@ -38,6 +40,7 @@ private:
   };
 
   uint64_t limit;
+  bool hasDiskBehind;
   uint64_t used = 0;
   std::unordered_map<uint64_t, Entry> entries;
   std::set<std::pair<UseTime, uint64_t>> byTime;

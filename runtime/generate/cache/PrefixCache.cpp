@@ -17,7 +17,7 @@ PrefixCache::PrefixCache(Engine &engine, StateCopier &copier, const CacheOptions
                        std::scoped_lock lock(errorMutex);
                        copyError = error;
                      }},
-      memory(options.memoryBytes - snapshotCopier.tipBufferBytes()),
+      memory(options.memoryBytes - snapshotCopier.tipBufferBytes(), !options.folder.empty()),
       sequences(engine.program().sequences), tasks(onProgress) {
   if (!options.folder.empty())
     disk.emplace(options.folder, options.diskBytes, onProgress);

@@ -2,13 +2,16 @@
 
 #include "runtime/generate/cache/TextSnapshots.h"
 #include "runtime/support/Log.h"
+#include "runtime/support/Size.h"
+#include "runtime/support/os/Machine.h"
 
 #include <algorithm>
+#include <future>
 
 namespace ds4 {
 
-/// A prompt usually has two tips, and a third may still be on its way out of its buffer.
-static constexpr size_t kTipBuffers = 3;
+/// Moving a tip out of its buffer can take as long as several quick turns, and each adds up to two.
+static constexpr size_t kTipBuffers = 6;
 
 SnapshotCopier::SnapshotCopier(PlanRunner &runner, const StateCopier &copier, const Sizes &sizes)
     : runner(runner), copier(copier), pieceBytes(sizes.unpinnedPiece) {
@@ -17,14 +20,15 @@ SnapshotCopier::SnapshotCopier(PlanRunner &runner, const StateCopier &copier, co
 }
 
 Status SnapshotCopier::allocate(const Sizes &sizes) {
-  for (size_t i = 0; i < kPieceBuffers; ++i)
-    for (PiecePool *pool : {&restoring, &saving}) {
+  for (PiecePool *pool : {&restoring, &saving})
+    while (pool->idle.size() < pool->size) {
       DS4_ASSIGN(PinnedMemory memory, runner.allocateStaging(sizes.pinnedPiece));
       if (!memory)
         return {};
       pool->idle.push_back(std::move(memory));
     }
   pieceBytes = sizes.pinnedPiece;
+  isPinned = true;
   // A ring with a page of slack can be read while its sequence goes on.
   if (!copier.overwritesState() || copier.slack() >= kPageTokens)
     return {};
@@ -70,12 +74,18 @@ static void copyRanges(std::span<const BufferRange> ranges, const uint8_t *from,
     std::copy_n(from + range.offset, range.size, to + range.offset);
 }
 
+static std::vector<uint8_t> withCapacity(uint64_t size) {
+  std::vector<uint8_t> bytes;
+  bytes.reserve(size);
+  preferHugePages({bytes.data(), size});
+  return bytes;
+}
+
 Result<std::vector<uint8_t>> SnapshotCopier::save(int sequence, const StatePart &part,
                                                   const ReadGuard &guard) {
   DS4_ASSIGN(auto ranges, copier.rangesToSave(sequence, part));
   uint64_t total = copier.sizeOf(part);
-  std::vector<uint8_t> bytes;
-  bytes.reserve(total);
+  std::vector<uint8_t> bytes = withCapacity(total);
   for (uint64_t offset = 0; offset < total; offset += pieceBytes) {
     // Touching new memory is the slowest part, so it too is done by the piece, and outside a turn.
     bytes.resize(std::min(total, offset + pieceBytes));
@@ -96,16 +106,31 @@ Result<std::vector<uint8_t>> SnapshotCopier::save(int sequence, const StatePart 
 Status SnapshotCopier::restore(int sequence, const StatePart &part,
                                std::span<const uint8_t> bytes) {
   DS4_ASSIGN(auto ranges, copier.rangesToRestore(sequence, part));
-  for (uint64_t offset = 0; offset < bytes.size(); offset += pieceBytes) {
-    std::span piece = bytes.subspan(offset, std::min(pieceBytes, bytes.size() - offset));
-    std::vector<BufferRange> some = clip(ranges, offset, piece.size());
-    DS4_TRY(withPieceBuffer(restoring, [&](uint8_t *pinned) {
-      if (pinned)
-        copyRanges(some, piece.data(), pinned);
-      return runner.scatterBeside(some, {pinned ? pinned : piece.data(), piece.size()});
-    }));
-  }
-  return {};
+  std::atomic<uint64_t> next = 0;
+  auto restorePieces = [&]() -> Status {
+    for (uint64_t offset = 0; (offset = next.fetch_add(pieceBytes)) < bytes.size();) {
+      std::span piece = bytes.subspan(offset, std::min(pieceBytes, bytes.size() - offset));
+      std::vector<BufferRange> some = clip(ranges, offset, piece.size());
+      DS4_TRY(withPieceBuffer(restoring, [&](uint8_t *pinned) {
+        if (pinned)
+          copyRanges(some, piece.data(), pinned);
+        return runner.scatterBeside(some, {pinned ? pinned : piece.data(), piece.size()});
+      }));
+    }
+    return {};
+  };
+  // One thread cannot fill pinned buffers as fast as a GPU empties them. Without pinned buffers,
+  // more threads would only compete with the steps for the cores or the link.
+  uint64_t threads =
+      isPinned ? std::min(restoring.size, divideUp<uint64_t>(bytes.size(), pieceBytes)) : 1;
+  std::vector<std::future<Status>> helpers;
+  while (helpers.size() + 1 < threads)
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, restorePieces));
+  Status restored = restorePieces();
+  for (std::future<Status> &helper : helpers)
+    if (Status helped = helper.get(); !helped)
+      restored = helped;
+  return restored;
 }
 
 /// The caller must hold the mutex.
@@ -147,7 +172,8 @@ Status SnapshotCopier::restoreFrom(const Lease &buffer, int sequence, const Stat
 Result<std::vector<uint8_t>> SnapshotCopier::contentsOf(const Lease &buffer,
                                                         const StatePart &part) const {
   DS4_ASSIGN(auto ranges, copier.rangesToSave(0, part));
-  std::vector<uint8_t> bytes(copier.sizeOf(part));
+  std::vector<uint8_t> bytes = withCapacity(copier.sizeOf(part));
+  bytes.resize(copier.sizeOf(part));
   copyRanges(ranges, buffer.get(), bytes.data());
   return bytes;
 }

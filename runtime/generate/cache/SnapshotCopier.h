@@ -48,10 +48,9 @@ public:
   Result<std::vector<uint8_t>> contentsOf(const Lease &buffer, const StatePart &part) const;
 
 private:
-  static constexpr size_t kPieceBuffers = 2;
-
   struct PiecePool {
-    FairSemaphore turns{kPieceBuffers};
+    uint64_t size;
+    FairSemaphore turns{size};
     /// This is always empty if the devices can reach any host memory.
     std::vector<PinnedMemory> idle;
   };
@@ -69,10 +68,11 @@ private:
   PlanRunner &runner;
   const StateCopier &copier;
   uint64_t pieceBytes;
+  bool isPinned = false;
   uint64_t tipBytes = 0;
   std::mutex mutex;
   /// Restoring has its own buffers, since a client waits for it.
-  PiecePool saving, restoring;
+  PiecePool saving{2}, restoring{4};
   /// The buffers are in the order of their last use.
   std::list<TipBuffer> tipBuffers;
 };

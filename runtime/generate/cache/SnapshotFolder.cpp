@@ -9,8 +9,9 @@ namespace fs = std::filesystem;
 using std::chrono::file_clock;
 using std::chrono::nanoseconds;
 
-/// A run of changes that lasts longer than this lists the folder again.
-static constexpr double kListingSeconds = 10;
+static UseTime useTimeOf(fs::file_time_type time) {
+  return nanoseconds(file_clock::to_sys(time).time_since_epoch()).count();
+}
 
 SnapshotFolder::SnapshotFolder(Path path, uint64_t capacity)
     : path(std::move(path)), limit(capacity) {
@@ -21,8 +22,7 @@ SnapshotFolder::SnapshotFolder(Path path, uint64_t capacity)
     warn("cannot create '{}': {}; prompts are not cached on disk", this->path.string(),
          error.message());
   AtomicFile::removeLeftovers(this->path);
-  makeRoom(0, INT64_MAX);
-  listing.reset();
+  trim();
 }
 
 Path SnapshotFolder::pathOf(uint64_t key) const { return path / snapshotFileName(key); }
@@ -41,7 +41,7 @@ void SnapshotFolder::forget(uint64_t key) {
   }
 }
 
-void SnapshotFolder::list() {
+void SnapshotFolder::trim() {
   files.clear();
   byTime.clear();
   uint64_t total = 0;
@@ -53,13 +53,16 @@ void SnapshotFolder::list() {
     uint64_t size = key ? next->file_size(gone) : 0;
     if (!key || gone)
       continue;
-    nanoseconds time = file_clock::to_sys(next->last_write_time(gone)).time_since_epoch();
-    files.emplace(*key, File{time.count(), size});
-    byTime.emplace(time.count(), *key);
+    UseTime time = useTimeOf(next->last_write_time(gone));
+    if (gone)
+      continue;
+    files.emplace(*key, File{time, size});
+    byTime.emplace(time, *key);
     total += size;
   }
   used = total;
-  listing.emplace();
+  untrimmed.reset();
+  makeRoom(0, INT64_MAX);
 }
 
 bool SnapshotFolder::touch(uint64_t key, UseTime time) {
@@ -73,12 +76,17 @@ bool SnapshotFolder::touch(uint64_t key, UseTime time) {
 }
 
 bool SnapshotFolder::makeRoom(uint64_t bytes, UseTime time) {
-  if (!listing || listing->seconds() > kListingSeconds)
-    list();
   while (used + bytes > limit) {
     if (byTime.empty() || byTime.begin()->first > time)
       return false;
-    uint64_t key = byTime.begin()->second;
+    auto [listedTime, key] = *byTime.begin();
+    // Another server may have used the file since it was listed.
+    std::error_code gone;
+    if (fs::file_time_type latest = last_write_time(pathOf(key), gone);
+        !gone && useTimeOf(latest) > listedTime) {
+      remember(key, {useTimeOf(latest), files.at(key).size});
+      continue;
+    }
     if (isSnapshotFile(pathOf(key)))
       remove(key);
     forget(key);
@@ -91,6 +99,7 @@ bool SnapshotFolder::write(const Snapshot &snapshot, UseTime time) {
   if (written) {
     remember(snapshot.key, {time, snapshotFileSize(snapshot.part, snapshot.state.size())});
     touch(snapshot.key, time);
+    untrimmed = untrimmed.value_or(Stopwatch());
   } else if (!lastWriteFailed) {
     warn("{}; prompts are not cached on disk until that changes", written.error().message);
   }
@@ -104,14 +113,6 @@ bool SnapshotFolder::remove(uint64_t key) {
   if (!error)
     forget(key);
   return !error;
-}
-
-void SnapshotFolder::trim() {
-  if (!listing)
-    return;
-  list();
-  makeRoom(0, INT64_MAX);
-  listing.reset();
 }
 
 } // namespace ds4

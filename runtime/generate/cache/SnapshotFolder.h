@@ -25,15 +25,19 @@ public:
   /// Sets a file's time of use. Returns false if there is no such file.
   bool touch(uint64_t key, UseTime time);
   /// Deletes files that were last used before `time` until `bytes` more fit. Returns whether they
-  /// do. The first call after `trim` lists the folder.
+  /// do, as far as this server knows.
   bool makeRoom(uint64_t bytes, UseTime time);
   /// Logs a failure, unless the write before it failed too.
   bool write(const Snapshot &snapshot, UseTime time);
   /// Returns whether the file is gone.
   bool remove(uint64_t key);
-  /// Ends a run of changes. Another server may have written meanwhile, so if this one has, it lists
-  /// the folder again and deletes what is over the limit.
+  /// Lists the folder, to learn what other servers have written, and deletes what is over the
+  /// limit.
   void trim();
+  /// Returns the seconds since the first write that no `trim` has followed, if there is one.
+  std::optional<double> untrimmedSeconds() const {
+    return untrimmed ? std::optional(untrimmed->seconds()) : std::nullopt;
+  }
 
 private:
   struct File {
@@ -41,7 +45,6 @@ private:
     uint64_t size;
   };
 
-  void list();
   void remember(uint64_t key, File file);
   void forget(uint64_t key);
 
@@ -50,8 +53,7 @@ private:
   std::unordered_map<uint64_t, File> files;
   std::set<std::pair<UseTime, uint64_t>> byTime;
   std::atomic<uint64_t> used = 0;
-  /// When the folder was listed for the current run of changes.
-  std::optional<Stopwatch> listing;
+  std::optional<Stopwatch> untrimmed;
   bool lastWriteFailed = false;
 };
 

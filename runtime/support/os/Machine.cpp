@@ -99,8 +99,18 @@ uint64_t ownStackBytes() {
   return bytes;
 }
 
+static constexpr uint64_t kHugePageBytes = 2 << 20;
+
+void preferHugePages(std::span<uint8_t> memory) {
+  auto address = reinterpret_cast<uintptr_t>(memory.data());
+  uint64_t skipped = roundUp(address, kHugePageBytes) - address;
+  // A failure is ignored, since small pages work too.
+  if (skipped + kHugePageBytes <= memory.size())
+    madvise(&memory[skipped], (memory.size() - skipped) / kHugePageBytes * kHugePageBytes,
+            MADV_HUGEPAGE);
+}
+
 Result<HostMemory> HostMemory::allocate(uint64_t bytes) {
-  constexpr uint64_t kHugePageBytes = 2 << 20;
   uint64_t mapped = bytes + kHugePageBytes;
   void *start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED)
@@ -109,8 +119,7 @@ Result<HostMemory> HostMemory::allocate(uint64_t bytes) {
   std::span mapping(static_cast<uint8_t *>(start), mapped);
   auto address = reinterpret_cast<uintptr_t>(start);
   std::span usable = mapping.subspan(roundUp(address, kHugePageBytes) - address, bytes);
-  // A failure is ignored, since small pages work too.
-  madvise(usable.data(), usable.size(), MADV_HUGEPAGE);
+  preferHugePages(usable);
   return HostMemory(mapping, usable);
 }
 

@@ -24,6 +24,9 @@ Status ensureStackSize(uint64_t bytes);
 /// Returns the size of the calling thread's stack.
 uint64_t ownStackBytes();
 
+/// Asks for huge pages in memory that is not touched yet, which makes touching it much quicker.
+void preferHugePages(std::span<uint8_t> memory);
+
 /// Zeroed memory, aligned to a page, and in huge pages where the system has them.
 class HostMemory {
 public:

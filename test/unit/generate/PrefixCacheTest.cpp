@@ -199,9 +199,9 @@ TEST_P(OverwrittenStateTest, AStepMayOverwriteOnlyWhatNoPendingTipNeeds) {
 
 TEST_P(OverwrittenStateTest, ATipIsRestoredAfterItsPinnedBufferHasBeenReused) {
   start({kAmpleBytes}, GetParam());
-  for (int seed = 1; seed <= 5; ++seed)
+  for (int seed = 1; seed <= 9; ++seed)
     store(toyText(seed, 300), {300});
-  for (int seed = 1; seed <= 5; ++seed)
+  for (int seed = 1; seed <= 9; ++seed)
     EXPECT_EQ(resume(toyText(seed, 310)), 300);
 }
 
@@ -297,6 +297,25 @@ TEST_F(PrefixCacheTest, SnapshotsThatAreEvictedBeforeTheyAreCopiedStillReachTheD
     EXPECT_EQ(resume(toyText(seed, 520)), 512);
 }
 
+TEST_F(PrefixCacheTest, EvictionStopsACopyThatIsUnderWay) {
+  start({}, ToyState::Ring);
+  Text text = toyText(1, 20);
+  must(Sequence(*engine, 0).prefill(text));
+  SnapshotCopier inPieces(engine->runner(), *copier, {.pinnedPiece = 4});
+  Capture::Context context = {inPieces, [] {}, [](const Error &) {}};
+  SnapshotSpec tip = TextSnapshots(*copier, 0, CacheScope(), text).tip(20, 20);
+  MemoryStore memory(tip.cost(), /*hasDiskBehind=*/false);
+  // The capture calls this once its copy has begun.
+  auto evictAll = [&] {
+    memory.makeRoom(tip.cost());
+    memory.freeDiscarded();
+  };
+  auto capture = std::make_shared<Capture>(context, 0, tip, text, evictAll);
+  memory.add(capture, 0);
+  EXPECT_EQ(capture->get(), nullptr);
+  EXPECT_EQ(device.saves.count(), 0);
+}
+
 // Scopes.
 
 TEST_F(PrefixCacheTest, AScopeResumesAndEvictsOnlyItsOwnSnapshots) {
@@ -384,6 +403,19 @@ TEST_F(PrefixCacheTest, AFullFolderLosesItsOldestSnapshotsAndNoOtherFile) {
   EXPECT_EQ(resume(toyText(2, 520)), 512);
   EXPECT_EQ(resume(toyText(3, 520)), 512);
   EXPECT_TRUE(fs::exists(foreign));
+}
+
+TEST_F(PrefixCacheTest, AFileThatAnotherServerHasUsedSinceTheListingIsKept) {
+  onDisk.diskBytes = 2 * kPageBytes;
+  start(onDisk);
+  store(toyText(1, 256));
+  Path oldest = fileAt(0);
+  store(toyText(2, 256));
+  restart(onDisk);
+  fs::last_write_time(oldest, fs::last_write_time(oldest) + std::chrono::hours(1));
+  store(toyText(3, 256));
+  EXPECT_EQ(resume(toyText(1, 260)), 256);
+  EXPECT_EQ(resume(toyText(2, 260)), 0);
 }
 
 TEST_F(PrefixCacheTest, AFolderThatCannotBeCreatedLeavesTheMemoryWorking) {

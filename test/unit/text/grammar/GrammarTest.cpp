@@ -133,5 +133,16 @@ TEST(GrammarConstraint, CountsRightlyWhileItForgetsOldStates) {
   EXPECT_TRUE(constraint->isComplete());
 }
 
+TEST(GrammarConstraint, AMaskIsQuickOnlyInAStateThatHasHadOne) {
+  Vocabulary vocabulary({"", "\"", "a"});
+  auto constraint = vocabulary.constrain(R"({"type": "string"})");
+  EXPECT_TRUE(constraint->isMaskQuick());
+  constraint->acceptText("\"a");
+  EXPECT_FALSE(constraint->isMaskQuick());
+  must(constraint->mask());
+  constraint->accept(2);
+  EXPECT_TRUE(constraint->isMaskQuick());
+}
+
 } // namespace
 } // namespace ds4
