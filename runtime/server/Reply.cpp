@@ -67,9 +67,8 @@ struct Outcome {
 
 void logOutcome(std::string_view path, const Outcome &outcome, int promptTokens) {
   const JobReport &report = outcome.report;
-  std::string wait = outcome.firstTokenSeconds
-                         ? fmt::format("first token after {:.3f} s; ", *outcome.firstTokenSeconds)
-                         : "";
+  std::string wait =
+      outcome.firstTokenSeconds ? fmt::format("TTFT {:.3f} s; ", *outcome.firstTokenSeconds) : "";
   std::string drafts = report.drafts.drafted == 0
                            ? ""
                            : fmt::format(", {} of {} drafts accepted", report.drafts.accepted,

@@ -63,5 +63,5 @@ def test_the_logged_wait_for_a_first_token_includes_the_queue(workspace):
             wait_for(lambda: server.metric("decode_seconds_total") > before + 0.2)
         with closing(queued):
             assert queued.getresponse().status == 200
-    [seconds] = re.findall(r"prompt of 7 tokens.* first token after ([\d.]+) s", server.log)
+    [seconds] = re.findall(r"prompt of 7 tokens.* TTFT ([\d.]+) s", server.log)
     assert float(seconds) >= 0.1
