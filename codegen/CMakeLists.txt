@@ -23,6 +23,7 @@ add_library(ds4-codegen STATIC
   schedule/DecodeAttentionTemplates.cpp schedule/ScoreTemplates.cpp target/AttentionTiling.cpp
   schedule/DeltaRuleTemplates.cpp schedule/KernelKey.cpp schedule/KernelSchedule.cpp
   schedule/KernelTemplate.cpp schedule/MatmulTemplates.cpp schedule/RowProgram.cpp
+  schedule/SamplerTemplates.cpp
   schedule/Schedule.cpp schedule/SelectionTemplates.cpp target/LaunchParts.cpp target/Layout.cpp
   target/Site.cpp target/Tiling.cpp)
 ds4_tablegen(ds4-codegen schedule/AnchorInterface.td schedule/AnchorInterface.h.inc

@@ -28,6 +28,149 @@ DS4_INLINE float arrivalTime(u64 random) {
   return -log2(Max()(1 - u, 0x1p-32f)) * kLn2;
 }
 
+/// Returns the seed of a row's random numbers.
+DS4_INLINE u64 randomStream(Sampling options, u32 position) {
+  return scramble(scramble(options.seed) + position);
+}
+
+DS4_INLINE float gumbelScore(u64 stream, u32 token, float gap, Sampling options) {
+  return -gap / options.temperature - log2(arrivalTime(scramble(stream ^ scramble(token)))) * kLn2;
+}
+
+/// Returns an integer that orders tokens by their scores, and puts the lowest of equal tokens
+/// highest. The complement of its low half is the token.
+DS4_INLINE u64 standingOf(float score, u32 token) {
+  u32 bits = bitCast<u32>(score);
+  return u64(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~token;
+}
+
+DS4_INLINE float scoreOf(u64 standing) {
+  u32 key = standing >> 32;
+  return bitCast<float>(key >> 31 ? key ^ 1u << 31 : ~key);
+}
+
+/// Top-p counts probabilities in fixed point, in which the best token's is 2 to this power.
+constexpr u32 kWeightBits = 40;
+
+DS4_INLINE u64 topPWeight(float gap) {
+  return u64(exponential(-gap) * float(u64(1) << kWeightBits));
+}
+
+DS4_INLINE u64 topPTarget(u64 total, Sampling options) {
+  return Max()(u64(1), u64(double(total) * options.topP));
+}
+
+DS4_INLINE float withMinP(float limit, Sampling options) {
+  return options.minP > 0 ? __builtin_fminf(limit, Max()(-log2(options.minP) * kLn2, 0.0f)) : limit;
+}
+
+template <u32 Threads, u32 Tokens>
+DS4_INLINE float bestOfPeaks(const float *peaks) {
+  float best = -kInfinity;
+#pragma unroll 8
+  for (u32 i = threadIndex(); i < divideUp(Tokens, kPeakSpan); i += Threads)
+    best = Max()(best, peaks[i]);
+  return Team<Threads>::reduce(best, Max());
+}
+
+/// A histogram in LDS: 256 bins, followed by the sum of each 16 of them.
+template <u32 Threads>
+struct Histogram {
+  u64 *bins;
+  u32 heldBin = 0;
+  u64 held = 0;
+
+  DS4_INLINE void clear() {
+    blockBarrier();
+    for (u32 i = threadIndex(); i < 256; i += Threads)
+      bins[i] = 0;
+    blockBarrier();
+  }
+
+  /// Successive tokens mostly fall into one bin, so a lane adds up their weights in a register
+  /// until the bin changes.
+  DS4_INLINE void add(u32 bin, u64 weight) {
+    if (bin != heldBin)
+      flush();
+    heldBin = bin;
+    held += weight;
+  }
+
+  DS4_INLINE void flush() {
+    if (held)
+      sharedAdd(bins + heldBin, held);
+    held = 0;
+  }
+
+  static DS4_INLINE u64 sumOfSixteen(const u64 *first) {
+    u64 sum = 0;
+#pragma unroll
+    for (u32 i = 0; i < 16; ++i)
+      sum += first[i];
+    return sum;
+  }
+
+  /// Completes the histogram for all lanes, and returns its total weight.
+  DS4_INLINE u64 close() {
+    flush();
+    blockBarrier();
+    for (u32 i = threadIndex(); i < 16; i += Threads)
+      bins[256 + i] = sumOfSixteen(bins + 16 * i);
+    blockBarrier();
+    return sumOfSixteen(bins + 256);
+  }
+
+  /// Returns the bin in which the running sum reaches `wanted`, and subtracts the earlier bins
+  /// from `wanted`.
+  DS4_INLINE u32 find(u64 &wanted) const {
+    u32 coarse = findInSixteen(bins + 256, wanted);
+    return 16 * coarse + findInSixteen(bins + 16 * coarse, wanted);
+  }
+
+  static DS4_INLINE u32 findInSixteen(const u64 *first, u64 &wanted) {
+    u32 index = 0;
+    u64 running = 0, before = 0;
+#pragma unroll 5
+    for (u32 i = 0; i < 15; ++i) {
+      running += first[i];
+      index += running < wanted;
+      before = running < wanted ? running : before;
+    }
+    wanted -= before;
+    return index;
+  }
+};
+
+/// The limit on the gap, and the state of the radix select that lowers it. Gaps are not negative,
+/// so they order as their 31 low bits do. Those are taken in digits of 8, 8, 8 and 7 bits.
+struct Cutoff {
+  float limit = __FLT_MAX__;
+  u32 prefix = 0; ///< The digits that have been found.
+  u64 wanted = 0; ///< The weight that is still to be found among the gaps with that prefix.
+
+  static DS4_INLINE u32 highBit(u32 digit) { return 31 - 8 * digit; }
+  static DS4_INLINE u32 lowBit(u32 digit) { return highBit(digit) - smaller(highBit(digit), 8); }
+
+  /// Returns the gap's value of `digit`, or 256 if its earlier digits are not the prefix.
+  DS4_INLINE u32 binOf(u32 digit, float gap) const {
+    u32 key = bitCast<u32>(gap) & 0x7fffffff, high = highBit(digit), low = lowBit(digit);
+    return key >> high == prefix ? key >> low & ((1u << (high - low)) - 1) : 256;
+  }
+
+  /// Finds the value of `digit` at which the histogram's weights add up to `target(total weight)`.
+  /// Returns false, and leaves the limit, if the total is below that target.
+  template <u32 Threads, class Target>
+  DS4_INLINE bool takeDigit(u32 digit, Histogram<Threads> &histogram, Target target) {
+    u64 total = histogram.close();
+    if (digit == 0 && (wanted = target(total)) > total)
+      return false;
+    u32 low = lowBit(digit);
+    prefix = prefix << (highBit(digit) - low) | histogram.find(wanted);
+    limit = __builtin_fminf(limit, bitCast<float>(((prefix + 1) << low) - 1));
+    return true;
+  }
+};
+
 /// The tokens of one row whose gap is at most `limit`, in a vocabulary of `Tokens`. `peaks` holds
 /// the largest logit of each run of `kPeakSpan` tokens, so most runs are skipped without being
 /// read. All `Threads` threads call each method together, and share the runs.
@@ -82,31 +225,26 @@ struct Candidates {
 
   /// Lowers the limit to the least gap within which the candidates' `weigh(gap)` add up to
   /// `target(total weight)`. Does nothing if the total is below that target. With `OfPeaks`, it
-  /// counts only each run's peak. This is a radix select: gaps are not negative, so they order as
-  /// their bits do.
+  /// counts only each run's peak.
   template <bool OfPeaks, class Weigh, class Target>
   DS4_INLINE void narrow(Weigh weigh, Target target) {
-    u32 prefix = 0;
-    u64 wanted = 0;
+    Cutoff cutoff = {limit};
 #pragma nounroll
-    for (u32 high = 31; high > 0;) {
-      u32 low = high - smaller(high, 8);
-      DS4_SHARED u64 bins[Histogram::kWords];
-      Histogram histogram(bins);
+    for (u32 digit = 0; digit < layout::kGapDigits; ++digit) {
+      DS4_SHARED u64 bins[kDrawHistogramWords];
+      Histogram<Threads> histogram = {bins};
+      histogram.clear();
       auto count = [&](u32, float gap) {
-        if (u32 key = bitCast<u32>(gap) & 0x7fffffff; key >> high == prefix)
-          histogram.add(key >> low & ((1u << (high - low)) - 1), weigh(gap));
+        if (u32 bin = cutoff.binOf(digit, gap); bin < 256)
+          histogram.add(bin, weigh(gap));
       };
       if constexpr (OfPeaks)
         forEachPeak(count);
       else
         forEachToken(count);
-      u64 total = histogram.close();
-      if (high == 31 && (wanted = target(total)) > total)
+      if (!cutoff.takeDigit(digit, histogram, target))
         return;
-      prefix = prefix << (high - low) | histogram.find(wanted);
-      high = low;
-      limit = __builtin_fminf(limit, bitCast<float>(((prefix + 1) << low) - 1));
+      limit = cutoff.limit;
     }
   }
 
@@ -115,96 +253,20 @@ struct Candidates {
   DS4_INLINE i32 winner(Score score) const {
     u64 leader = 0;
     forEachToken([&](u32 token, float gap) {
-      u32 bits = bitCast<u32>(score(token, gap));
-      leader = Max()(leader, u64(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~token);
+      leader = Max()(leader, standingOf(score(token, gap), token));
     });
     return ~u32(Lanes::reduce(leader, Max()));
   }
-
-private:
-  /// A histogram in LDS: 256 bins, followed by the sum of each 16 of them.
-  struct Histogram {
-    static constexpr u32 kWords = kDrawHistogramWords;
-
-    u64 *bins;
-    u32 heldBin = 0;
-    u64 held = 0;
-
-    DS4_INLINE explicit Histogram(u64 *memory) : bins(memory) {
-      blockBarrier();
-      for (u32 i = Lanes::lane(); i < 256; i += Threads)
-        bins[i] = 0;
-      blockBarrier();
-    }
-
-    /// Successive tokens mostly fall into one bin, so a lane adds up their weights in a register
-    /// until the bin changes.
-    DS4_INLINE void add(u32 bin, u64 weight) {
-      if (bin != heldBin)
-        flush();
-      heldBin = bin;
-      held += weight;
-    }
-
-    DS4_INLINE void flush() {
-      if (held)
-        sharedAdd(bins + heldBin, held);
-      held = 0;
-    }
-
-    static DS4_INLINE u64 sumOfSixteen(const u64 *first) {
-      u64 sum = 0;
-#pragma unroll
-      for (u32 i = 0; i < 16; ++i)
-        sum += first[i];
-      return sum;
-    }
-
-    /// Completes the histogram for all lanes, and returns its total weight.
-    DS4_INLINE u64 close() {
-      flush();
-      blockBarrier();
-      for (u32 i = Lanes::lane(); i < 16; i += Threads)
-        bins[256 + i] = sumOfSixteen(bins + 16 * i);
-      blockBarrier();
-      return sumOfSixteen(bins + 256);
-    }
-
-    /// Returns the bin in which the running sum reaches `wanted`, and subtracts the earlier bins
-    /// from `wanted`.
-    DS4_INLINE u32 find(u64 &wanted) const {
-      u32 coarse = findInSixteen(bins + 256, wanted);
-      return 16 * coarse + findInSixteen(bins + 16 * coarse, wanted);
-    }
-
-    static DS4_INLINE u32 findInSixteen(const u64 *first, u64 &wanted) {
-      u32 index = 0;
-      u64 running = 0, before = 0;
-#pragma unroll 5
-      for (u32 i = 0; i < 15; ++i) {
-        running += first[i];
-        index += running < wanted;
-        before = running < wanted ? running : before;
-      }
-      wanted -= before;
-      return index;
-    }
-  };
 };
 
 /// Returns the sampled token, or `kNoToken` if the best logit is not finite.
 template <u32 Threads, u32 Tokens>
 DS4_INLINE i32 drawToken(const float *logits, const float *peaks, Sampling options, u32 position) {
-  using Pool = Candidates<Threads, Tokens>;
-  float best = -kInfinity;
-#pragma unroll 8
-  for (u32 i = threadIndex(); i < Pool::kPeaks; i += Threads)
-    best = Max()(best, peaks[i]);
-  best = Pool::Lanes::reduce(best, Max());
+  float best = bestOfPeaks<Threads, Tokens>(peaks);
   if (__builtin_fabsf(best) == kInfinity)
     return kNoToken;
 
-  Pool pool = {logits, peaks, best};
+  Candidates<Threads, Tokens> pool = {logits, peaks, best};
   if (options.temperature <= 0) {
     pool.limit = 0;
     return pool.winner([](u32, float) { return 0.0f; });
@@ -217,17 +279,13 @@ DS4_INLINE i32 drawToken(const float *logits, const float *peaks, Sampling optio
     pool.template narrow<false>(one, topK);
   }
   if (options.topP < 1)
-    pool.template narrow<false>(
-        [](float gap) { return u64(exponential(-gap) * 0x1p40f); },
-        [&](u64 total) { return Max()(u64(1), u64(double(total) * options.topP)); });
-  if (options.minP > 0)
-    pool.limit = __builtin_fminf(pool.limit, Max()(-log2(options.minP) * kLn2, 0.0f));
+    pool.template narrow<false>([](float gap) { return topPWeight(gap); },
+                                [&](u64 total) { return topPTarget(total, options); });
+  pool.limit = withMinP(pool.limit, options);
 
-  u64 stream = scramble(scramble(options.seed) + position);
-  return pool.winner([&](u32 token, float gap) {
-    return -gap / options.temperature -
-           log2(arrivalTime(scramble(stream ^ scramble(token)))) * kLn2;
-  });
+  u64 stream = randomStream(options, position);
+  return pool.winner(
+      [&](u32 token, float gap) { return gumbelScore(stream, token, gap, options); });
 }
 
 template <BlockTile Config, class Rows, class Logits, class Peaks, class Out>

@@ -109,6 +109,12 @@ constexpr unsigned kAttentionSlabBytes = 128;
 /// 16 bins.
 constexpr unsigned kDrawHistogramWords = 256 + 16;
 
+/// The counters among which the wide sampler spreads the additions to one bin.
+constexpr unsigned kBinCounters = 8;
+
+/// The logits whose peaks and masses one thread block computes, for log probabilities.
+constexpr unsigned kMassSlice = 4096;
+
 /// How the threads of split attention on a GPU divide their work. A team of lanes holds one key.
 struct AttentionTeams {
   constexpr AttentionTeams(SplitAttentionTile tile, unsigned headSize, unsigned waveSize)

@@ -47,8 +47,8 @@ DS4_INLINE void topK(u32 row, Rows rows, Input input, Out out) {
 
 /// Returns the `rankKey` of the `wanted`-th largest score, by a radix select on one byte at a time.
 /// On return, `wanted` is how many of the scores with exactly that key are to be taken.
-template <u32 Threads>
-DS4_INLINE u32 findThreshold(const float *scores, u32 count, u32 &wanted) {
+template <u32 Threads, class Score>
+DS4_INLINE u32 findThreshold(Score score, u32 count, u32 &wanted) {
   constexpr u32 kShare = divideUp(256, Threads);
   DS4_SHARED u32 bins[256], found[2];
   u32 prefix = 0;
@@ -60,7 +60,7 @@ DS4_INLINE u32 findThreshold(const float *scores, u32 count, u32 &wanted) {
     blockBarrier();
 #pragma unroll 4
     for (u32 i = threadIndex(); i < count; i += Threads)
-      if (u32 key = rankKey(scores[i]); (key ^ prefix) >> shift < 256)
+      if (u32 key = rankKey(score(i)); (key ^ prefix) >> shift < 256)
         sharedAdd(bins + 255 - (key >> shift & 255), 1u);
     blockBarrier();
 
@@ -81,6 +81,33 @@ DS4_INLINE u32 findThreshold(const float *scores, u32 count, u32 &wanted) {
   return prefix;
 }
 
+/// Calls `take(place, index)` for the `wanted` indices below `count` with the largest
+/// `score(index)`. Ties go to the lowest index, and the places follow the order of the indices.
+template <u32 Threads, class Score, class Take>
+DS4_INLINE void selectBest(u32 count, u32 wanted, Score score, Take take) {
+  u32 ties = wanted, threshold = findThreshold<Threads>(score, count, ties);
+
+  // Each lane takes a contiguous range, and prefix sums tell it where its choices go in the result.
+  u32 share = divideUp(count, Threads);
+  u32 begin = smaller(threadIndex() * share, count), end = smaller(begin + share, count);
+  u32 above = 0, equal = 0;
+#pragma unroll 4
+  for (u32 i = begin; i < end; ++i) {
+    above += rankKey(score(i)) > threshold;
+    equal += rankKey(score(i)) == threshold;
+  }
+  above = Team<Threads>::sumBefore(above);
+  equal = Team<Threads>::sumBefore(equal);
+#pragma unroll 4
+  for (u32 i = begin; i < end; ++i) {
+    u32 key = rankKey(score(i));
+    if (key > threshold || (key == threshold && equal < ties))
+      take(above + smaller(equal, ties), i);
+    above += key > threshold;
+    equal += key == threshold;
+  }
+}
+
 /// Stores the indices of a row's `Out::kWidth` best-scoring blocks of positions, in increasing
 /// order. Ties go to the lowest index. A row with too few blocks takes them all, and zeros follow.
 /// One thread block takes a row.
@@ -89,33 +116,15 @@ DS4_INLINE void topBlocks(u32 row, Rows rows, Scores scores, Out out) {
   constexpr u32 kThreads = Config.threads;
   if (row >= rows.count())
     return;
-  u32 count = Scores::count(rows.position(row)), ties = Out::kWidth;
+  u32 count = Scores::count(rows.position(row));
   if (count <= Out::kWidth) {
     for (u32 i = threadIndex(); i < Out::kWidth; i += kThreads)
       out.store(row, i, i < count ? i : 0);
     return;
   }
-  u32 threshold = findThreshold<kThreads>(scores[row], count, ties);
-
-  // Each lane takes a contiguous range, and prefix sums tell it where its choices go in the result.
-  u32 share = divideUp(count, kThreads);
-  u32 begin = smaller(threadIndex() * share, count), end = smaller(begin + share, count);
-  u32 above = 0, equal = 0;
-#pragma unroll 4
-  for (u32 i = begin; i < end; ++i) {
-    above += rankKey(scores[row][i]) > threshold;
-    equal += rankKey(scores[row][i]) == threshold;
-  }
-  above = Team<kThreads>::sumBefore(above);
-  equal = Team<kThreads>::sumBefore(equal);
-#pragma unroll 4
-  for (u32 i = begin; i < end; ++i) {
-    u32 key = rankKey(scores[row][i]);
-    if (key > threshold || (key == threshold && equal < ties))
-      out.store(row, above + smaller(equal, ties), i);
-    above += key > threshold;
-    equal += key == threshold;
-  }
+  selectBest<kThreads>(
+      count, Out::kWidth, [&](u32 i) { return scores[row][i]; },
+      [&](u32 place, u32 i) { out.store(row, place, i); });
 }
 
 } // namespace ds4

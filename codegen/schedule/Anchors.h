@@ -19,6 +19,11 @@ const AnchorTemplates &templatesOf(graph::DeltaRuleOp);
 const AnchorTemplates &templatesOf(graph::SinkhornOp);
 const AnchorTemplates &templatesOf(graph::PenalizeOp);
 const AnchorTemplates &templatesOf(graph::DrawOp);
+const AnchorTemplates &templatesOf(graph::NarrowOp);
+const AnchorTemplates &templatesOf(graph::RaceOp);
+const AnchorTemplates &templatesOf(graph::WinnerOp);
+const AnchorTemplates &templatesOf(graph::WeighRunsOp);
+const AnchorTemplates &templatesOf(graph::LikeliestOp);
 
 /// The row program that computes one result of a map.
 const KernelTemplate &mapTemplate();

@@ -126,6 +126,14 @@ private:
 // For the templates' own use
 //===----------------------------------------------------------------------===//
 
+/// Returns the templates of an anchor that has one for both a GPU and the CPU.
+template <class Template>
+const AnchorTemplates &everywhere() {
+  static const Template only;
+  static const AnchorTemplates templates({&only}, only);
+  return templates;
+}
+
 /// Returns the C++ type of the elements of matrix tiles.
 std::string tileElement(const Site &site);
 

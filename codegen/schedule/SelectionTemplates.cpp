@@ -1,8 +1,7 @@
-// The templates that choose experts, blocks of positions and tokens, and that of Sinkhorn's
-// iteration. Each serves both a GPU and the CPU.
+// The templates that choose experts and blocks of positions, and that of Sinkhorn's iteration.
+// Each serves both a GPU and the CPU.
 
 #include "codegen/schedule/Anchors.h"
-#include "runtime/format/Layouts.h"
 #include "runtime/support/Size.h"
 
 #include <cmath>
@@ -100,53 +99,11 @@ private:
   }
 };
 
-class Penalize : public TiledTemplate<PenalizeTile> {
-public:
-  Penalize() : TiledTemplate("penalize", {"Penalize.h", "penalize"}) {}
-
-private:
-  PenalizeTile chooseTile(const Work &work) const override {
-    return {.threads = work.blockSize(256),
-            .slice = static_cast<unsigned>(work.site.table.penalizeSlice)};
-  }
-  Result<Footprint> measureTile(const Work &work, PenalizeTile tile) const override {
-    DS4_TRY(checkPowerOfTwo("slice", tile.slice, std::max(tile.threads, layout::kPeakSpan), 8192));
-    int64_t tokens = graph::widthOf(cast<graph::PenalizeOp>(work.op).getLogits());
-    return Footprint{work.site.rows * divideUp<int64_t>(tokens, tile.slice),
-                     tile.slice * kWordBytes};
-  }
-};
-
-class Draw : public TiledTemplate<BlockTile> {
-public:
-  Draw() : TiledTemplate("draw", {"Draw.h", "draw"}) {}
-
-private:
-  BlockTile chooseTile(const Work &work) const override { return {work.blockSize(512)}; }
-  Result<Footprint> measureTile(const Work &work, BlockTile tile) const override {
-    DS4_TRY(checkEqual("threads", tile.threads, chooseTile(work).threads,
-                       "the template has no other tile"));
-    // kernels/Draw.h instantiates `narrow` twice for top-k and once for top-p, and each instance
-    // has its own histogram.
-    constexpr int64_t kHistogramBytes = 3 * kDrawHistogramWords * sizeof(uint64_t);
-    return Footprint{work.site.rows, kHistogramBytes + 2 * kReductionLdsBytes};
-  }
-};
-
-template <class Template>
-const AnchorTemplates &everywhere() {
-  static const Template only;
-  static const AnchorTemplates templates({&only}, only);
-  return templates;
-}
-
 } // namespace
 
 const AnchorTemplates &templatesOf(graph::TopKOp) { return everywhere<TopK>(); }
 const AnchorTemplates &templatesOf(graph::TopBlocksOp) { return everywhere<TopBlocks>(); }
 const AnchorTemplates &templatesOf(graph::SortChoicesOp) { return everywhere<SortChoices>(); }
 const AnchorTemplates &templatesOf(graph::SinkhornOp) { return everywhere<Sinkhorn>(); }
-const AnchorTemplates &templatesOf(graph::PenalizeOp) { return everywhere<Penalize>(); }
-const AnchorTemplates &templatesOf(graph::DrawOp) { return everywhere<Draw>(); }
 
 } // namespace ds4::codegen

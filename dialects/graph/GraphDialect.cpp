@@ -76,7 +76,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
     return verifyFunctions(op);
   if (((name == kArtifactAttr || name == kPlacementAttr) && isa<DictionaryAttr>(value)) ||
       (name == kLastPassAttr && isa<StringAttr>(value)) ||
-      (name == kPrefillAttr && isa<UnitAttr>(value)) ||
+      ((name == kPrefillAttr || name == kOneBoundAttr) && isa<UnitAttr>(value)) ||
       (name == kEntryAttr && isa<StringAttr>(value)) ||
       (name == kRowsAttr && bound && bound.getInt() > 0))
     return success();

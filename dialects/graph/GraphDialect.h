@@ -29,6 +29,7 @@ constexpr llvm::StringLiteral kPlacementAttr = "ds4.placement";
 constexpr llvm::StringLiteral kLastPassAttr = "ds4.last_pass";
 constexpr llvm::StringLiteral kPortAttr = "ds4.port";
 constexpr llvm::StringLiteral kPrefillAttr = "ds4.prefill";
+constexpr llvm::StringLiteral kOneBoundAttr = "ds4.one_bound";
 constexpr llvm::StringLiteral kEntryAttr = "ds4.entry";
 constexpr llvm::StringLiteral kRowsAttr = "ds4.rows";
 

@@ -26,7 +26,8 @@ def Graph_Dialect : Dialect {
     its arguments and results carry a `ds4.port` name by which the runtime finds them. A function
     marked `ds4.prefill` also takes prefill chunks. `--ds4-specialize-entries` copies a function for
     each bound on the number of rows, and marks the copies with `ds4.entry` and `ds4.rows`. The
-    copies for chunks keep `ds4.prefill`, and the others are decode entries.
+    copies for chunks keep `ds4.prefill`, and the others are decode entries. A function marked
+    `ds4.one_bound` is copied only for the largest bound, since unused rows cost it next to nothing.
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;

@@ -861,4 +861,81 @@ def Graph_DrawOp : Graph_PureOp<"draw", [Graph_Anchor]> {
   let results = (outs Graph_RowTensor:$tokens);
 }
 
+def Graph_NarrowOp : Graph_PureOp<"narrow", [Graph_Anchor]> {
+  let summary = "One pass of the search for the limits of top-k and top-p, over many thread blocks";
+  let description = [{
+    Eight of these, `ds4.race` and `ds4.winner` choose the same token as `ds4.draw`. They take more
+    launches, but far less time if many tokens are candidates. `previous` is the peaks of
+    `ds4.penalize` for the first pass, and the result of the pass before for the others. The result
+    has 8 words, and 512 more for each slice of 16,384 logits.
+
+    ```mlir
+    %y = ds4.narrow %x, %peaks, %sampling, %rows
+        : (tensor<?x64xf32>, tensor<?x2xf32>, !ds4.sampling, !ds4.rows) -> tensor<?x520xi32>
+    ```
+  }];
+  let arguments = (ins Graph_Floats:$logits, Graph_RowTensor:$previous, Graph_Sampling:$sampling,
+                       Graph_Rows:$rows);
+  let results = (outs Graph_Indices:$search);
+}
+
+def Graph_RaceOp : Graph_PureOp<"race", [Graph_Anchor]> {
+  let summary = "Give each candidate a random score, and find the best in each slice of logits";
+  let description = [{
+    `search` is the result of the last `ds4.narrow`. A slice without candidates has the leader -1.
+
+    ```mlir
+    %y, %z = ds4.race %x, %search, %sampling, %rows
+        : (tensor<?x64xf32>, tensor<?x520xi32>, !ds4.sampling, !ds4.rows)
+        -> (tensor<?x1xi32>, tensor<?x1xf32>)
+    ```
+  }];
+  let arguments = (ins Graph_Floats:$logits, Graph_Indices:$search, Graph_Sampling:$sampling,
+                       Graph_Rows:$rows);
+  let results = (outs Graph_Indices:$leaders, Graph_Floats:$scores);
+}
+
+def Graph_WinnerOp : Graph_PureOp<"winner", [Graph_Anchor]> {
+  let summary = "Choose the leader with the highest score, and the lowest of equal ones";
+  let description = [{
+    ```mlir
+    %y = ds4.winner %leaders, %leader_scores
+        : (tensor<?x2xi32>, tensor<?x2xf32>) -> tensor<?x1xi32>
+    ```
+  }];
+  let arguments = (ins Graph_Indices:$leaders, Graph_Floats:$scores);
+  let results = (outs Graph_RowTensor:$tokens);
+}
+
+def Graph_WeighRunsOp : Graph_PureOp<"weigh_runs", [Graph_Anchor,
+                                                    AllTypesMatch<["peaks", "masses"]>]> {
+  let summary = "The largest of each run of 32 logits, and the run's sum of `exp(logit - peak)`";
+  let description = [{
+    ```mlir
+    %y, %z = ds4.weigh_runs %x : (tensor<?x64xf32>) -> (tensor<?x2xf32>, tensor<?x2xf32>)
+    ```
+  }];
+  let arguments = (ins Graph_Floats:$logits);
+  let results = (outs Graph_Floats:$peaks, Graph_Floats:$masses);
+}
+
+def Graph_LikeliestOp : Graph_PureOp<"likeliest", [Graph_Anchor,
+                                                   AllTypesMatch<["peaks", "masses"]>]> {
+  let summary = "Find a row's likeliest tokens, and their log probabilities";
+  let description = [{
+    `tokens` has up to 512 columns, in falling order of their logits. Of equal logits, the lowest
+    token comes first. `scores` has the log probability of the token `chosen`, and then one for each
+    of `tokens`. `peaks` and `masses` come from `ds4.weigh_runs`.
+
+    ```mlir
+    %y, %z = ds4.likeliest %x, %peaks, %masses, %chosen
+        : (tensor<?x64xf32>, tensor<?x2xf32>, tensor<?x2xf32>, tensor<?x1xi32>)
+        -> (tensor<?x5xi32>, tensor<?x6xf32>)
+    ```
+  }];
+  let arguments = (ins Graph_Floats:$logits, Graph_Floats:$peaks, Graph_Floats:$masses,
+                       Graph_Indices:$chosen);
+  let results = (outs Graph_Indices:$tokens, Graph_Floats:$scores);
+}
+
 #endif // DS4_GRAPH_OPS_TD

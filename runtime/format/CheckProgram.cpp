@@ -216,6 +216,7 @@ private:
     DS4_TRY(checkRange("the number of rows", entry.rows, 1, kMaxCount));
     DS4_TRY(checkIndex("kind", static_cast<uint64_t>(entry.kind),
                        std::size(fb::EnumValuesEntryKind())));
+    std::vector<uint64_t> launchesSoFar(plan.devices.size());
     for (const auto &stage : entry.stages) {
       DS4_TRY(checkIndex("device", stage->device, plan.devices.size()));
       for (const auto &input : stage->inputs)
@@ -223,7 +224,8 @@ private:
           DS4_TRY(checkInput(*part, stage->device, entry.rows));
       for (const auto &launch : stage->launches) {
         for (const auto &fetch : launch->fetches)
-          DS4_TRY(checkFetch(*fetch, stage->device));
+          DS4_TRY(checkFetch(*fetch, stage->device, launchesSoFar[stage->device]));
+        ++launchesSoFar[stage->device];
         DS4_TRY(checkIndex("kernel", launch->kernel, plan.kernels.size()));
         const fb::KernelT &kernel = *plan.kernels[launch->kernel];
         DS4_TRY(withContext("launch of", kernel.name, checkLaunch(*launch, kernel, stage->device)));
@@ -253,7 +255,8 @@ private:
     return checkCopy(part, device, rows * part.row_bytes);
   }
 
-  Status checkFetch(const fb::CopyT &fetch, uint32_t device) const {
+  Status checkFetch(const fb::CopyT &fetch, uint32_t device, uint64_t earlierLaunches) const {
+    DS4_TRY(checkRange("the number of launches beside a fetch", fetch.ahead, 0, earlierLaunches));
     DS4_TRY(checkCopy(fetch, device, std::nullopt));
     const fb::BufferT &source = *plan.buffers[fetch.source];
     if (source.kind != fb::BufferKind::Weight || plan.devices[source.device]->target != kCpuTarget)
@@ -316,12 +319,18 @@ Status checkStepInterface(const fb::ProgramT &program, const fb::PlanT &plan) {
           entry->rows, program.decode_rows);
   if (findEntry(plan, "forward", program.decode_rows)->kind != fb::EntryKind::Decode)
     return fail("there is no decode entry 'forward' for {} rows", program.decode_rows);
-  for (auto [name, bytes] : {Need{"rows", sizeof(RowTable) + rows * sizeof(Row)},
+  std::vector<Need> ports = {Need{"rows", sizeof(RowTable) + rows * sizeof(Row)},
                              {"picks", sizeof(RowTable) + picks * sizeof(Row)},
                              {"sampling", program.sequences * sizeof(Sampling)},
                              {"logits", picks * program.vocabulary * sizeof(float)},
                              {"masks", picks * maskWords(program.vocabulary) * sizeof(uint32_t)},
-                             {"tokens", picks * sizeof(int)}}) {
+                             {"tokens", picks * sizeof(int)}};
+  if (findEntry(plan, "score", picks)) {
+    uint64_t width = likeliestWidth(program.vocabulary);
+    ports.emplace_back("likeliest", picks * width * sizeof(int));
+    ports.emplace_back("scores", picks * (1 + width) * sizeof(float));
+  }
+  for (auto [name, bytes] : ports) {
     if (!findPort(plan, name))
       return fail("there is no port '{}'", name);
     for (const auto &replica : plan.buffers)

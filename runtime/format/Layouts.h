@@ -97,4 +97,14 @@ constexpr unsigned taskWords(unsigned items) { return 2 + items; }
 /// The sampler's first launch records one peak, the largest logit, for each group of this many.
 constexpr unsigned kPeakSpan = 32;
 
+/// The logits that one thread block of the wide sampler takes.
+constexpr unsigned kDrawSlice = 16384;
+
+/// The sampler finds the limit of top-k, and then that of top-p, in this many digits each.
+constexpr unsigned kGapDigits = 4;
+
+/// Returns the 32-bit words that one pass of the wide sampler writes for a row: the state of its
+/// search, and 256 sums of 64 bits for each slice.
+constexpr unsigned searchWords(unsigned slices) { return 8 + 512 * slices; }
+
 } // namespace ds4::layout

@@ -59,6 +59,15 @@ struct Sampling {
 /// starting at the lowest bit of each word. A token whose bit is set is never sampled.
 constexpr unsigned long maskWords(unsigned long vocabulary) { return (vocabulary + 31) / 32; }
 
+/// The most tokens that can be listed with their log probabilities beside a sampled token.
+constexpr int kMaxAlternatives = 512;
+
+/// Returns the tokens in a row of the `likeliest` port. A row of the `scores` port has the sampled
+/// token's log probability, and then one for each of these.
+constexpr unsigned long likeliestWidth(unsigned long vocabulary) {
+  return vocabulary < kMaxAlternatives ? vocabulary : kMaxAlternatives;
+}
+
 /// The id that means "no token". The sampler writes it for a row that has a NaN logit, or whose
 /// best logit is not finite.
 constexpr int kNoToken = -1;

@@ -19,7 +19,6 @@ constexpr double kKeepAliveSeconds = 2;
 /// Any reply may ask for 20 alternatives per token, which is OpenAI's limit. With more, their total
 /// over the longest possible reply may not exceed `kMaxLogProbabilities`.
 constexpr int kUsualAlternatives = 20;
-constexpr int kMaxAlternatives = 512;
 constexpr int64_t kMaxLogProbabilities = 65536;
 
 std::unique_ptr<TokenConstraint> constrain(const Service &service, const ChatRequest &request,

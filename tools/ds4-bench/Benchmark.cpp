@@ -36,8 +36,8 @@ Result<std::vector<BenchTest>> listTests(const BenchOptions &options, int contex
 class BenchRunner {
 public:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): every run gets the same tokens.
-  BenchRunner(Engine &engine, const DraftOptions &drafting)
-      : engine(engine), decoder(engine, 0, drafting) {
+  BenchRunner(Engine &engine, const DraftOptions &drafting, std::optional<int> alternatives)
+      : engine(engine), decoder(engine, 0, drafting), alternatives(alternatives) {
     for (int index = 0; std::cmp_less(index, engine.program().sequences); ++index)
       sequences.emplace_back(engine, index);
   }
@@ -107,11 +107,21 @@ private:
     return static_cast<double>(tokens.size()) / seconds;
   }
 
+  Status score(std::span<const int> tokens) {
+    if (!alternatives)
+      return {};
+    std::vector<SampledToken> scored(tokens.size());
+    DS4_ASSIGN(Completion done,
+               engine.startScoring(tokens, std::vector(tokens.size(), alternatives), scored));
+    return done();
+  }
+
   /// Decodes the model's own tokens, since drafts cannot predict random ones.
   Status generate(std::vector<int> &text, int count) {
     decoder.restart();
     while (count > 0) {
       DS4_ASSIGN(std::span<const int> tokens, decoder.step(text, count));
+      DS4_TRY(score(tokens));
       text.insert(text.end(), tokens.begin(), tokens.end());
       count -= static_cast<int>(tokens.size());
     }
@@ -133,6 +143,7 @@ private:
       for (size_t at = 0; at < rows.size(); at += batchRows) {
         size_t count = std::min(batchRows, rows.size() - at);
         DS4_TRY(engine.sample({&rows[at], count}, {picks.data(), count}, {sampled.data(), count}));
+        DS4_TRY(score({sampled.data(), count}));
       }
     }
     return {};
@@ -141,6 +152,7 @@ private:
   Engine &engine;
   std::vector<Sequence> sequences;
   Decoder decoder;
+  std::optional<int> alternatives;
   std::mt19937 random;
 };
 
@@ -156,7 +168,7 @@ Result<BenchResults> runBenchmark(const BenchOptions &options) {
     for (int sequence = 0; std::cmp_less(sequence, program.sequences); ++sequence)
       DS4_TRY(engine.setSampling(sequence, resolveSampling(options.sampling, program)));
 
-  BenchRunner bench(engine, model.drafting);
+  BenchRunner bench(engine, model.drafting, options.alternatives);
   for (BenchTest &test : tests)
     DS4_TRY(bench.measure(test, options));
   const PlanRunner &runner = engine.runner();

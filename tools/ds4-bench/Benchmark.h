@@ -14,6 +14,8 @@ struct BenchOptions {
   std::vector<int> generations = {128};
   std::vector<int> depths = {0};
   std::vector<int> steps = {1};
+  /// If set, each decoded token gets its log probability and this many alternatives.
+  std::optional<int> alternatives;
   int repetitions = 5;
   bool profile = false;
 };

@@ -21,6 +21,9 @@ int main(int argc, char **argv) {
   addList(app, "--step", options.steps,
           "Tokens in each decode step, as when drafts are verified (default: 1)")
       ->check(CLI::Range(1, kMaxDecodeRows));
+  app.add_option("--top-logprobs", options.alternatives,
+                 "Compute each decoded token's log probability, and this many alternatives")
+      ->check(CLI::Range(0, kMaxAlternatives));
   app.add_option("-r,--repetitions", options.repetitions, "Timed runs of each test (default: 5)")
       ->check(atLeast(1));
   app.add_option("-o,--output", output, "The form of the results (default: md)")

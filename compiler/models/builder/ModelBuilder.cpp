@@ -1,5 +1,6 @@
 #include "compiler/models/builder/ModelBuilder.h"
 
+#include "runtime/format/Step.h"
 #include "runtime/support/Size.h"
 
 using namespace mlir;
@@ -39,10 +40,11 @@ Block &ModelBuilder::beginEntry(StringRef name, ArrayRef<Port> inputs) {
   return *body;
 }
 
-func::FuncOp ModelBuilder::endEntry(StringRef port, Value result) {
-  auto entry = func::ReturnOp::create(builder, result)->getParentOfType<func::FuncOp>();
-  entry.setType(builder.getFunctionType(entry.getArgumentTypes(), result.getType()));
-  entry.setResultAttr(0, graph::kPortAttr, builder.getStringAttr(port));
+func::FuncOp ModelBuilder::endEntry(ArrayRef<StringRef> ports, ValueRange results) {
+  auto entry = func::ReturnOp::create(builder, results)->getParentOfType<func::FuncOp>();
+  entry.setType(builder.getFunctionType(entry.getArgumentTypes(), results.getTypes()));
+  for (auto [index, port] : llvm::enumerate(ports))
+    entry.setResultAttr(index, graph::kPortAttr, builder.getStringAttr(port));
   return entry;
 }
 
@@ -51,15 +53,16 @@ void ModelBuilder::forward(function_ref<Value()> body) {
   append(kHistory.str(), historyType(builder), graph::TokensOp::create(builder, indices(1), rows));
   Value hidden = body();
   hiddenType = hidden.getType();
-  endEntry("hidden", hidden)->setAttr(graph::kPrefillAttr, builder.getUnitAttr());
+  endEntry({"hidden"}, hidden)->setAttr(graph::kPrefillAttr, builder.getUnitAttr());
 }
 
 void ModelBuilder::head(Body body) {
   Block &entry =
       beginEntry("head", {{"picks", builder.getType<graph::RowsType>()}, {"hidden", hiddenType}});
   Value logits = body(graph::PickOp::create(builder, entry.getArgument(1), rows));
-  endEntry("logits", logits);
-  buildSampler(logits.getType());
+  endEntry({"logits"}, logits);
+  buildSamplers(logits.getType());
+  buildScorer(logits.getType());
 }
 
 void ModelBuilder::draft(Body carry, Body layer, Body logits) {
@@ -87,7 +90,7 @@ void ModelBuilder::draft(Body carry, Body layer, Body logits) {
   Value recent = state(inLayer(kCarried), type), before = previous(recent), own = layer(before);
   graph::PutOp::create(builder, inLayer(kCarried),
                        graph::AppendOp::create(builder, type, own, recent, rows, before));
-  endEntry("logits", logits(own));
+  endEntry({"logits"}, logits(own));
   enterLayer(std::nullopt);
 }
 
@@ -122,18 +125,52 @@ Value ModelBuilder::suppressTokens(Value logits) {
   return add(logits, remap(table("suppressed_tokens", biases), std::ssize(biases), column()));
 }
 
-void ModelBuilder::buildSampler(Type logitsType) {
+/// Starts an entry that samples, and returns its penalized logits.
+graph::PenalizeOp ModelBuilder::beginSampler(StringRef name, Type logitsType) {
   int64_t runs = divideUp(cast<ShapedType>(logitsType).getDimSize(1), graph::kPeakSpan);
-  Block &entry = beginEntry("sample", {{"picks", builder.getType<graph::RowsType>()},
-                                       {"logits", logitsType},
-                                       {"sampling", builder.getType<graph::SamplingType>()},
-                                       {"masks", indices(runs)}});
+  Block &entry = beginEntry(name, {{"picks", builder.getType<graph::RowsType>()},
+                                   {"logits", logitsType},
+                                   {"sampling", builder.getType<graph::SamplingType>()},
+                                   {"masks", indices(runs)}});
   Value logits = suppressTokens(entry.getArgument(1)), sampling = entry.getArgument(2);
   Value history = state(kHistory.str(), historyType(builder));
-  auto penalized = graph::PenalizeOp::create(builder, logitsType, floats(runs), logits,
-                                             entry.getArgument(3), history, sampling, rows);
-  endEntry("tokens", graph::DrawOp::create(builder, indices(1), penalized.getResult(),
-                                           penalized.getPeaks(), sampling, rows));
+  return graph::PenalizeOp::create(builder, logitsType, floats(runs), logits, entry.getArgument(3),
+                                   history, sampling, rows);
+}
+
+/// Both entries draw the same tokens. The runtime chooses the faster for a step's settings.
+void ModelBuilder::buildSamplers(Type logitsType) {
+  graph::PenalizeOp penalized = beginSampler("sample", logitsType);
+  endEntry({"tokens"}, graph::DrawOp::create(builder, indices(1), penalized.getResult(),
+                                             penalized.getPeaks(), penalized.getSampling(), rows)
+                           ->getResults());
+
+  penalized = beginSampler("sample_wide", logitsType);
+  Value logits = penalized.getResult(), sampling = penalized.getSampling();
+  int64_t slices = divideUp<int64_t>(graph::widthOf(logits), layout::kDrawSlice);
+  Value search = penalized.getPeaks();
+  for (unsigned pass = 0; pass < 2 * layout::kGapDigits; ++pass)
+    search = graph::NarrowOp::create(builder, indices(layout::searchWords(slices)), logits, search,
+                                     sampling, rows);
+  auto race = graph::RaceOp::create(builder, indices(slices), floats(slices), logits, search,
+                                    sampling, rows);
+  Value tokens = graph::WinnerOp::create(builder, indices(1), race.getLeaders(), race.getScores());
+  endEntry({"tokens"}, tokens)->setAttr(graph::kOneBoundAttr, builder.getUnitAttr());
+}
+
+void ModelBuilder::buildScorer(Type logitsType) {
+  Block &entry = beginEntry("score", {{"picks", builder.getType<graph::RowsType>()},
+                                      {"logits", logitsType},
+                                      {"tokens", indices(1)}});
+  Value logits = entry.getArgument(1);
+  Type perRun = floats(divideUp(graph::widthOf(logits), graph::kPeakSpan));
+  auto runs = graph::WeighRunsOp::create(builder, perRun, perRun, logits);
+  auto count = static_cast<int64_t>(likeliestWidth(graph::widthOf(logits)));
+  auto likeliest =
+      graph::LikeliestOp::create(builder, indices(count), floats(1 + count), logits,
+                                 runs.getPeaks(), runs.getMasses(), entry.getArgument(2));
+  endEntry({"likeliest", "scores"}, likeliest.getResults())
+      ->setAttr(graph::kOneBoundAttr, builder.getUnitAttr());
 }
 
 //===----------------------------------------------------------------------===//

@@ -170,8 +170,10 @@ private:
   /// Makes later ops belong to `scope`, from which `nameLocations` derives their locations.
   void enterScope(const llvm::Twine &scope);
   mlir::Block &beginEntry(llvm::StringRef name, llvm::ArrayRef<Port> inputs);
-  mlir::func::FuncOp endEntry(llvm::StringRef port, Value result);
-  void buildSampler(mlir::Type logits);
+  mlir::func::FuncOp endEntry(llvm::ArrayRef<llvm::StringRef> ports, mlir::ValueRange results);
+  graph::PenalizeOp beginSampler(llvm::StringRef name, mlir::Type logits);
+  void buildSamplers(mlir::Type logits);
+  void buildScorer(mlir::Type logits);
   Value suppressTokens(Value logits);
 
   /// Returns the weight `name`. The file may store a vector as a matrix of `fileRows` weight rows.

@@ -34,10 +34,12 @@ struct SpecializeEntriesPass : impl::SpecializeEntriesBase<SpecializeEntriesPass
         entry->setAttr(graph::kRowsAttr, builder.getI64IntegerAttr(rows));
         return entry;
       };
-      addEntry(1);
+      bool hasOneBound = function->removeAttr(graph::kOneBoundAttr) != nullptr;
+      if (!hasOneBound)
+        addEntry(1);
       // A kernel computes as many rows as its bound, used or not, so short drafts get an entry with
       // a smaller bound.
-      if (options->getDrafts())
+      if (options->getDrafts() && !hasOneBound)
         addEntry((kMaxDraftTokens + 1) / 2);
       // `forward` takes all the rows of a step. The other functions take only the picks, which are
       // the rows whose logits are wanted.

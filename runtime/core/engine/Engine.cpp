@@ -69,6 +69,7 @@ Result<Engine> Engine::load(std::unique_ptr<PlanRunner> runner) {
   DS4_ASSIGN(engine.logitsPort, loaded.port("logits"));
   DS4_ASSIGN(engine.tokensPort, loaded.port("tokens"));
   DS4_TRY(engine.recordLists());
+  DS4_ASSIGN(engine.scorer, Scorer::create(loaded));
   DS4_TRY(loaded.loadWeights());
   return engine;
 }
@@ -92,6 +93,9 @@ Status Engine::recordLists() {
     if (entry->name == "draft") {
       DS4_ASSIGN(draftLogitsLists[picks], planRunner->record({{"draft", picks}}));
       DS4_ASSIGN(draftLists[picks], planRunner->record({{"draft", picks}, {"sample", picks}}));
+    }
+    if (entry->name == "sample_wide" && picks >= program().picked_rows) {
+      DS4_ASSIGN(wideSampleList, planRunner->record({{"sample_wide", picks}}));
     }
     if (entry->name != "head")
       continue;
@@ -252,16 +256,30 @@ Status Engine::run(ListId list, std::span<const Row> rows, std::span<const int> 
   return planRunner->run(list, std::max(rows.size(), picks.size()), writes);
 }
 
-/// Runs what follows the forward pass, for the rows in `pickBuffer`.
-Status Engine::runPicks(std::span<const int> picks, Output output, std::span<const TokenMask> masks,
-                        std::span<const LogitBiases> biases) {
-  if (output == Output::Tokens && !hasAny(biases))
+/// Whether `sample_wide` is the faster entry for these picks. Both entries draw the same tokens.
+bool Engine::samplesWidely(std::span<const Row> rows, std::span<const int> picks) const {
+  // The entry `sample` gives a row to one thread block, which has to visit every candidate.
+  constexpr int kMostCandidates = 128;
+  return wideSampleList && std::ranges::any_of(picks, [&](int pick) {
+           const Sampling &sampling = samplings[rows[pick].sequence];
+           return sampling.temperature > 0 &&
+                  (sampling.topK == 0 || sampling.topK > kMostCandidates);
+         });
+}
+
+/// Runs what follows the forward pass, for the picks in `pickBuffer`.
+Status Engine::runPicks(std::span<const Row> rows, std::span<const int> picks, Output output,
+                        std::span<const TokenMask> masks, std::span<const LogitBiases> biases) {
+  std::optional<ListId> wide = samplesWidely(rows, picks) ? wideSampleList : std::nullopt;
+  if (output == Output::Tokens && !hasAny(biases) && !wide)
     return run(smallest(headAndSampleLists, picks.size()), {}, picks, output, masks);
   DS4_TRY(run(smallest(headLists, picks.size()), {}, picks, Output::Logits));
   if (output == Output::Logits)
     return {};
-  DS4_ASSIGN(unbiasedLogits, addBiases(*planRunner, biases));
-  return run(smallest(sampleLists, picks.size()), {}, picks, output, masks);
+  if (hasAny(biases)) {
+    DS4_ASSIGN(unbiasedLogits, addBiases(*planRunner, biases));
+  }
+  return run(wide.value_or(smallest(sampleLists, picks.size())), {}, picks, output, masks);
 }
 
 Result<Completion> Engine::step(std::span<const Row> rows, std::span<const int> picks,
@@ -273,12 +291,13 @@ Result<Completion> Engine::step(std::span<const Row> rows, std::span<const int> 
   const auto &[size, forwardList] = *forwardLists.lower_bound(rowsNeeded);
   bool wantsTokens = output == Output::Tokens;
   advance(rows, isDecodeEntry(planRunner->plan(), size));
-  unbiasedLogits.clear();
+  unbiasedLogits = {};
 
   // The usual decode step is a single command list.
   auto decode = decodeLists.find(size);
   if (wantsTokens && decode != decodeLists.end() && !picks.empty() &&
-      picks.size() <= decode->second.rbegin()->first && !hasAny(options.biases)) {
+      picks.size() <= decode->second.rbegin()->first && !hasAny(options.biases) &&
+      !samplesWidely(rows, picks)) {
     pickBuffer.assign(rows, picks);
     DS4_TRY(run(smallest(decode->second, picks.size()), rows, picks, output, options.masks));
     return planRunner->startRead(tokensPort, results);
@@ -294,7 +313,7 @@ Result<Completion> Engine::step(std::span<const Row> rows, std::span<const int> 
     size_t bytesPerPick = results.size() / picks.size();
     pickBuffer.assign(rows, batch);
     auto forBatch = [&](auto all) { return all.empty() ? all : all.subspan(first, batch.size()); };
-    DS4_TRY(runPicks(batch, output, forBatch(options.masks), forBatch(options.biases)));
+    DS4_TRY(runPicks(rows, batch, output, forBatch(options.masks), forBatch(options.biases)));
     DS4_ASSIGN(complete, planRunner->startRead(
                              wantsTokens ? tokensPort : logitsPort,
                              results.subspan(first * bytesPerPick, batch.size() * bytesPerPick)));
@@ -358,14 +377,14 @@ Status Engine::sample(std::span<const Row> rows, std::span<const int> picks, std
 }
 
 Result<Completion> Engine::startReadingLogits(std::span<float> logits) {
-  DS4_ASSIGN(Completion read, planRunner->startRead(logitsPort, bytesToFill(logits)));
-  return [logits, unbiased = unbiasedLogits, read = std::move(read)]() -> Status {
-    DS4_TRY(read());
-    for (const auto &[index, value] : unbiased)
-      if (index < logits.size())
-        logits[index] = value;
-    return {};
-  };
+  DS4_TRY(removeBiases(*planRunner, std::exchange(unbiasedLogits, {})));
+  return planRunner->startRead(logitsPort, bytesToFill(logits));
+}
+
+Result<Completion> Engine::startScoring(std::span<const int> tokens, Alternatives alternatives,
+                                        std::span<SampledToken> results) {
+  DS4_TRY(removeBiases(*planRunner, std::exchange(unbiasedLogits, {})));
+  return scorer.start(tokens, alternatives, results);
 }
 
 Result<bool> Engine::leavesAnyToken(const Row &row, TokenMask mask, LogitBiases biases) {
@@ -399,7 +418,12 @@ Status Engine::draftStep(std::span<const Row> rows, Output output, std::span<uin
   DS4_TRY(checkPicks(rows, picks, wantsTokens ? 1 : program().vocabulary,
                      results.size() / sizeof(float)));
   pickBuffer.assign(rows);
-  DS4_TRY(run(smallest(lists, rows.size()), {}, picks, output));
+  if (wantsTokens && wideSampleList && samplesWidely(rows, picks)) {
+    DS4_TRY(run(smallest(draftLogitsLists, rows.size()), {}, picks, Output::Logits));
+    DS4_TRY(run(*wideSampleList, {}, picks, output));
+  } else {
+    DS4_TRY(run(smallest(lists, rows.size()), {}, picks, output));
+  }
   return planRunner->read(wantsTokens ? tokensPort : logitsPort, results);
 }
 

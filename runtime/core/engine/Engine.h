@@ -1,6 +1,7 @@
 // Runs the steps of a language model, which take rows of tokens and give logits or sampled tokens.
 #pragma once
 
+#include "runtime/core/engine/LogProbabilities.h"
 #include "runtime/core/engine/LogitBias.h"
 #include "runtime/core/executor/LoadOptions.h"
 #include "runtime/core/executor/PlanRunner.h"
@@ -66,6 +67,11 @@ public:
   /// Starts reading the logits of the last step's picks, without biases or penalties, for as many
   /// picks as `logits` has room for. That step must have had at most `Program.picked_rows` picks.
   Result<Completion> startReadingLogits(std::span<float> logits);
+  /// Starts computing log probabilities for the first picks of the last step, under the same
+  /// conditions. `tokens` are those that the step draws, and must be there when the completion is
+  /// called. They and `results` must live until then.
+  Result<Completion> startScoring(std::span<const int> tokens, Alternatives alternatives,
+                                  std::span<SampledToken> results);
   /// Returns whether the mask and the biases leave any token that the model does not suppress. When
   /// the sampler gives no token, this tells whether the request or the logits are to blame. `row`
   /// must have been fed already.
@@ -117,8 +123,9 @@ private:
   void writeMasks(std::span<const TokenMask> masks);
   Status run(ListId list, std::span<const Row> rows, std::span<const int> picks, Output output,
              std::span<const TokenMask> masks = {});
-  Status runPicks(std::span<const int> picks, Output output, std::span<const TokenMask> masks,
-                  std::span<const LogitBiases> biases);
+  bool samplesWidely(std::span<const Row> rows, std::span<const int> picks) const;
+  Status runPicks(std::span<const Row> rows, std::span<const int> picks, Output output,
+                  std::span<const TokenMask> masks, std::span<const LogitBiases> biases);
   Result<Completion> step(std::span<const Row> rows, std::span<const int> picks, Output output,
                           std::span<uint8_t> results, const StepOptions &options = {});
   Status draftStep(std::span<const Row> rows, Output output, std::span<uint8_t> results);
@@ -132,6 +139,8 @@ private:
   Lists sampleLists;        ///< Each runs only `sample`.
   Lists draftLogitsLists;
   Lists draftLists; ///< Each runs `draft` and then `sample`.
+  /// The list that runs `sample_wide`, if the artifact has that entry.
+  std::optional<ListId> wideSampleList;
   /// Lists that run `forward`, `head` and `sample`, keyed by rows and then by picks.
   std::map<size_t, Lists> decodeLists;
 
@@ -141,7 +150,8 @@ private:
   /// The number of leading rows of the `masks` port that may be nonzero.
   size_t maskedRows = 0;
   /// The original values of the logits that biases have changed in the `logits` port.
-  std::vector<UnbiasedLogit> unbiasedLogits;
+  UnbiasedLogits unbiasedLogits;
+  Scorer scorer;
   // These buffers are reused, so that a decode step allocates nothing.
   RowBuffer rowBuffer, pickBuffer;
   std::vector<PortWrite> writes;

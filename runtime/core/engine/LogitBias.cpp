@@ -1,7 +1,5 @@
 #include "runtime/core/engine/LogitBias.h"
 
-#include "runtime/core/executor/PlanRunner.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -37,10 +35,8 @@ static std::vector<BufferRange> inLogitsPort(const fb::PlanT &plan,
   return placed;
 }
 
-Result<std::vector<UnbiasedLogit>> addBiases(PlanRunner &runner,
-                                             std::span<const LogitBiases> rows) {
+Result<UnbiasedLogits> addBiases(PlanRunner &runner, std::span<const LogitBiases> rows) {
   struct Change {
-    size_t inPort;
     size_t inCopy;
     float bias;
   };
@@ -56,21 +52,24 @@ Result<std::vector<UnbiasedLogit>> addBiases(PlanRunner &runner,
       BufferRange &range = ranges.back();
       range.size = start + sizeof(float) - range.start;
       copiedBytes = range.offset + range.size;
-      changes.push_back({index, copiedBytes / sizeof(float) - 1, bias});
+      changes.push_back({copiedBytes / sizeof(float) - 1, bias});
     }
   }
 
   std::vector<BufferRange> placed = inLogitsPort(runner.plan(), ranges);
   std::vector<float> copy(copiedBytes / sizeof(float));
   DS4_TRY(runner.gather(std::span(placed).first(ranges.size()), bytesToFill(std::span(copy))));
-  std::vector<UnbiasedLogit> replaced;
-  replaced.reserve(changes.size());
-  for (const auto &[inPort, inCopy, bias] : changes) {
-    replaced.push_back({inPort, copy[inCopy]});
+  UnbiasedLogits unbiased = {placed, copy};
+  for (const auto &[inCopy, bias] : changes)
     copy[inCopy] += bias == -INFINITY ? bias : std::clamp(bias, -kLargestBias, kLargestBias);
-  }
   DS4_TRY(runner.scatter(placed, bytesToWrite(std::span(copy))));
-  return replaced;
+  return unbiased;
+}
+
+Status removeBiases(PlanRunner &runner, const UnbiasedLogits &unbiased) {
+  if (unbiased.ranges.empty())
+    return {};
+  return runner.scatter(unbiased.ranges, bytesToWrite(std::span(unbiased.values)));
 }
 
 Status clearFirstLogits(PlanRunner &runner) {

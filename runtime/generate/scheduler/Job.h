@@ -2,9 +2,9 @@
 #pragma once
 
 #include "runtime/core/engine/LogitBias.h"
+#include "runtime/core/engine/SampledToken.h"
 #include "runtime/format/Step.h"
 #include "runtime/generate/draft/DraftOptions.h"
-#include "runtime/generate/scheduler/LogProbabilities.h"
 #include "runtime/text/grammar/TokenConstraint.h"
 #include "runtime/text/tokenizer/Prompt.h"
 
@@ -31,11 +31,6 @@ struct JobSpec {
   /// The name of the job's `CacheScope`. A job reuses only the state that jobs with the same name
   /// have left.
   std::string cacheScope;
-};
-
-struct SampledToken {
-  ScoredToken chosen;
-  std::vector<ScoredToken> likeliest;
 };
 
 struct JobReport {

@@ -245,7 +245,7 @@ Status Scheduler::decode(std::vector<Slot *> waiting, size_t stepping) {
   const JobSpec &spec = waiting.front()->job->spec;
   // Only a job that decodes alone drafts, since drafts would take rows from the other jobs. A mask
   // depends on the token before it, so it cannot be computed for drafts.
-  if (draftRows > 0 && waiting.size() + stepping == 1 && !needsMask(spec) && !spec.alternatives)
+  if (draftRows > 0 && waiting.size() + stepping == 1 && !needsMask(spec))
     return decodeWithDrafts(*waiting.front());
 
   size_t depth = engine.runner().depth();
@@ -281,12 +281,18 @@ Status Scheduler::decodeWithDrafts(Slot &slot) {
     return {};
   }
   DS4_ASSIGN(std::span<const int> tokens, stepped);
+  std::vector<SampledToken> scored(spec.alternatives ? tokens.size() : 0);
+  if (spec.alternatives) {
+    DS4_ASSIGN(Completion done,
+               engine.startScoring(tokens, std::vector(tokens.size(), spec.alternatives), scored));
+    DS4_TRY(done());
+  }
   countDecodeStep(stopwatch.seconds());
   // These tokens were sampled without a mask. Once the constraint needs one, the rest are dropped.
   for (size_t i = 0; i < tokens.size() && slot.job && !needsMask(spec); ++i) {
     if (i > 0)
       slot.sequence.record(tokens[i - 1]);
-    DS4_TRY(emit(slot, {{tokens[i]}}));
+    DS4_TRY(emit(slot, scored.empty() ? SampledToken{{tokens[i]}} : std::move(scored[i])));
   }
   return {};
 }
@@ -342,10 +348,13 @@ Status Scheduler::start(Draw &draw) {
   draw.tokens.resize(picks.size());
   DS4_ASSIGN(draw.completions.emplace_back(),
              engine.startDraw(draw.rows, picks, draw.tokens, {draw.isChunk, masks, biases}));
-  if (std::ranges::any_of(draw.group,
-                          [](Slot *slot) { return bool(slot->job->spec.alternatives); })) {
-    draw.logits.resize(picks.size() * engine.program().vocabulary);
-    DS4_ASSIGN(draw.completions.emplace_back(), engine.startReadingLogits(draw.logits));
+  std::vector<std::optional<int>> alternatives;
+  for (Slot *slot : draw.group)
+    alternatives.push_back(slot->job->spec.alternatives);
+  if (std::ranges::any_of(alternatives, &std::optional<int>::has_value)) {
+    draw.scored.resize(picks.size());
+    DS4_ASSIGN(draw.completions.emplace_back(),
+               engine.startScoring(draw.tokens, alternatives, draw.scored));
   }
   return {};
 }
@@ -360,7 +369,6 @@ Status Scheduler::complete(Draw &draw) {
   else
     countDecodeStep(draw.stopwatch.seconds());
 
-  size_t vocabulary = engine.program().vocabulary;
   const std::vector<int> &tokens = draw.tokens;
   for (size_t i = 0; i < tokens.size(); ++i) {
     Slot &slot = *draw.group[i];
@@ -373,8 +381,7 @@ Status Scheduler::complete(Draw &draw) {
     } else if (spec.maxTokens == 0) {
       DS4_TRY(finish(slot, End::Length));
     } else if (spec.alternatives) {
-      LogProbabilities scores(std::span(draw.logits).subspan(i * vocabulary, vocabulary));
-      DS4_TRY(emit(slot, {scores.of(tokens[i]), scores.likeliest(*spec.alternatives)}));
+      DS4_TRY(emit(slot, std::move(draw.scored[i])));
     } else {
       DS4_TRY(emit(slot, {{tokens[i]}}));
     }

@@ -95,7 +95,8 @@ private:
     /// The storage for lists that merge a job's biases with its constraint's `SoftBias`.
     std::vector<std::vector<LogitBias>> combinedBiases;
     std::vector<int> tokens;
-    std::vector<float> logits;
+    /// The tokens with their log probabilities. It is empty if no job of the group wants those.
+    std::vector<SampledToken> scored;
     std::vector<Completion> completions;
   };
 

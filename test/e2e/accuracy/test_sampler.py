@@ -49,7 +49,7 @@ def test_draws_follow_the_exact_distribution(workspace, vocabulary):
 
 # Checking a distribution takes thousands of draws, which is slow in the simulator. So it checks
 # only the one that combines all filters, beside the cheap tests.
-SIMULATED_CHECKS = "*Greedy*:*FiltersCombine:*Seed*:*Finite*"
+SIMULATED_CHECKS = "*Greedy*:*FiltersCombine:*Seed*:*Finite*:*BothEntries*:*Scores*"
 
 
 @pytest.mark.parametrize("target", choose([("gfx906",), ("gfx1151",)], [("gfx906",)]))
@@ -61,3 +61,18 @@ def test_draws_with_each_size_of_wave(workspace, simulate, target):
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     assert output.returncode == 0, output.stdout
     assert "OK ] Sampler.FiltersCombine" in output.stdout
+
+
+@pytest.mark.parametrize(
+    ("device", "vocabulary"),
+    choose([("cpu", 50257), ("gfx906", 16501), ("gfx1151", 16501)], [("cpu", 50257)]),
+)
+def test_a_vocabulary_of_several_slices(workspace, simulate, device, vocabulary):
+    """These have over 16,384 tokens, and more runs of 32 than the 512 alternatives."""
+    flags = ("--toolchain", "clang", "-np", 8, *SMALL_CHUNKS)
+    artifact = workspace.compile(model_of(workspace, vocabulary), *flags, device=device)
+    if device != "cpu":
+        simulate(device)
+    command = [BUILD / "test/bin/sampler-check", "--gtest_filter=*BothEntries*:*Scores*", artifact]
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    assert "PASSED  ] 2 tests" in output.stdout, output.stdout

@@ -24,6 +24,22 @@ def test_an_artifact_gives_the_reference_logits(workspace, folder):
 
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_a_model_that_is_compiled_again_gives_the_same_reply(workspace, folder):
+    """The first format samples with one thread block, and leaves log probabilities to the host."""
+    case = workspace.case("qwen35.gguf")
+    again = workspace.artifact("qwen35.gguf", *SMALL_CHUNKS, precision="exact", device="cpu")
+    fields = {"temperature": 1.5, "top_k": 0, "top_p": 0.9, "seed": 7, "logprobs": 3}
+    replies = []
+    for artifact in [folder / "qwen35.ds4bin", again]:
+        with Server("-m", artifact, "--weights", case.path) as server:
+            replies.append(server.complete(case.tokens[:9], **fields)["choices"][0]["logprobs"])
+    old, new = replies
+    assert new["tokens"] == old["tokens"]
+    assert new["token_logprobs"] == pytest.approx(old["token_logprobs"], abs=1e-3)
+    assert new["top_logprobs"] == [pytest.approx(top, abs=1e-3) for top in old["top_logprobs"]]
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 @pytest.mark.parametrize("is_compiled_again", [False, True], ids=["kept", "compiled again"])
 def test_a_cache_file_is_used(workspace, tmp_path, folder, is_compiled_again):
     case = workspace.case("qwen35.gguf")

@@ -1,6 +1,7 @@
 """What the tools promise about artifacts, stages and reports."""
 
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -189,6 +190,20 @@ def test_bench_gives_a_row_for_each_measurement(artifact):
     measured = sorted((row["n_prompt"], row["n_gen"], row["n_depth"]) for row in rows)
     assert measured == [(0, 4, 0), (0, 4, 32), (16, 0, 0), (16, 0, 32)]
     assert all(row["avg_ts"] > 0 and row["stddev_ts"] >= 0 for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (("--top-k", 40), {"draw"}),
+        (("--top-k", 0, "--temp", 0), {"draw"}),
+        (("--top-k", 0), {"race"}),
+        (("--top-logprobs", 5), {"draw", "likeliest"}),
+    ],
+)
+def test_only_steps_that_need_them_run_the_samplers_further_kernels(artifact, flags, expected):
+    report = run("ds4-bench", artifact, "-p", 0, "-n", 2, "-r", 1, "--profile", *flags).stdout
+    assert set(re.findall(r"\b(draw|race|likeliest)_r\d", report)) == expected
 
 
 @pytest.mark.parametrize("tool", ["ds4-run", "ds4-bench", "ds4-inspect"])

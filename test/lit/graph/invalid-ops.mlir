@@ -411,6 +411,67 @@ func.func @draw_of_floats(%x: tensor<?x33xf32>, %peaks: tensor<?x2xf32>, %s: !ds
 
 // -----
 
+func.func @narrow_with_a_short_search(%x: tensor<?x33xf32>, %peaks: tensor<?x2xf32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+  // expected-error @below {{has a search of width 512, not 520}}
+  %y = ds4.narrow %x, %peaks, %s, %rows
+      : (tensor<?x33xf32>, tensor<?x2xf32>, !ds4.sampling, !ds4.rows) -> tensor<?x512xi32>
+  return
+}
+
+// -----
+
+func.func @narrow_after_a_short_search(%x: tensor<?x33xf32>, %search: tensor<?x2xi32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+  // expected-error @below {{has a previous search of width 2, not 520}}
+  %y = ds4.narrow %x, %search, %s, %rows
+      : (tensor<?x33xf32>, tensor<?x2xi32>, !ds4.sampling, !ds4.rows) -> tensor<?x520xi32>
+  return
+}
+
+// -----
+
+func.func @race_with_many_leaders(%x: tensor<?x33xf32>, %search: tensor<?x520xi32>, %s: !ds4.sampling, %rows: !ds4.rows) {
+  // expected-error @below {{has leaders of width 2, not 1}}
+  %y:2 = ds4.race %x, %search, %s, %rows
+      : (tensor<?x33xf32>, tensor<?x520xi32>, !ds4.sampling, !ds4.rows) -> (tensor<?x2xi32>, tensor<?x2xf32>)
+  return
+}
+
+// -----
+
+func.func @winner_with_few_scores(%leaders: tensor<?x3xi32>, %scores: tensor<?x2xf32>) {
+  // expected-error @below {{has scores of width 2, not 3}}
+  %y = ds4.winner %leaders, %scores : (tensor<?x3xi32>, tensor<?x2xf32>) -> tensor<?x1xi32>
+  return
+}
+
+// -----
+
+func.func @weigh_runs_with_few_peaks(%x: tensor<?x33xf32>) {
+  // expected-error @below {{has peaks of width 1, not 2}}
+  %y:2 = ds4.weigh_runs %x : (tensor<?x33xf32>) -> (tensor<?x1xf32>, tensor<?x1xf32>)
+  return
+}
+
+// -----
+
+func.func @likeliest_of_too_few(%x: tensor<?x33xf32>, %peaks: tensor<?x2xf32>, %chosen: tensor<?x1xi32>) {
+  // expected-error @below {{can find at most 33 tokens}}
+  %y:2 = ds4.likeliest %x, %peaks, %peaks, %chosen
+      : (tensor<?x33xf32>, tensor<?x2xf32>, tensor<?x2xf32>, tensor<?x1xi32>) -> (tensor<?x34xi32>, tensor<?x35xf32>)
+  return
+}
+
+// -----
+
+func.func @likeliest_with_few_scores(%x: tensor<?x33xf32>, %peaks: tensor<?x2xf32>, %chosen: tensor<?x1xi32>) {
+  // expected-error @below {{has scores of width 5, not 6}}
+  %y:2 = ds4.likeliest %x, %peaks, %peaks, %chosen
+      : (tensor<?x33xf32>, tensor<?x2xf32>, tensor<?x2xf32>, tensor<?x1xi32>) -> (tensor<?x5xi32>, tensor<?x5xf32>)
+  return
+}
+
+// -----
+
 func.func @draw_with_few_peaks(%x: tensor<?x33xf32>, %peaks: tensor<?x1xf32>, %s: !ds4.sampling, %rows: !ds4.rows) {
   // expected-error @below {{has peaks of width 1, not 2}}
   %y = ds4.draw %x, %peaks, %s, %rows

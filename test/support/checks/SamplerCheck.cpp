@@ -1,4 +1,4 @@
-// sampler-check ARTIFACT: compares the `sample` entry, on any device, with the exact
+// sampler-check ARTIFACT: compares the entries that sample and score, on any device, with the exact
 // distribution. The artifact needs 8 sequences of 64 tokens and a vocabulary of 64, or more.
 #include "runtime/format/Plans.h"
 #include "test/support/checks/ModelCheck.h"
@@ -9,6 +9,8 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
+#include <random>
 #include <set>
 
 namespace ds4 {
@@ -53,12 +55,32 @@ Logits tied() {
   return logits;
 }
 
+/// Returns normally distributed logits. A small `deviation` makes every token a likely candidate.
+Logits normal(float deviation) {
+  std::mt19937 random(vocabulary());
+  std::normal_distribution<float> distribution(1, deviation);
+  Logits logits(vocabulary());
+  std::ranges::generate(logits, [&] { return distribution(random); });
+  return logits;
+}
+
+/// Returns eight rows of different shapes: flat, peaked, full of ties, and mostly impossible.
+std::vector<Logits> variedRows() {
+  Logits sparse(vocabulary(), -INFINITY), rising(vocabulary());
+  for (int index : {0, 1, 6})
+    sparse[spike(index)] = -100 - 0.2F * float(index);
+  std::iota(rising.begin(), rising.end(), -50);
+  return {normal(0.01F), normal(1), normal(6), peaked(3), tied(), Logits(vocabulary(), 70),
+          sparse,        rising};
+}
+
 class Sampler : public testing::Test {
 protected:
   static void SetUpTestSuite() {
     PlanRunner &runner = engine->runner();
     one = runner.record({{"sample", 1}}).value();
     eight = runner.record({{"sample", kRows}}).value();
+    wide = runner.record({{"sample_wide", kRows}}).value();
   }
 
   static PortId port(std::string_view name) { return engine->runner().port(name).value(); }
@@ -83,14 +105,16 @@ protected:
         << "sampling changed the logits";
   }
 
-  std::vector<int> draw(const std::vector<Row> &picks, const Samplings &samplings) {
+  std::vector<int> draw(const std::vector<Row> &picks, const Samplings &samplings,
+                        bool isWide = false) {
     struct {
       RowTable header;
       Row rows[kRows];
     } table = {{static_cast<int>(picks.size())}};
     std::ranges::copy(picks, table.rows);
     PlanRunner &runner = engine->runner();
-    require(runner.run(picks.size() == 1 ? one : eight, picks.size(),
+    ListId narrow = picks.size() == 1 ? one : eight;
+    require(runner.run(isWide ? wide : narrow, picks.size(),
                        {{{samplingPort, bytesToWrite(std::span<const Sampling>(samplings))},
                          {picksPort, bytesToWrite(std::span(&table, 1))}}}));
     std::vector<int> tokens(picks.size());
@@ -99,13 +123,13 @@ protected:
   }
 
   /// Draws one token in each row. Each row belongs to a different sequence.
-  std::vector<int> drawRows(const Sampling &sampling) {
+  std::vector<int> drawRows(const Sampling &sampling, bool isWide = false) {
     std::vector<Row> picks(kRows);
     for (int row = 0; row < kRows; ++row)
       picks[row] = {0, 0, row, row};
     Samplings samplings;
     samplings.fill(sampling);
-    return draw(picks, samplings);
+    return draw(picks, samplings, isWide);
   }
 
   /// Feeds `history` to every sequence, by prefill or by decode. It then feeds more tokens, which
@@ -148,7 +172,7 @@ protected:
     expectLogitsUnchanged();
   }
 
-  static inline ListId one, eight;
+  static inline ListId one, eight, wide;
   PortId samplingPort = port("sampling");
   PortId picksPort = port("picks");
   PortId tokensPort = port("tokens");
@@ -313,6 +337,59 @@ TEST_F(Sampler, LogitsWithoutAFiniteBestGiveNoToken) {
     auto some = testing::AllOf(testing::Ge(0), testing::Lt(vocabulary()));
     EXPECT_THAT(drawRows(sampling),
                 testing::ElementsAre(kNone, kNone, some, kNone, kNone, some, kNone, some));
+    EXPECT_EQ(drawRows(sampling, /*isWide=*/true), drawRows(sampling));
+  }
+}
+
+/// Each round gives every row other settings and another seed.
+TEST_F(Sampler, BothEntriesDrawTheSameTokens) {
+  // A high temperature makes all candidates alike, so the token shows where the limit is.
+  std::vector<Sampling> settings = {
+      {.temperature = 1, .topP = 0.95F},
+      {.temperature = 50, .topP = 0.001F},
+      {.temperature = 50, .topK = 3},
+      {.temperature = 50, .topK = vocabulary() / 2, .topP = 0.3F},
+      {.temperature = 50, .topK = vocabulary() + 1, .topP = 0.5, .minP = 0.4F},
+      {.temperature = 0.7F},
+      {.temperature = 50, .topK = 200, .topP = 0.01F},
+      {.topK = 5, .topP = 0.5}};
+  setLogits(variedRows());
+  std::vector<Row> picks(kRows);
+  for (size_t round = 0; round < settings.size(); ++round) {
+    Samplings samplings;
+    for (int row = 0; row < kRows; ++row) {
+      picks[row] = {0, int(round), row, row};
+      samplings[row] = settings[(round + row) % settings.size()];
+      samplings[row].seed = row;
+    }
+    EXPECT_EQ(draw(picks, samplings, /*isWide=*/true), draw(picks, samplings)) << round;
+  }
+}
+
+TEST_F(Sampler, ScoresAreTheLogSoftmax) {
+  std::vector<Logits> rows = variedRows();
+  setLogits(rows);
+  std::vector<int> tokens = drawRows({.temperature = 5});
+  std::vector<SampledToken> results(kRows);
+  std::vector<std::optional<int>> alternatives(kRows, kMaxAlternatives);
+  require(engine->startScoring(tokens, alternatives, results).value()());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const Logits &logits = rows[row];
+    double best = std::ranges::max(logits), total = 0;
+    for (float logit : logits)
+      total += std::exp(logit - best);
+    auto expectScore = [&](ScoredToken scored, int token) {
+      double exact = std::max(logits[token] - best - std::log(total), -9999.0);
+      EXPECT_EQ(scored.token, token) << "row " << row;
+      EXPECT_NEAR(scored.logProbability, exact, 1e-5 + 1e-6 * -exact) << "row " << row;
+    };
+    std::vector<int> order(vocabulary());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](int token) { return logits[token]; });
+    expectScore(results[row].chosen, tokens[row]);
+    ASSERT_EQ(results[row].likeliest.size(), std::min(kMaxAlternatives, vocabulary()));
+    for (size_t place = 0; const ScoredToken &scored : results[row].likeliest)
+      expectScore(scored, order[place++]);
   }
 }
 

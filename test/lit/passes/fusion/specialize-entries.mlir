@@ -9,6 +9,7 @@
 // CHECK-NEXT: ds4.tokens %rows
 // CHECK: func.func @decode_only_1(
 // CHECK: func.func @decode_only_8(
+// CHECK: func.func @one_bound_8(%rows: !ds4.rows) attributes {ds4.entry = "one_bound", ds4.rows = 8 : i64}
 // CHECK: func.func @already_bounded(%rows: !ds4.rows) attributes {ds4.rows = 4 : i64}
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
   func.func @forward(%rows: !ds4.rows) attributes {ds4.prefill} {
@@ -16,6 +17,9 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
     return
   }
   func.func @decode_only(%rows: !ds4.rows) {
+    return
+  }
+  func.func @one_bound(%rows: !ds4.rows) attributes {ds4.one_bound} {
     return
   }
   func.func @already_bounded(%rows: !ds4.rows) attributes {ds4.rows = 4} {
