@@ -13,6 +13,7 @@ add_library(ds4-passes STATIC
   passes/emission/EmitHip.cpp passes/planning/ChooseSchedules.cpp
   passes/placement/PlacementRecord.cpp passes/FieldReader.cpp
   passes/planning/Bufferize.cpp passes/planning/OutlineKernels.cpp passes/planning/PlanBuffers.cpp
+  passes/planning/PrefetchWeights.cpp placement/Interleave.cpp
   passes/planning/VerifyPlan.cpp placement/Prediction.cpp placement/Capacity.cpp placement/Search.cpp
   placement/Workload.cpp)
 ds4_tablegen(ds4-passes passes/Passes.td passes/Passes.h.inc -gen-pass-decls)

@@ -246,6 +246,7 @@ private:
     fb::CopyT &fetch = appendNew(fetches);
     fetch.source = indexOf(op.getBuffer());
     fetch.destination = bufferIndex(op.getDestination());
+    fetch.ahead = op.getAhead();
   }
 
   void addLaunch(plan::LaunchOp op, fb::StageT &stage) {

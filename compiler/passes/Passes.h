@@ -1,6 +1,7 @@
 // Declares the passes, and the pipelines that lead from one form of `--emit` to the next.
 #pragma once
 
+#include "compiler/placement/Prediction.h"
 #include "dialects/plan/PlanDialect.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -19,8 +20,8 @@ namespace ds4 {
 struct Placement {
   /// The index of the device for each part of the workload; see `--ds4-assign-devices`.
   std::vector<unsigned> devices;
-  /// Whether `--ds4-stream-weights` may add entries.
-  bool streamsWeights = true;
+  /// What `--ds4-stream-weights` and `--ds4-prefetch-weights` may do.
+  Streaming streaming = Streaming::Ahead;
 
   auto operator<=>(const Placement &) const = default;
 };

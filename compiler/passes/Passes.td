@@ -235,6 +235,16 @@ def Bufferize : Pass<"ds4-bufferize", "::mlir::ModuleOp"> {
   }];
 }
 
+def PrefetchWeights : Pass<"ds4-prefetch-weights", "::mlir::ModuleOp"> {
+  let summary = "Start the copy of each streamed weight early, so that it runs beside launches";
+  let description = [{
+    Sets `ahead` on each `plan.copy_weight`. The weights that a launch needs form a batch, unless
+    they are small, in which case they join the next batch. A device holds two batches at a time:
+    one arrives while the other is in use. The pass does nothing if the module's `ds4.placement` has
+    `prefetch_weights = false`.
+  }];
+}
+
 def PlanBuffers : Pass<"ds4-plan-buffers", "::mlir::ModuleOp"> {
   let summary = "Give each buffer an offset, reusing scratch memory once it is dead";
   let description = [{
@@ -258,7 +268,8 @@ def VerifyPlan : Pass<"ds4-verify-plan", "::mlir::ModuleOp"> {
   let summary = "Check that live buffers never overlap, and that budgets and bounds on inputs hold";
   let description = [{
     The pass replays each entry's launches and copies on a model of each device's memory. It shares
-    no code with `--ds4-plan-buffers`, so it is an independent check of that pass.
+    no code with `--ds4-plan-buffers`, so it is an independent check of that pass. A copy that runs
+    ahead is replayed at the earliest time at which it may start.
 
     It also checks each kernel that has schedules: that every tile suits its template, that the
     grids cover the work, that LDS fits, and that sums are added in one order in all decode entries.

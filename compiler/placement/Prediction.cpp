@@ -56,8 +56,10 @@ static double chunkSeconds(const ModelPart::Products &products, const Capacity &
 }
 
 double predictPromptToken(const Workload &workload, ArrayRef<Capacity> capacities,
-                          const Assignment &assignment, int64_t chunk, bool streams) {
+                          const Assignment &assignment, int64_t chunk, Streaming streaming) {
   double seconds = 0;
+  // The time since the last copy ended, in which the next one can run ahead.
+  double idleLink = 0;
   // The last part, the output head, is left out, because it runs only once for a whole prompt.
   for (auto [part, device] : llvm::zip(llvm::drop_end(workload.parts), assignment)) {
     const Capacity &capacity = capacities[device];
@@ -65,10 +67,18 @@ double predictPromptToken(const Workload &workload, ArrayRef<Capacity> capacitie
     auto gpu = llvm::find_if(assignment, [&](unsigned other) {
       return !capacities[other].target->isCpu() && capacities[other].host == capacity.host;
     });
-    if (streams && capacity.target->isCpu() && gpu != assignment.end())
-      own = std::min(own, static_cast<double>(part.products.bytes) / kLinkBytesPerSecond +
-                              chunkSeconds(part.products, capacities[*gpu], chunk));
+    if (streaming != Streaming::None && capacity.target->isCpu() && gpu != assignment.end()) {
+      double copy = static_cast<double>(part.products.bytes) / kLinkBytesPerSecond;
+      double compute = chunkSeconds(part.products, capacities[*gpu], chunk);
+      double wait = streaming == Streaming::Ahead ? std::max(copy - idleLink, 0.0) : copy;
+      if (wait + compute < own) {
+        seconds += wait + compute;
+        idleLink = compute;
+        continue;
+      }
+    }
     seconds += own;
+    idleLink += own;
   }
   return seconds / static_cast<double>(chunk);
 }

@@ -98,13 +98,13 @@ private:
       return seconds <= baseSeconds * kSlowdownWithoutSpill && !cpuComputes(main(), assignment) &&
              (mayAddCpu || !usesCpu(main(), assignment) || usesCpu(main(), base.placement.devices));
     };
-    bool couldNotStream = !base.placement.streamsWeights && usesCpu(main(), base.placement.devices);
-    return {capacities, accepts, /*mustStream=*/!couldNotStream};
+    return {capacities, accepts,
+            usesCpu(main(), base.placement.devices) ? base.placement.streaming : Streaming::Ahead};
   }
 
   double promptSeconds(const Placement &placement, int64_t chunk) const {
     return predictPromptToken(main().workload(), capacities, placement.devices, chunk,
-                              placement.streamsWeights);
+                              placement.streaming);
   }
 
   /// Chooses the smallest chunk that is nearly the fastest for prompts. It is halved until at least

@@ -1,6 +1,7 @@
 #include "compiler/planner/Planner.h"
 
 #include "compiler/passes/placement/PlacementRecord.h"
+#include "compiler/placement/Interleave.h"
 #include "compiler/placement/Search.h"
 #include "compiler/planner/ModuleTuning.h"
 #include "runtime/support/Size.h"
@@ -11,6 +12,9 @@
 using namespace mlir;
 
 namespace ds4 {
+
+static constexpr Streaming kBestStreamingFirst[] = {Streaming::Ahead, Streaming::InTurn,
+                                                    Streaming::None};
 
 static std::string deviceSymbol(size_t index) { return fmt::format("device{}", index); }
 
@@ -122,11 +126,11 @@ static std::vector<int64_t> extentsOf(ModuleOp planned, size_t count) {
 
 Result<PlacementTrial> Planner::measure(Placement placement, int64_t positions,
                                         ArrayRef<Capacity> capacities) {
-  // Streaming matters only if both a CPU and a GPU have work. Otherwise the flag is cleared, so
+  // Streaming matters only if both a CPU and a GPU have work. Otherwise it is turned off, so
   // that the same plan is not measured and cached twice.
   auto isCpu = [&](unsigned device) { return unreserved[device].target->isCpu(); };
-  placement.streamsWeights &=
-      llvm::any_of(placement.devices, isCpu) && !llvm::all_of(placement.devices, isCpu);
+  if (llvm::none_of(placement.devices, isCpu) || llvm::all_of(placement.devices, isCpu))
+    placement.streaming = Streaming::None;
   std::vector<int64_t> &bytes = measured[{placement, positions}];
   if (bytes.empty()) {
     DS4_ASSIGN(Module planned, plan(placement, positions));
@@ -147,6 +151,13 @@ Result<PlacementTrial> Planner::measure(Placement placement, int64_t positions,
 std::optional<Assignment> Planner::search(ArrayRef<Capacity> capacities, int64_t positions) {
   parts.setOptions(optionsAttr(runner->context(), planOptions, positions));
   return searchAssignment(parts, capacities, planOptions.overrides);
+}
+
+Placement Planner::placementOf(Assignment assignment, Streaming streaming,
+                               ArrayRef<Capacity> capacities) const {
+  if (streaming == Streaming::Ahead)
+    assignment = interleaveCpuParts(parts, capacities, planOptions.overrides, assignment);
+  return {std::move(assignment), streaming};
 }
 
 /// Raises each device's reserve (its bytes beyond weights and states) to what the trial needed, and
@@ -170,16 +181,17 @@ bool Planner::raiseReserves(std::vector<Capacity> &capacities, const PlacementTr
 
 /// Alternates between searching and planning, with growing reserves, until a trial fits or the
 /// reserves stop growing.
-Result<std::optional<PlacementTrial>> Planner::refine(const SearchLimits &limits, bool streams,
-                                                      int64_t positions) {
+Result<std::optional<PlacementTrial>> Planner::refine(const SearchLimits &limits,
+                                                      Streaming streaming, int64_t positions) {
   std::vector<Capacity> capacities = limits.capacities.empty() ? unreserved : limits.capacities;
   while (std::optional<Assignment> assignment = search(capacities, positions)) {
     // A rejected assignment ends the search: later rounds have larger reserves, which would only
     // move more parts to the slower devices.
     if (limits.accepts && !limits.accepts(*assignment))
       break;
-    DS4_ASSIGN(PlacementTrial trial,
-               measure({std::move(*assignment), streams}, positions, capacities));
+    DS4_ASSIGN(
+        PlacementTrial trial,
+        measure(placementOf(std::move(*assignment), streaming, capacities), positions, capacities));
     bool raised = raiseReserves(capacities, trial);
     if (trial.fits())
       return trial;
@@ -190,10 +202,12 @@ Result<std::optional<PlacementTrial>> Planner::refine(const SearchLimits &limits
 }
 
 Result<std::optional<PlacementTrial>> Planner::find(int64_t positions, const SearchLimits &limits) {
-  DS4_ASSIGN(std::optional<PlacementTrial> trial, refine(limits, /*streams=*/true, positions));
-  if (trial || limits.mustStream)
-    return trial;
-  return refine(limits, /*streams=*/false, positions);
+  for (Streaming streaming : kBestStreamingFirst) {
+    DS4_ASSIGN(std::optional<PlacementTrial> trial, refine(limits, streaming, positions));
+    if (trial || streaming == limits.leastStreaming)
+      return trial;
+  }
+  return std::nullopt;
 }
 
 /// For a model that does not fit, returns a trial that exceeds all budgets by the same factor: the
@@ -228,7 +242,7 @@ Result<PlacementTrial> Planner::overdraw(int64_t positions) {
       }
     }
     DS4_ASSIGN(PlacementTrial trial,
-               measure({std::move(*best), /*streamsWeights=*/false}, positions, unreserved));
+               measure({std::move(*best), Streaming::None}, positions, unreserved));
     if (round > 0 || trial.fits() || !raiseReserves(capacities, trial))
       return trial;
   }
@@ -241,8 +255,8 @@ Result<PlacementTrial> Planner::findNearest(int64_t positions) {
     return *found;
   if (planOptions.overrides.isEmpty()) {
     for (Assignment &assignment : listAssignments(parts, unreserved, kMostAssignments)) {
-      for (bool streams : {true, false}) {
-        DS4_ASSIGN(PlacementTrial trial, measure({assignment, streams}, positions, unreserved));
+      for (Streaming streaming : kBestStreamingFirst) {
+        DS4_ASSIGN(PlacementTrial trial, measure({assignment, streaming}, positions, unreserved));
         if (trial.fits())
           return trial;
       }
@@ -345,8 +359,9 @@ Result<PlacementTrial> Planner::extend(PlacementTrial fitting, int64_t most,
         positions > fitting.positions ? guess(positions, limitsAt(positions)) : std::nullopt;
     if (!assignment)
       break;
-    DS4_ASSIGN(PlacementTrial trial,
-               measure({std::move(*assignment), limits.mustStream}, positions, low));
+    DS4_ASSIGN(
+        PlacementTrial trial,
+        measure(placementOf(std::move(*assignment), limits.leastStreaming, low), positions, low));
     if (trial.fits()) {
       failures = 0;
       low = reserveFor(trial, limits);

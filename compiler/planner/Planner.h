@@ -34,8 +34,8 @@ struct SearchLimits {
   std::vector<Capacity> capacities;
   /// If set, the search gives up on an assignment for which this returns false.
   std::function<bool(const Assignment &)> accepts;
-  /// Whether weight streaming must be kept, even if dropping it would save enough scratch to fit.
-  bool mustStream = false;
+  /// The streaming that must be kept, even if less of it would save enough scratch to fit.
+  Streaming leastStreaming = Streaming::None;
 };
 
 graph::OptionsAttr optionsAttr(mlir::MLIRContext *context, const PlanOptions &options,
@@ -94,8 +94,10 @@ private:
   Result<PlacementTrial> measure(Placement placement, int64_t positions,
                                  llvm::ArrayRef<Capacity> capacities);
   std::optional<Assignment> search(llvm::ArrayRef<Capacity> capacities, int64_t positions);
+  Placement placementOf(Assignment assignment, Streaming streaming,
+                        llvm::ArrayRef<Capacity> capacities) const;
   bool raiseReserves(std::vector<Capacity> &capacities, const PlacementTrial &trial);
-  Result<std::optional<PlacementTrial>> refine(const SearchLimits &limits, bool streams,
+  Result<std::optional<PlacementTrial>> refine(const SearchLimits &limits, Streaming streaming,
                                                int64_t positions);
   Result<PlacementTrial> overdraw(int64_t positions);
   int64_t guessSteps(int64_t fitting, int64_t tooMany);

@@ -6,6 +6,9 @@
 
 namespace ds4 {
 
+/// A recipe's word for each kind of `Streaming`.
+static constexpr llvm::StringLiteral kStreamingNames[] = {"", "stream", "prefetch"};
+
 static auto notARecipe(std::string_view text) {
   return fail("'{}' is not a plan's recipe; ds4-inspect --json shows an artifact's", text);
 }
@@ -14,7 +17,10 @@ Result<Recipe> Recipe::parse(std::string_view text) {
   auto [placement, settings] = llvm::StringRef(text).split(';');
   auto [targets, rest] = placement.split(':');
   auto [indexes, stream] = rest.split(':');
-  Recipe recipe = {.placement = {.streamsWeights = stream == "stream"}};
+  const auto *suffix = llvm::find(kStreamingNames, stream);
+  if (suffix == std::end(kStreamingNames))
+    return notARecipe(text);
+  Recipe recipe = {.placement = {.streaming = static_cast<Streaming>(suffix - kStreamingNames)}};
   for (llvm::StringRef name : llvm::split(targets, ',')) {
     DS4_ASSIGN(const codegen::Target *target, codegen::findTarget(name));
     recipe.devices.push_back({target});
@@ -49,8 +55,9 @@ std::string Recipe::str() const {
   if (llvm::all_equal(placement.devices))
     return std::string(targets[placement.devices.empty() ? 0 : placement.devices.front()]) +
            settings;
-  return fmt::format("{}:{}{}", fmt::join(targets, ","), fmt::join(placement.devices, ","),
-                     placement.streamsWeights ? ":stream" : "") +
+  std::string_view streaming = kStreamingNames[static_cast<size_t>(placement.streaming)];
+  return fmt::format("{}:{}{}{}", fmt::join(targets, ","), fmt::join(placement.devices, ","),
+                     streaming.empty() ? "" : ":", streaming) +
          settings;
 }
 

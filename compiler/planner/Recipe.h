@@ -7,8 +7,8 @@
 
 namespace ds4 {
 
-/// The text form is `TARGET,...[:DEVICE,...[:stream]]`. If the plan uses several devices, the
-/// second list gives the index of each part's device.
+/// The text form is `TARGET,...[:DEVICE,...[:stream|:prefetch]]`. If the plan uses several devices,
+/// the second list gives the index of each part's device.
 struct Recipe {
   static Result<Recipe> parse(std::string_view text);
   std::string str() const;

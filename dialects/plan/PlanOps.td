@@ -328,12 +328,17 @@ def Plan_CopyOp : Plan_Op<"copy", [SameVariadicOperandSize, Plan_InStage]> {
 def Plan_CopyWeightOp : Plan_Op<"copy_weight", [Plan_InStage, Plan_SymbolUser]> {
   let summary = "The bufferized form of `plan.fetch`";
   let description = [{
+    The next launch waits for the copy. With `ahead`, the copy runs in a queue of its own, beside
+    that many of the device's launches before this op. They may be in earlier stages, and the
+    destination is live from the first of them.
+
     ```mlir
     plan.copy_weight @matrix into %scratch
     ```
   }];
-  let arguments = (ins FlatSymbolRefAttr:$buffer, Plan_Buffer:$destination);
-  let assemblyFormat = "$buffer `into` $destination attr-dict";
+  let arguments = (ins FlatSymbolRefAttr:$buffer, Plan_Buffer:$destination,
+                       DefaultValuedAttr<Plan_Count, "0">:$ahead);
+  let assemblyFormat = "$buffer `into` $destination (`ahead` $ahead^)? attr-dict";
 }
 
 def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments, Plan_InStage, Plan_SymbolUser]> {

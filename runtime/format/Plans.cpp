@@ -71,6 +71,21 @@ std::vector<const fb::KernelT *> kernelsOf(const fb::PlanT &plan, uint32_t devic
   return kernels;
 }
 
+Prefetches prefetchesOf(const fb::EntryT &entry) {
+  Prefetches prefetches;
+  std::map<uint32_t, std::vector<const fb::LaunchT *>> launchesByDevice;
+  for (const auto &stage : entry.stages) {
+    std::vector<const fb::LaunchT *> &earlier = launchesByDevice[stage->device];
+    for (const auto &launch : stage->launches) {
+      for (const auto &fetch : launch->fetches)
+        if (fetch->ahead > 0)
+          prefetches[earlier[earlier.size() - fetch->ahead]].push_back(fetch.get());
+      earlier.push_back(launch.get());
+    }
+  }
+  return prefetches;
+}
+
 static uint64_t bytesFromOtherHosts(const fb::PlanT &plan, const fb::StageT &stage) {
   uint64_t bytes = 0;
   for (const auto &input : stage.inputs)

@@ -3,6 +3,7 @@
 
 #include "runtime/format/Program_generated.h"
 
+#include <map>
 #include <string_view>
 
 namespace ds4 {
@@ -46,5 +47,9 @@ struct DecodeCost {
   std::vector<uint64_t> weightBytesByDevice;
 };
 DecodeCost decodeCost(const fb::PlanT &plan);
+
+/// Maps each launch to the fetches that start beside it, ahead of the launches that they are for.
+using Prefetches = std::map<const fb::LaunchT *, std::vector<const fb::CopyT *>>;
+Prefetches prefetchesOf(const fb::EntryT &entry);
 
 } // namespace ds4

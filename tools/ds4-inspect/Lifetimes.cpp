@@ -1,5 +1,7 @@
 #include "tools/ds4-inspect/Lifetimes.h"
 
+#include "runtime/format/Plans.h"
+
 #include <map>
 
 namespace ds4 {
@@ -18,6 +20,7 @@ std::vector<Lifetime> findLifetimes(const fb::PlanT &plan, const fb::EntryT &ent
     if (auto found = latest.find(buffer); found != latest.end())
       lifetimes[found->second].last = std::max(lifetimes[found->second].last, when);
   };
+  Prefetches prefetches = prefetchesOf(entry);
   for (const auto &stage : entry.stages) {
     for (const auto &input : stage->inputs) {
       for (const auto &part : input->parts) {
@@ -28,7 +31,11 @@ std::vector<Lifetime> findLifetimes(const fb::PlanT &plan, const fb::EntryT &ent
     }
     for (const auto &launch : stage->launches) {
       const fb::KernelT &kernel = *plan.kernels[launch->kernel];
+      std::vector<const fb::CopyT *> starting = prefetches[launch.get()];
       for (const auto &fetch : launch->fetches)
+        if (fetch->ahead == 0)
+          starting.push_back(fetch.get());
+      for (const fb::CopyT *fetch : starting)
         write(fetch->destination, "a copy of " + plan.buffers[fetch->source]->name);
       for (size_t i = 0; i < launch->buffers.size(); ++i) {
         if (i < kernel.arguments.size() && kernel.arguments[i]->written)

@@ -49,7 +49,7 @@ static LogicalResult assignDevices(ModuleOp module, ArrayRef<unsigned> given) {
     record->targets.emplace_back(capacity.target->name);
   record->tokenSeconds = predictToken(workload, *capacities, *assignment);
   record->promptTokenSeconds = predictPromptToken(workload, *capacities, *assignment,
-                                                  options->getChunk(), placement.streamsWeights);
+                                                  options->getChunk(), placement.streaming);
   record->write(module);
 
   auto devices = llvm::to_vector(module.getOps<plan::DeviceOp>());

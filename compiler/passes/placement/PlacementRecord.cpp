@@ -12,7 +12,11 @@ FailureOr<PlacementRecord> PlacementRecord::read(ModuleOp module) {
   PlacementRecord record;
   FieldReader fields(module, graph::kPlacementAttr);
   fields.read("devices", record.placement.devices);
-  fields.read("stream_weights", record.placement.streamsWeights);
+  bool streams = true, prefetches = true;
+  fields.read("stream_weights", streams);
+  fields.read("prefetch_weights", prefetches);
+  if (!streams || !prefetches)
+    record.placement.streaming = streams ? Streaming::InTurn : Streaming::None;
   fields.read("targets", record.targets);
   fields.read("token_seconds", record.tokenSeconds);
   fields.read("prompt_token_seconds", record.promptTokenSeconds);
@@ -29,7 +33,8 @@ void PlacementRecord::write(ModuleOp module) const {
   if (!llvm::hasSingleElement(module.getOps<plan::DeviceOp>())) {
     fields.set("devices",
                builder.getDenseI32ArrayAttr(llvm::to_vector_of<int32_t>(placement.devices)));
-    fields.set("stream_weights", builder.getBoolAttr(placement.streamsWeights));
+    fields.set("stream_weights", builder.getBoolAttr(placement.streaming != Streaming::None));
+    fields.set("prefetch_weights", builder.getBoolAttr(placement.streaming == Streaming::Ahead));
   }
   if (!targets.empty()) {
     fields.set("targets", builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(targets)));

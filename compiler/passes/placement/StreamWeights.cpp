@@ -118,7 +118,7 @@ struct StreamWeightsPass : impl::StreamWeightsBase<StreamWeightsPass> {
     FailureOr<PlacementRecord> record = PlacementRecord::read(getOperation());
     if (failed(options) || failed(record))
       return signalPassFailure();
-    if (!record->placement.streamsWeights)
+    if (record->placement.streaming == Streaming::None)
       return markAllAnalysesPreserved();
     SymbolTable symbols(getOperation());
     bool changed = false;

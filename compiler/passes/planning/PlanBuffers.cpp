@@ -29,6 +29,8 @@ static std::vector<Lifetime> findLifetimes(func::FuncOp entry, plan::DeviceOp de
   std::vector<Lifetime> lifetimes;
   DenseMap<Operation *, size_t> numbers;
   int64_t time = 0;
+  // The times of the device's launches so far.
+  SmallVector<int64_t> launchTimes;
   entry.walk([&](Operation *op) {
     if (auto alloc = dyn_cast<plan::AllocOp>(op);
         alloc && alloc.getParentOp().getDevice() == device.getSymName()) {
@@ -39,10 +41,18 @@ static std::vector<Lifetime> findLifetimes(func::FuncOp entry, plan::DeviceOp de
     }
     if (!isa<plan::LaunchOp, plan::CopyOp, plan::CopyWeightOp>(op))
       return;
+    int64_t start = time;
+    if (isa<plan::LaunchOp>(op) &&
+        op->getParentOfType<plan::StageOp>().getDevice() == device.getSymName())
+      launchTimes.push_back(time);
+    // --ds4-verify-plan refuses a copy that is ahead of the first launch.
+    if (auto fetch = dyn_cast<plan::CopyWeightOp>(op);
+        fetch && fetch.getAhead() > 0 && !launchTimes.empty())
+      start = ArrayRef(launchTimes).take_back(fetch.getAhead()).front();
     for (Value buffer : op->getOperands()) {
       if (auto found = numbers.find(plan::rootOf(buffer)); found != numbers.end()) {
         Lifetime &life = lifetimes[found->second];
-        life.first = std::min(life.first, time);
+        life.first = std::min(life.first, start);
         life.last = time;
       }
     }

@@ -111,6 +111,26 @@ public:
   Replay(const SymbolTable &symbols, Memories memories)
       : symbols(symbols), memories(std::move(memories)) {}
 
+  /// Finds the launch beside which each copy that runs ahead starts.
+  LogicalResult findEarlyCopies(func::FuncOp entry) {
+    llvm::StringMap<SmallVector<Operation *>> launches;
+    for (auto stage : entry.getOps<plan::StageOp>()) {
+      SmallVector<Operation *> &earlier = launches[stage.getDevice()];
+      for (Operation &op : *stage.getBody()) {
+        if (isa<plan::LaunchOp>(op))
+          earlier.push_back(&op);
+        auto fetch = dyn_cast<plan::CopyWeightOp>(op);
+        if (!fetch || fetch.getAhead() == 0)
+          continue;
+        if (std::cmp_greater(fetch.getAhead(), earlier.size()))
+          return fetch.emitOpError() << "is " << fetch.getAhead() << " launches ahead, but only "
+                                     << earlier.size() << " come before it";
+        earlyCopies[earlier[earlier.size() - fetch.getAhead()]].push_back(fetch);
+      }
+    }
+    return success();
+  }
+
   LogicalResult run(plan::StageOp stage) {
     device = stage.getDevice();
     int64_t inputs = 0;
@@ -128,7 +148,7 @@ public:
       auto launch = dyn_cast<plan::LaunchOp>(op);
       auto fetch = dyn_cast<plan::CopyWeightOp>(op);
       hasStarted |= launch || fetch;
-      if ((launch && failed(run(launch))) || (fetch && failed(run(fetch))))
+      if ((launch && failed(run(launch))) || (fetch && fetch.getAhead() == 0 && failed(run(fetch))))
         return failure();
     }
     return success();
@@ -193,6 +213,9 @@ private:
   }
 
   LogicalResult run(plan::LaunchOp launch) {
+    for (plan::CopyWeightOp fetch : earlyCopies.lookup(launch))
+      if (failed(run(fetch)))
+        return failure();
     SmallVector<BufferRef> operands = resolve(launch.getOperands());
     size_t inputs = launch.getInputs().size();
     if (failed(check(launch, operands)) ||
@@ -232,6 +255,7 @@ private:
 
   const SymbolTable &symbols;
   Memories memories;
+  DenseMap<Operation *, SmallVector<plan::CopyWeightOp>> earlyCopies;
   /// The device of the stage that is being replayed.
   StringRef device;
 };
@@ -273,6 +297,8 @@ static LogicalResult verifyPlan(ModuleOp module) {
   SymbolTable symbols(module);
   for (auto entry : module.getOps<func::FuncOp>()) {
     Replay replay(symbols, loaded);
+    if (failed(replay.findEarlyCopies(entry)))
+      return failure();
     for (auto stage : entry.getOps<plan::StageOp>())
       if (failed(replay.run(stage)))
         return failure();

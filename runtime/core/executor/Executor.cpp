@@ -1,7 +1,6 @@
 #include "runtime/core/executor/Executor.h"
 
 #include "runtime/core/executor/ChoosePlan.h"
-#include "runtime/format/Plans.h"
 #include "runtime/format/Repack.h"
 
 #include <algorithm>
@@ -74,16 +73,21 @@ DeviceAddress Executor::addressOf(const fb::BufferT &buffer) const {
 }
 
 /// Appends a stage to the list. A segment becomes one GPU graph, which holds only launches, so each
-/// copy of inputs or of streamed weights starts a new segment.
-void Executor::addStage(CommandList &list, const fb::StageT &stage) const {
+/// copy of inputs, and the start and the end of each copy of weights, begin a new segment.
+void Executor::addStage(CommandList &list, const fb::StageT &stage,
+                        const Prefetches &prefetches) const {
   if (list.segments.empty() || list.segments.back().device != stage.device || !stage.inputs.empty())
     list.segments.push_back({stage.device, stage.inputs.empty() ? nullptr : &stage});
   for (const auto &input : stage.inputs)
     for (const auto &part : input->parts)
       list.releasePoints[plan().buffers[part->source]->device] = list.segments.size();
   for (const auto &launch : stage.launches) {
-    if (!launch->fetches.empty() && !list.segments.back().launches.empty())
+    auto beside = prefetches.find(launch.get());
+    if ((!launch->fetches.empty() || beside != prefetches.end()) &&
+        !list.segments.back().launches.empty())
       list.segments.push_back({stage.device});
+    if (beside != prefetches.end())
+      list.segments.back().prefetches = beside->second;
     list.segments.back().launches.push_back(launch.get());
   }
   list.releasePoints[stage.device] = list.segments.size();
@@ -93,8 +97,9 @@ Result<ListId> Executor::record(const std::vector<EntryName> &entries) {
   CommandList list = {.releasePoints = std::vector<size_t>(slots.size())};
   for (const EntryName &name : entries) {
     DS4_ASSIGN(const fb::EntryT *entry, entryOf(name));
+    Prefetches prefetches = prefetchesOf(*entry);
     for (const auto &stage : entry->stages)
-      addStage(list, *stage);
+      addStage(list, *stage, prefetches);
   }
   for (CommandList::GraphSegment &segment : list.segments) {
     if (!slots[segment.device].isHere())

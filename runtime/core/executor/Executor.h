@@ -4,6 +4,7 @@
 #include "runtime/core/executor/LoadOptions.h"
 #include "runtime/core/executor/Pipeline.h"
 #include "runtime/core/executor/WeightLoader.h"
+#include "runtime/format/Plans.h"
 
 #include <deque>
 
@@ -52,7 +53,7 @@ private:
 
   DeviceAddress addressOf(const fb::BufferT &buffer) const;
   std::vector<Replica> replicasOf(PortId port) const;
-  void addStage(CommandList &list, const fb::StageT &stage) const;
+  void addStage(CommandList &list, const fb::StageT &stage, const Prefetches &prefetches) const;
   Status forEachDevice(std::span<const BufferRange> ranges,
                        const std::function<Status(DeviceSlot &, std::span<const Transfer>)> &move);
   Status withTransfers(std::span<const BufferRange> ranges,

@@ -38,6 +38,7 @@ Status Pipeline::advanceAll() {
   for (size_t index = 0; index < running; ++index) {
     if (Status advanced = advance(index); !advanced) {
       running = 0;
+      transfers.abandonPrefetches();
       return advanced;
     }
   }
@@ -78,7 +79,15 @@ Status Pipeline::runSegment(Run &run, const CommandList::GraphSegment &segment) 
     return {};
   for (const auto &weight : segment.launches.front()->fetches)
     DS4_TRY(transfers.fetch(*weight));
-  return profile ? runTimed(segment) : slot.device().submit(segment.recorded);
+  // The launches are queued before the copies, since copying memory that is not pinned blocks.
+  SharedEvent started;
+  if (!segment.prefetches.empty()) {
+    DS4_ASSIGN(started, slot.device().mark());
+  }
+  DS4_TRY(profile ? runTimed(segment) : slot.device().submit(segment.recorded));
+  for (const fb::CopyT *weight : segment.prefetches)
+    DS4_TRY(transfers.prefetch(*weight, started));
+  return {};
 }
 
 Status Pipeline::runTimed(const CommandList::GraphSegment &segment) {

@@ -17,6 +17,8 @@ struct CommandList {
     const fb::StageT *receivingStage = nullptr;
     /// The launches, of which only the first may need weights streamed from the CPU.
     std::vector<const fb::LaunchT *> launches;
+    /// The weights of later segments whose copies start beside these launches.
+    std::vector<const fb::CopyT *> prefetches;
     /// The number that `Device::record` returned for the launches.
     size_t recorded = 0;
   };

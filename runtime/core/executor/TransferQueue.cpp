@@ -51,32 +51,41 @@ Result<TransferQueue> TransferQueue::prepare(const fb::PlanT &plan, std::span<De
   for (const auto &[pair, tested] : longest)
     DS4_TRY(transfers.tryDirectPath(*plan.buffers[tested.copy->source],
                                     *plan.buffers[tested.copy->destination]));
-  transfers.pinFetchedArenas();
+  DS4_TRY(transfers.prepareFetches());
   return transfers;
 }
 
-/// Pins the CPU arenas from which GPUs fetch weights, which makes those copies faster.
-void TransferQueue::pinFetchedArenas() {
+/// Opens the queues for prefetches, and pins the CPU arenas from which GPUs fetch weights. Copies
+/// from pinned memory are faster, and do not block the caller.
+Status TransferQueue::prepareFetches() {
   // This maps a CPU device and one of its arenas to a GPU that fetches from the arena.
   std::map<std::pair<uint32_t, uint32_t>, uint32_t> fetchers;
   for (const auto &entry : plan->entries)
     for (const auto &stage : entry->stages)
       for (const auto &launch : stage->launches)
-        for (const auto &fetch : launch->fetches)
+        for (const auto &fetch : launch->fetches) {
           fetchers.try_emplace(
               {plan->buffers[fetch->source]->device, plan->buffers[fetch->source]->arena},
               stage->device);
+          if (fetch->ahead > 0 && slots[stage->device].isHere())
+            prefetchQueues.try_emplace(stage->device);
+        }
+  for (auto &[gpu, queue] : prefetchQueues) {
+    DS4_ASSIGN(queue, slots[gpu].device().openCopyQueue());
+  }
   for (auto [key, gpu] : fetchers) {
     auto [cpu, arena] = key;
     if (!slots[gpu].isHere())
       continue;
     Result<PinnedMemory> pinned = slots[gpu].device().pin(
         {hostPointer(slots[cpu].arena(arena)), plan->devices[cpu]->arenas[arena]});
-    if (!pinned)
-      return warn("{}; long prompts will be slower, unless `ulimit -l` is raised",
-                  pinned.error().message);
+    if (!pinned) {
+      warn("{}; long prompts will be slower, unless `ulimit -l` is raised", pinned.error().message);
+      break;
+    }
     pinnedArenas.push_back(std::move(*pinned));
   }
+  return {};
 }
 
 /// Enables direct copies between the two buffers' devices if they pass a test in both directions.
@@ -226,11 +235,27 @@ Status TransferQueue::copyInputs(const fb::StageT &stage, uint32_t rows) {
   return readsPeers ? receiver.synchronize() : Status();
 }
 
-Status TransferQueue::fetch(const fb::CopyT &weight) {
-  const fb::BufferT &source = *plan->buffers[weight.source];
+Status TransferQueue::prefetch(const fb::CopyT &weight, const SharedEvent &start) {
   const fb::BufferT &destination = *plan->buffers[weight.destination];
-  return slots[destination.device].device().copyIn(addressOf(destination),
-                                                   {hostPointer(addressOf(source)), source.size});
+  CopyQueue &queue = *prefetchQueues.at(destination.device);
+  DS4_TRY(queue.waitFor(start));
+  DS4_TRY(queue.copyIn(addressOf(destination), bytesOf(*plan->buffers[weight.source])));
+  DS4_ASSIGN(SharedEvent arrival, queue.mark());
+  arrivals[&weight] = std::move(arrival);
+  return {};
+}
+
+Status TransferQueue::fetch(const fb::CopyT &weight) {
+  const fb::BufferT &destination = *plan->buffers[weight.destination];
+  Device &gpu = slots[destination.device].device();
+  if (auto arrival = arrivals.extract(&weight))
+    return gpu.waitFor(arrival.mapped());
+  return gpu.copyIn(addressOf(destination), bytesOf(*plan->buffers[weight.source]));
+}
+
+void TransferQueue::abandonPrefetches() {
+  for (const auto &[weight, arrival] : std::exchange(arrivals, {}))
+    std::ignore = arrival->wait();
 }
 
 } // namespace ds4

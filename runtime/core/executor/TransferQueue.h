@@ -4,6 +4,7 @@
 #include "runtime/core/executor/DeviceSlot.h"
 #include "runtime/core/executor/HostLink.h"
 
+#include <map>
 #include <set>
 
 namespace ds4 {
@@ -21,8 +22,14 @@ public:
   /// Queues the copies of `stage`'s inputs to its device. Their sources may be overwritten once
   /// this returns. For a stage on another host, it sends the inputs that come from this host.
   Status copyInputs(const fb::StageT &stage, uint32_t rows);
-  /// Queues the copy of a streamed weight from the CPU to a GPU.
+  /// Starts the copy of a streamed weight from the CPU to a GPU once `start` is reached. It runs
+  /// beside the GPU's launches.
+  Status prefetch(const fb::CopyT &weight, const SharedEvent &start);
+  /// Makes a GPU's later launches wait for a streamed weight, and copies it unless it is
+  /// prefetched.
   Status fetch(const fb::CopyT &weight);
+  /// Waits for the prefetches that no launch will wait for, since they still write to scratch.
+  void abandonPrefetches();
 
 private:
   struct StagingBuffer {
@@ -41,7 +48,10 @@ private:
       : plan(&plan), slots(slots), link(link), stagingBuffers(slots.size()),
         hasPendingCopies(slots.size()) {}
 
-  void pinFetchedArenas();
+  Status prepareFetches();
+  std::span<const uint8_t> bytesOf(const fb::BufferT &weight) const {
+    return {hostPointer(addressOf(weight)), weight.size};
+  }
   Status tryDirectPath(const fb::BufferT &a, const fb::BufferT &b);
   Result<bool> testDirectCopy(const fb::BufferT &source, const fb::BufferT &destination);
   Status copyToStaging(const fb::BufferT &source, const fb::BufferT &destination, uint64_t bytes);
@@ -61,6 +71,11 @@ private:
   std::vector<StagingBuffer> stagingBuffers;
   /// The pairs of devices that may copy directly, each in both orders.
   std::set<std::pair<uint32_t, uint32_t>> directPaths;
+
+  /// The queue of each device that prefetches weights.
+  std::map<uint32_t, CopyQueue *> prefetchQueues;
+  /// The end of each prefetch that has started, until its launch is queued.
+  std::map<const fb::CopyT *, SharedEvent> arrivals;
 
   // These track the stage whose inputs are being copied.
   std::vector<StagedCopy> stagedCopies;

@@ -128,6 +128,14 @@ def test_only_chunks_stream_weights(workspace, simulate, report, streaming):
     assert (copied[1] - copied[0]) / streamed == pytest.approx(2, abs=0.25)
 
 
+def test_weights_are_copied_beside_the_launches(workspace, simulate, report, streaming):
+    """The simulator fails the run if the two queues lack an event between them."""
+    case, artifact = streaming
+    simulate(*capped(artifact))
+    assert_within_limit(workspace.logits(artifact, case.tokens), case, "fast")
+    assert report()["waits_between_streams"] > 0
+
+
 def test_weights_that_cannot_be_pinned_still_stream(workspace, simulate, streaming):
     case, artifact = streaming
     simulate(*capped(artifact), fault="pin:1")

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 
+import numpy as np
 import pytest
 
 from support.harness import ROOT, SHAPES, choose, device_flags, plan_of, refusal, run
@@ -162,6 +163,27 @@ def test_long_chunks_stream_the_cpus_weights_and_short_ones_do_not(place):
     long = place(*flags, "-ub", 2048)
     assert 0.9 < long["prefill"]["streamed_bytes"] / long["devices"][1]["weights_bytes"] <= 1
     assert place(*flags, "-ub", 32)["prefill"]["streamed_bytes"] == 0
+
+
+def test_streamed_experts_alternate_with_those_that_stay(place):
+    cpu = place(MIXTURE, ["gfx1201:14GiB", "cpu:64GiB"], "-c", 4096, "-ub", 2048)["devices"][1]
+    runs = re.findall(r"(\d+)(?:-(\d+))?", cpu["holds"])
+    layers = [layer for a, b in runs for layer in range(int(a), int(b or a) + 1)]
+    # Over a third of the 40 layers leave, so even spacing skips two or three at a time.
+    assert 13 < len(layers) < 20
+    assert np.diff([-1, *layers, 40]).max() <= 4
+
+
+def test_a_plan_without_room_to_copy_ahead_still_streams(place):
+    flags = ("-c", 4096, "-ub", 2048, "--cpu-moe")
+    roomy = place(MIXTURE, ["gfx1201:16GiB", "cpu:64GiB"], *flags)
+    gpu = roomy["devices"][0]
+    # The embedding table may leave too, and it takes 248320 * 2048 * 34 / 32 bytes.
+    tight = place(MIXTURE, [f"gfx1201:{gpu['total_bytes'] - 540344321}B", "cpu:64GiB"], *flags)
+    assert tight["devices"][0]["scratch_bytes"] < gpu["scratch_bytes"]
+    assert tight["prefill"]["streamed_bytes"] == roomy["prefill"]["streamed_bytes"] > 0
+    seconds = [plan["prefill"]["predicted_seconds_per_token"] for plan in (roomy, tight)]
+    assert seconds[0] < seconds[1]
 
 
 def test_ctx_max_is_the_largest_that_fits_several_devices(workspace, place):

@@ -169,6 +169,7 @@ DS4_HIP_API HipError hipStreamWaitEvent(Stream *stream, Event *event, unsigned f
   return withMachine([&](Machine &machine) {
     if (!machine.events.contains(event))
       return InvalidHandle;
+    ++machine.waitsBetweenStreams;
     return flags == 0 ? machine.enqueue(stream, {.awaited = event->latest}) : InvalidValue;
   });
 }

@@ -76,6 +76,7 @@ std::string Machine::report() const {
   "most_pinned_bytes": {},
   "bytes_from_host": {},
   "bytes_from_peers": {},
+  "waits_between_streams": {},
   "leaks": {},
   "kernels": {{
 {}
@@ -83,7 +84,7 @@ std::string Machine::report() const {
 }}
 )",
                      allocations, allocationsAfterFirstLaunch, allocatedBytes, mostPinnedBytes,
-                     bytesFromHost, bytesFromPeers, leaks, kernels);
+                     bytesFromHost, bytesFromPeers, waitsBetweenStreams, leaks, kernels);
 }
 
 HipError Machine::allocate(int index, uint64_t bytes, uint64_t &address) {

@@ -137,7 +137,7 @@ public:
   std::map<const Kernel *, Module *> functions;
   bool hasLaunched = false;
   uint64_t allocationsAfterFirstLaunch = 0, mostPinnedBytes = 0, bytesFromHost = 0,
-           bytesFromPeers = 0;
+           bytesFromPeers = 0, waitsBetweenStreams = 0;
 
 private:
   Status configure();

@@ -210,6 +210,7 @@ TEST_F(ArtifactTest, CheckerHoldsCopiesToTheirBuffers) {
       {[](C input, C) { input.source = 0; }, "does not lead from another device"},
       {[](C input, C fetch) { input.destination = fetch.source; }, "does not lead"},
       {[](C, C fetch) { fetch.destination = 7; }, "a copy overwrites 'scores'"},
+      {[](C, C fetch) { fetch.ahead = 1; }, "the number of launches beside a fetch is 1"},
       {[](C input, C fetch) { fetch.source = input.source; }, "is no weight of the CPU"},
   };
   for (auto [change, cause] : cases) {

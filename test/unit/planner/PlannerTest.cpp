@@ -110,7 +110,7 @@ TEST_F(RandomPlans, AnyAssignmentGivesASoundPlan) {
     Assignment devices(planner().workload().parts.size());
     for (unsigned &device : devices)
       device = below(random, options.devices.size());
-    EXPECT_TRUE(planDirectly({devices, /*streamsWeights=*/true}));
+    EXPECT_TRUE(planDirectly({devices, Streaming::Ahead}));
   }
 }
 
@@ -141,7 +141,7 @@ TEST_F(RandomPlans, BudgetsThatSuitOneAssignmentToTheByteAreEnough) {
       continue;
     for (unsigned &device : devices)
       device = below(random, 2);
-    Module witness = planDirectly({devices, /*streamsWeights=*/false});
+    Module witness = planDirectly({devices, Streaming::None});
     for (DeviceBudget &device : options.devices) {
       device.bytes = 0;
       device.usesHostMemory = false;
