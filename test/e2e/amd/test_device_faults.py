@@ -80,14 +80,14 @@ def test_graphs_do_not_change_the_tokens(generate):
     ("fault", "cause"),
     [
         ("nan:matmul_q5_k_300x256:3", "the logits after position 4 are NaN"),
-        ("nan:split_attention:2", "the logits after position 4 are NaN"),
+        ("nan:split_attention:3", "the logits after position 4 are NaN"),
         ("wrong:draw:3", "outside the vocabulary of 300"),
         ("nan:draw:3", "position 4"),
         (
-            "launch:split_attention:2",
+            "launch:split_attention:3",
             "(gfx1201) failed: cannot finish the queued work: unspecified",
         ),
-        ("hang:split_attention:2", "did not finish its work in 0.2 s and seems hung"),
+        ("hang:split_attention:3", "did not finish its work in 0.2 s and seems hung"),
     ],
 )
 def test_a_fault_in_the_third_step_ends_in_one_error(generate, simulate, graphs, fault, cause):

@@ -76,10 +76,11 @@ def assert_same_bytes(artifact, expected, what):
 
 
 def tight_split(model, *flags):
-    """Returns flags for a GPU that holds two thirds of the plan, and the CPU."""
+    """Returns flags for a GPU that holds its scratch memory and two thirds of the rest, and the CPU."""
     flags = ("--ctx", 256, *SMALL_CHUNKS, *CLANG, *flags)
-    whole = plan_of(model, "--device", "gfx1201", *flags)["devices"][0]["total_bytes"]
-    flags = (*device_flags(f"gfx1201:{whole * 2 // 3}B", "cpu:1GiB"), *flags)
+    (whole,) = plan_of(model, "--device", "gfx1201", *flags)["devices"]
+    budget = whole["total_bytes"] - (whole["total_bytes"] - whole["scratch_bytes"]) // 3
+    flags = (*device_flags(f"gfx1201:{budget}B", "cpu:1GiB"), *flags)
     assert len(plan_of(model, *flags)["devices"]) == 2
     return flags
 
