@@ -62,7 +62,8 @@ protected:
 
   bool anyPlacementFits(size_t parts) {
     for (Assignment devices(parts);;) {
-      if (planDirectly({devices, false}) || planDirectly({devices, true}))
+      if (planDirectly({devices, Streaming::None}) || planDirectly({devices, Streaming::InTurn}) ||
+          planDirectly({devices, Streaming::Ahead}))
         return true;
       size_t digit = 0;
       for (; digit < parts && ++devices[digit] == options.devices.size(); ++digit)
