@@ -1,5 +1,7 @@
 #include "runtime/core/device/ThreadPool.h"
 
+#include "runtime/support/Stopwatch.h"
+
 #include <emmintrin.h>
 
 #include <algorithm>
@@ -7,21 +9,22 @@
 
 namespace ds4 {
 
-/// Polls `condition` for at most some hundreds of microseconds, which spans the gap between
-/// launches. The later polls yield, in case the thread that we wait for needs this core.
+/// Polls `condition` for about a millisecond, which spans the gap between launches even if a GPU
+/// runs a few layers in it. The later polls yield, in case the thread that we wait for needs this
+/// core.
 template <class Condition>
 static bool spinUntil(Condition condition) {
   constexpr int kPauses = 2000;
-  constexpr int kYields = 1000;
-  for (int spin = 0; spin < kPauses + kYields; ++spin) {
+  constexpr double kYieldSeconds = 1e-3;
+  for (int spin = 0; spin < kPauses; ++spin) {
     if (condition())
       return true;
-    if (spin < kPauses)
-      _mm_pause();
-    else
-      std::this_thread::yield();
+    _mm_pause();
   }
-  return false;
+  for (Stopwatch stopwatch; stopwatch.seconds() < kYieldSeconds; std::this_thread::yield())
+    if (condition())
+      return true;
+  return condition();
 }
 
 Result<std::unique_ptr<ThreadPool>> ThreadPool::create(int threads) {
