@@ -24,7 +24,8 @@ add_library(ds4-codegen STATIC
   schedule/DeltaRuleTemplates.cpp schedule/KernelKey.cpp schedule/KernelSchedule.cpp
   schedule/KernelTemplate.cpp schedule/MatmulTemplates.cpp schedule/RowProgram.cpp
   schedule/SamplerTemplates.cpp
-  schedule/Schedule.cpp schedule/SelectionTemplates.cpp target/LaunchParts.cpp target/Layout.cpp
+  schedule/Schedule.cpp schedule/SelectionTemplates.cpp schedule/SkinnyMatmulTemplate.cpp
+  target/LaunchParts.cpp target/Layout.cpp
   target/Site.cpp target/Tiling.cpp)
 ds4_tablegen(ds4-codegen schedule/AnchorInterface.td schedule/AnchorInterface.h.inc
              -gen-op-interface-decls)

@@ -88,8 +88,7 @@ static void describeSteps(ModuleOp planned, graph::OptionsAttr options, int64_t 
   program.sequences = options.getSequences();
   program.chunk = options.getChunk();
   program.precision = options.getExact() ? "exact" : "fast";
-  program.decode_rows = kMaxDecodeRows;
-  program.picked_rows = kMaxPickedRows;
+  program.decode_rows = program.picked_rows = decodeRowsFor(options.getSequences());
   program.undo_rows = kMaxUndoRows;
   // A ring can rewind by one chunk. Snapshots store rings at their size for `savedChunk`, which may
   // be smaller than the plan's chunk, so the limit must follow `savedChunk`.

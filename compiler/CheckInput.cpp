@@ -87,11 +87,11 @@ LogicalResult checkFunction(func::FuncOp function, graph::OptionsAttr options) {
                                   << graph::kEntryAttr;
   int64_t rows = bound.getInt();
   if (!function->hasAttr(graph::kPrefillAttr)) {
-    if (rows > kMaxDecodeRows)
+    if (int most = decodeRowsFor(options.getSequences()); rows > most)
       return function.emitOpError()
-             << "is a decode entry, which has at most " << kMaxDecodeRows << " rows, not " << rows;
-  } else if (rows <= kMaxDecodeRows || rows > options.getChunk()) {
-    return function.emitOpError() << "is a prefill entry, which has over " << kMaxDecodeRows
+             << "is a decode entry, which has at most " << most << " rows, not " << rows;
+  } else if (rows <= kMaxUndoRows || rows > options.getChunk()) {
+    return function.emitOpError() << "is a prefill entry, which has over " << kMaxUndoRows
                                   << " rows and at most the chunk of " << options.getChunk()
                                   << ", not " << rows;
   }

@@ -39,7 +39,10 @@ fb::Encoding plainEncoding(Type element) {
   return fb::Encoding::I32;
 }
 
-fb::Encoding packedEncoding(Type storage) {
+fb::Encoding packedEncoding(Type packed) {
+  Type storage = graph::storageOf(packed);
+  if (graph::isInterleaved(packed))
+    return fb::Encoding::InterleavedByteRow;
   if (storage.isF32())
     return fb::Encoding::FloatRow;
   return storage.isF16() ? fb::Encoding::HalfRow : fb::Encoding::ByteRow;
@@ -79,8 +82,8 @@ fb::ArgumentT describeArgument(Value value, graph::OptionsAttr options, int64_t 
     argument.width = argument.row_bytes / sizeof(int32_t);
   } else if (graph::isRowTensor(type) || graph::isPackedRows(type)) {
     auto tensor = cast<RankedTensorType>(type);
-    argument.encoding = graph::isRowTensor(type) ? plainEncoding(tensor.getElementType())
-                                                 : packedEncoding(graph::storageOf(type));
+    argument.encoding =
+        graph::isRowTensor(type) ? plainEncoding(tensor.getElementType()) : packedEncoding(type);
     argument.parts = graph::partsOf(type);
     argument.width = graph::partWidthOf(type);
     argument.row_bytes = codegen::partBytes(tensor);

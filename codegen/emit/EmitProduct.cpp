@@ -52,28 +52,32 @@ static FailureOr<std::string> emitBranch(KernelWriter &writer, const ProductBran
                      matrixOf(writer, branch.second()), *epilogue);
 }
 
-/// Returns an expression for the packed input: a pointer for `mat_mul`, and otherwise a function of
-/// a packed row's index.
+/// Returns an expression for the packed input: its buffer for the templates of matrix tiles, and
+/// otherwise a function of a packed row's index.
 static FailureOr<std::string> emitInput(KernelWriter &writer, graph::MatmulOp matmul,
                                         const Schedule &schedule) {
   TypedValue<RankedTensorType> input = matmul.getInput();
-  bool stagesInput = schedule.as<MatVecTile>().stagesInput;
+  auto tile = schedule.as<MatVecTile>();
   if (input.getDefiningOp()) {
     FailureOr<std::string> prologue = emitOperandProgram(writer, "Prologue", input);
     if (failed(prologue))
       return failure();
     std::string type = packedRowType(input.getType());
-    std::string callee = stagesInput ? fmt::format("runPrologue<{}, {}>", schedule.threads(), type)
-                                     : fmt::format("packRow<{}>", type);
+    std::string callee = tile.stagesInput
+                             ? fmt::format("runPrologue<{}, {}, {}>", tile.threads, type, tile.rows)
+                             : fmt::format("packRow<{}>", type);
     return fmt::format("[&](u32 i) {{ return {}({}, i); }}", callee, *prologue);
   }
   std::string rows = "arguments." + writer.nameOf(input);
-  if (stagesInput)
-    return fmt::format("[&](u32 i) {{ return stageInput<{}>({} + i); }}", schedule.threads(), rows);
+  if (tile.stagesInput)
+    return fmt::format("[&](u32 i) {{ return stageInput<{}, {}, {}>({} + i); }}", tile.threads,
+                       tile.rows, graph::partsOf(input.getType()), rows);
   if (schedule.templateName() == "mat_vec")
     return fmt::format("[&](u32 i) {{ return {} + i; }}", rows);
-  if (schedule.templateName() == "mat_mul")
+  if (!writer.site.target->isCpu())
     return rows;
+  if (graph::isInterleaved(input.getType()))
+    return fmt::format("[&](u32 i) {{ return {}[i].separate(); }}", rows);
   return fmt::format("[&](u32 i) -> const auto & {{ return {}[i]; }}", rows);
 }
 

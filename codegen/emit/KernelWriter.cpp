@@ -109,6 +109,9 @@ static View viewOf(Value value, const Site &site, bool written) {
             fmt::format("BlockScores<{}float, {}>", constness, scores.getStride()), true};
   if (auto tasks = dyn_cast<graph::TasksType>(type))
     return {fmt::format("{}SortedTask<{}>", constness, tasks.getSize())};
+  if (graph::isPackedRows(type) && graph::isInterleaved(type))
+    return {constness + "InterleavedGroups", fmt::format("InterleavedRows<{}InterleavedGroups, {}>",
+                                                         constness, graph::partWidthOf(type))};
   if (graph::isPackedRows(type))
     return {constness + packedRowType(type)};
   auto tensor = cast<RankedTensorType>(type);

@@ -23,7 +23,15 @@ DS4_PARAMETERS(MatVecTile,
   rows,             // The rows of the step that share one pass over the weights.
   strips,           // The strips of 32 output columns that one thread block computes.
   panels,           // With 2, a lane owns a weight row in both panels of a strip.
-  stagesInput,      // Whether the one input row is kept in LDS.
+  stagesInput,      // Whether the input rows are kept in LDS.
+  stagesCodebooks); // Whether the formats' codebooks are copied to LDS.
+
+DS4_PARAMETERS(SkinnyMatMulTile,
+  threads,
+  rows,             // The rows of the step that one thread block computes.
+  strips,           // The strips of 32 output columns that it computes.
+  slices,           // The most slices into which the input columns are divided.
+  tilesAhead,       // The most tiles of inputs that a wave loads before it needs them.
   stagesCodebooks); // Whether the formats' codebooks are copied to LDS.
 
 DS4_PARAMETERS(MatMulTile,
@@ -101,6 +109,30 @@ DS4_PARAMETERS(RecurrentShape, heads, headSize);
 /// A row of a matrix in LDS is padded by this much, so that the 16 rows of a matrix tile fall into
 /// different banks.
 constexpr unsigned kLdsRowPaddingBytes = 16;
+
+/// The LDS that each thread of a skinny matmul has for decoded weights, and later for partial sums.
+constexpr unsigned kSkinnyLaneBytes = 64;
+
+/// How a matmul of few rows divides a weight row of `blocks` quantization blocks. The row is cut
+/// into *steps*, each a few blocks that a lane loads at once. A slice takes one step in each
+/// *round*: slice `s` takes steps `s`, `s + slices` and so on.
+struct WeightSlices {
+  constexpr WeightSlices(unsigned blocks, unsigned blockBytes, unsigned blockGroups,
+                         unsigned mostSlices)
+      : stepBlocks((blocks + mostSlices - 1) / mostSlices) {
+    // A step stays within these limits, unless a single block exceeds them.
+    constexpr unsigned kMostBytes = 144, kMostGroups = 8;
+    unsigned mostBlocks = kMostGroups / blockGroups;
+    mostBlocks = kMostBytes / blockBytes < mostBlocks ? kMostBytes / blockBytes : mostBlocks;
+    if (stepBlocks > mostBlocks)
+      stepBlocks = mostBlocks > 0 ? mostBlocks : 1;
+    steps = (blocks + stepBlocks - 1) / stepBlocks;
+    rounds = (steps + mostSlices - 1) / mostSlices;
+    slices = (steps + rounds - 1) / rounds;
+  }
+
+  unsigned stepBlocks, steps = 0, rounds = 0, slices = 0;
+};
 
 /// The bytes of each head that wide attention passes through LDS at a time.
 constexpr unsigned kAttentionSlabBytes = 128;

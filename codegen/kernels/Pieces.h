@@ -11,6 +11,7 @@ namespace ds4 {
 template <class Whole, u32 Count>
 struct WeightPiece {
   using Format = typename Whole::Format;
+  using Share = typename Whole::Share;
   static constexpr u32 kBlocks = Whole::kBlocks / Count, kBlockBytes = Whole::kBlockBytes;
 
   const u8 *data;

@@ -1,4 +1,4 @@
-// What the matmul kernels share: gpu/MatVec.h, gpu/MatMul.h and cpu/Product.h.
+// Shared by the matmuls: MatVec.h, SkinnyMatMul.h and MatMul.h in gpu/, and cpu/Product.h.
 //
 // They work in *strips* of two panels, or 32 weight rows. They give an epilogue two sums at a time,
 // so that it can join two matmuls (a gate and its value) or two columns of one (a rope pair). The
@@ -119,33 +119,61 @@ DS4_INLINE void accumulate(const Group &group, const Input *rows, u32 index, Sum
   }
 }
 
-/// The overload for quantized weights and 8-bit inputs, which uses integer dot instructions. It
-/// applies the zero point and the minimum afterwards, through the input's stored sums.
+/// Whether the codes of a `CodeGroup` become signed bytes before they are multiplied, which saves
+/// applying the zero point. Most dot instructions cannot take an unsigned byte above 127 anyway. On
+/// a GPU, codes of 6 bits take so long to load that centring them is free too.
+template <class Group>
+constexpr bool kCentresCodes = (Group::kBits == 8 && !kDotTakesFullBytes) ||
+                               (Group::kBits == 6 && Group::kZero == 32 && kWaveSize > 1);
+
+/// Centred codes are shifted by this much, to the top of their bytes.
+template <class Group>
+constexpr u32 kCodeShift = kCentresCodes<Group> ? 8 - Group::kBits : 0;
+
+/// Returns word `i` of a group's codes, as dot instructions and matrix units take it.
+template <class Group>
+DS4_INLINE auto codesToMultiply(const Group &group, u32 i) {
+  static_assert(!kCentresCodes<Group> || Group::kZero << kCodeShift<Group> == 128);
+  return group.codes[i] << kCodeShift<Group> ^ (kCentresCodes<Group> ? 0x80808080 : 0);
+}
+
+/// Returns scale `s` of the codes that `codesToMultiply` gives.
+template <class Group>
+DS4_INLINE auto scaleOfCodes(const Group &group, u32 s) {
+  return group.scales[s] * (1.0f / (1 << kCodeShift<Group>));
+}
+
+/// Returns `total` plus the product of those weights of a `Group` that share a `scale` and a
+/// `minimum` with their 8-bit inputs. `dot` is the dot product of their codes times the inputs'
+/// scale. The zero point and the minimum are applied through the inputs' sum. Every decode kernel
+/// rounds here, and so they all round alike.
+template <class Group, class Sum>
+DS4_INLINE Sum addGroup(Sum total, Sum dot, Sum scale, Sum minimum, Sum inputSum) {
+  if constexpr (Group::kZero != 0 && !kCentresCodes<Group>)
+    dot = multiplyAdd(inputSum, Sum(-float(Group::kZero)), dot);
+  total = multiplyAdd(dot, scale, total);
+  return Group::kHasMinimum ? multiplyAdd(-minimum, inputSum, total) : total;
+}
+
+/// The overload for quantized weights and 8-bit inputs, which uses integer dot instructions.
 template <u32 Rows, class Word, u32 Bits, u32 Zero, u32 Scales, bool HasMinimum, u32 Width,
           class Sum>
 DS4_INLINE void accumulate(const CodeGroup<Word, Bits, Zero, Scales, HasMinimum> &group,
                            const ByteRow<Width> *rows, u32 index, Sum *sums) {
-  // Most dot instructions cannot take an unsigned byte above 127, so such codes are centred.
-  constexpr bool kSigned = Bits == 8 && !kDotTakesFullBytes;
-  static_assert(!kSigned || Zero == 128);
   constexpr u32 kQuads = 8 / Scales;
   Word codes[8];
 #pragma unroll
   for (u32 i = 0; i < 8; ++i)
-    codes[i] = group.codes[i] ^ (kSigned ? 0x80808080 : 0);
+    codes[i] = codesToMultiply(group, i);
 #pragma unroll
   for (u32 r = 0; r < Rows; ++r) {
     const ByteGroup &values = rows[r].groups[index];
 #pragma unroll
     for (u32 s = 0; s < Scales; ++s) {
       Word dot = dotCodes<kQuads, Bits>(codes + s * kQuads, values.codes + s * kQuads);
-      Sum scaled = toFloat(dot) * values.scale;
-      Sum sum = Scales == 1 ? values.sum : values.halfSums[s];
-      if constexpr (Zero != 0 && !kSigned)
-        scaled = multiplyAdd(sum, Sum(-float(Zero)), scaled);
-      sums[r] = multiplyAdd(scaled, group.scales[s], sums[r]);
-      if constexpr (HasMinimum)
-        sums[r] = multiplyAdd(-group.minimums[s], sum, sums[r]);
+      sums[r] = addGroup<CodeGroup<Word, Bits, Zero, Scales, HasMinimum>, Sum>(
+          sums[r], toFloat(dot) * values.scale, scaleOfCodes(group, s),
+          HasMinimum ? group.minimums[s] : Sum(), Scales == 1 ? values.sum : values.halfSums[s]);
     }
   }
 }

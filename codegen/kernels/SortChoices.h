@@ -1,4 +1,4 @@
-// Sorts a prefill chunk's choices of experts into tasks, each for one expert. Tasks.h defines tasks
+// Sorts a step's choices of experts into tasks, each for one expert. Tasks.h defines tasks
 // and their items.
 #pragma once
 

@@ -5,7 +5,8 @@
 // A task is up to `kSize` items that use the same matrix.
 //
 // A task list has `kSize`, `kTasks` and `task(index)`. A task has `matrix`, `item(i)` and `count`,
-// which is 0 if the step has no work for it.
+// which is 0 if the step has no work for it. If `kSize` is over 1, it also has `readableItem(i)`.
+// That is `item(i)` or, from `count` on, any item whose input may be read.
 #pragma once
 
 namespace ds4 {
@@ -22,6 +23,10 @@ struct ByRows {
     u32 matrix, count, firstRow;
 
     DS4_INLINE u32 item(u32 i) const { return (firstRow + i) * kSlots + matrix; }
+    DS4_INLINE u32 readableItem(u32 i) const {
+      // Buffers have room for the bound's rows, and without a clamp the items are evenly spaced.
+      return item(Rows::kBound % kSize == 0 ? i : smaller(i, count - 1));
+    }
   };
 
   Rows rows;
@@ -32,7 +37,8 @@ struct ByRows {
   }
 };
 
-/// The task list of a routed matmul in decode. Each item is a task, with the expert that it chose.
+/// The task list of a routed matmul of few rows. Each item is a task, with the expert that it
+/// chose.
 template <class Rows, class Choices>
 struct ByChoices {
   static constexpr u32 kSize = 1, kTasks = Rows::kBound * Choices::kWidth;
@@ -59,7 +65,7 @@ struct SortedTask {
   u32 items[Size];
 };
 
-/// The task list of a routed matmul in prefill. It reads the tasks that SortChoices.h has made.
+/// The task list of a routed matmul of many rows. It reads the tasks that SortChoices.h has made.
 template <ExpertTasksShape Shape>
 struct ByExperts {
   static constexpr u32 kSize = Shape.size, kTasks = Shape.tasks;
@@ -71,6 +77,7 @@ struct ByExperts {
     const u32 *items;
 
     DS4_INLINE u32 item(u32 i) const { return items[i]; }
+    DS4_INLINE u32 readableItem(u32 i) const { return items[smaller(i, count - 1)]; }
   };
 
   const SortedTask<kSize> *tasks;

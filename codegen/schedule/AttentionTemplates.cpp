@@ -46,7 +46,7 @@ public:
   bool isPreferred(const Work &work) const override {
     return tilingOf(work).usesMatrixFlash && fits(work, chooseTile(work));
   }
-  bool needsAllRegisters(const Work &, const Schedule &) const override { return true; }
+  bool needsMoreRegisters(const Work &, const Schedule &) const override { return true; }
 
 private:
   static bool fits(const Work &work, MatrixAttentionTile tile) {
@@ -143,7 +143,7 @@ class WideAttention : public LdsAttention {
 public:
   WideAttention() : LdsAttention("wide_attention", {"gpu/WideAttention.h", "wideAttention"}) {}
 
-  bool needsAllRegisters(const Work &work, const Schedule &) const override {
+  bool needsMoreRegisters(const Work &work, const Schedule &) const override {
     return tilingOf(work).headSize > 256;
   }
 

@@ -80,7 +80,7 @@ public:
   }
 
   /// The waves that only help to move narrow heads must not keep other blocks off a unit.
-  bool needsAllRegisters(const Work &work, const Schedule &schedule) const override {
+  bool needsMoreRegisters(const Work &work, const Schedule &schedule) const override {
     auto tile = schedule.as<MatrixSplitTile>();
     return tile.threads == tile.columnWaves * work.site.family().waveSize;
   }

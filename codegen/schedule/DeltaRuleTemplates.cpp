@@ -41,7 +41,7 @@ public:
 
   bool isPreferred(const Work &work) const override { return work.site.isPrefill() == isChunked; }
   /// Prefill has only about one block for each unit, and loads several tokens ahead.
-  bool needsAllRegisters(const Work &, const Schedule &) const override { return isChunked; }
+  bool needsMoreRegisters(const Work &, const Schedule &) const override { return isChunked; }
 
 private:
   DeltaRuleTile chooseTile(const Work &work) const override {

@@ -240,8 +240,8 @@ private:
     };
     bool isGpu = site.family().ldsBytes > 0;
     if (isGpu) {
-      int64_t resident = std::max<int64_t>(site.table.residentThreads / threads, 1);
-      choose(parameter::kResident, chosen.needsAllRegisters(work, schedule) ? 1 : resident);
+      int64_t share = chosen.needsMoreRegisters(work, schedule) ? 2 * threads : threads;
+      choose(parameter::kResident, std::max<int64_t>(site.table.residentThreads / share, 1));
       DS4_TRY(checkPowerOfTwo(parameter::kResident, schedule.get(parameter::kResident), 1,
                               kMostResidentThreads / threads));
     }

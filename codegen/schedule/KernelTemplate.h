@@ -54,8 +54,8 @@ public:
   virtual bool isPreferred(const Work &) const { return true; }
   /// Returns the default schedule, which follows from `work.site.table` and holds only the tile.
   virtual Schedule choose(const Work &work) const = 0;
-  /// Whether a block with this schedule should have all the registers of its compute unit.
-  virtual bool needsAllRegisters(const Work &, const Schedule &) const { return false; }
+  /// Whether a block with this schedule needs twice the usual registers for each thread.
+  virtual bool needsMoreRegisters(const Work &, const Schedule &) const { return false; }
   /// Returns the schedule's footprint, or the reason why the template cannot do the work with it.
   virtual Result<Footprint> measure(const Work &work, const Schedule &schedule) const = 0;
 

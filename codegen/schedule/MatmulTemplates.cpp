@@ -1,6 +1,7 @@
-// The templates of `ds4.matmul`: two for a GPU, and one for the CPU.
+// The templates of `ds4.matmul`: those for decode and for prefill on a GPU, and the one for the
+// CPU.
 
-#include "codegen/schedule/Anchors.h"
+#include "codegen/schedule/MatmulTemplate.h"
 #include "codegen/target/Layout.h"
 #include "runtime/format/Layouts.h"
 #include "runtime/support/Size.h"
@@ -11,24 +12,6 @@ namespace ds4::codegen {
 namespace {
 
 constexpr int64_t kMostStrips = 64;
-
-graph::MatmulOp matmulOf(const Work &work) { return cast<graph::MatmulOp>(work.op); }
-
-/// Returns the rows of a task if the matmul chooses among experts: the size of a sorted task, or 1
-/// if the choices are not sorted.
-std::optional<int64_t> routedRows(graph::MatmulOp matmul) {
-  if (!matmul.getRoute())
-    return std::nullopt;
-  auto tasks = dyn_cast<graph::TasksType>(matmul.getRoute().getType());
-  return tasks ? tasks.getSize() : 1;
-}
-
-/// Returns the type in which the packed input is stored (i8, f16 or f32), or null if it is not
-/// packed.
-Type storageOf(graph::MatmulOp matmul) {
-  Type input = matmul.getInput().getType();
-  return graph::isPackedRows(input) ? graph::storageOf(input) : nullptr;
-}
 
 bool hasPrologue(graph::MatmulOp matmul) {
   Operation *producer = matmul.getInput().getDefiningOp();
@@ -66,29 +49,6 @@ public:
     return operand.get().getDefiningOp<graph::PackOp>();
   }
   const KernelTemplate *operandTemplate() const override { return &prologueTemplate(); }
-
-protected:
-  /// Checks what every matmul template needs, and returns the thread blocks of the launch part.
-  static Result<int64_t> countBlocks(const Work &work, Tile tile) {
-    graph::MatmulOp matmul = matmulOf(work);
-    if (!storageOf(matmul))
-      return fail("it needs a packed input; run --ds4-pack-operands first");
-    std::optional<int64_t> routed = routedRows(matmul);
-    if (work.site.isPrefill() && routed == 1)
-      return fail("it needs sorted choices; run --ds4-sort-choices first");
-    if (routed)
-      DS4_TRY(checkEqual("rows", tile.rows, *routed, "the route decides the size of a task"));
-    if (tile.rows < 1 || tile.strips < 1 || tile.strips > kMostStrips)
-      return fail("'rows' must be positive, and 'strips' from 1 to {}", kMostStrips);
-
-    int64_t blocks = 0;
-    for (const ProductBranch &branch : findBranches(work.part)) {
-      if (!fitsEpilogue(branch))
-        return fail("its epilogue needs more than a pair of sums");
-      blocks += branch.blocks(work.site.rows, tile.rows, tile.strips);
-    }
-    return blocks;
-  }
 };
 
 /// Multiplies the few rows of a decode step on a GPU, where reading the weights is the limit.
@@ -99,7 +59,7 @@ public:
   bool isPreferred(const Work &work) const override { return !work.site.isPrefill(); }
   bool canShareLaunch() const override { return true; }
 
-  bool needsAllRegisters(const Work &work, const Schedule &schedule) const override {
+  bool needsMoreRegisters(const Work &work, const Schedule &schedule) const override {
     return schedule.as<MatVecTile>().panels == 2 && !leavesRoomForSecondBlock(work);
   }
 
@@ -108,28 +68,17 @@ private:
     return int64_t{site.target->computeUnits} * site.table.decodeBlocksPerUnit;
   }
 
-  static int64_t codebookBytes(const Work &work) {
-    llvm::SmallSetVector<const WeightType *, 4> types;
-    for (graph::MatmulOp matmul : work.part.products())
-      types.insert(&graph::weightTypeOf(matmul.getWeight()));
-    return llvm::sum_of(llvm::map_range(
-        types, [](const WeightType *type) { return int64_t{type->codebookBytes}; }));
-  }
-
   static int64_t ldsBytes(const Work &work, MatVecTile tile) {
     int64_t bytes = kReductionLdsBytes + stripLdsBytes(work.site) * tile.rows * tile.strips;
     if (tile.stagesInput)
-      bytes += partBytes(matmulOf(work).getInput().getType());
+      bytes += tile.rows * partBytes(matmulOf(work).getInput().getType());
     return tile.stagesCodebooks ? bytes + codebookBytes(work) : bytes;
   }
 
   /// Whether a lane can own a weight row in both panels of a strip.
   static bool canPairPanels(const Work &work) {
     return storageOf(matmulOf(work)) && storageOf(matmulOf(work)).isInteger(8) &&
-           llvm::all_of(findBranches(work.part), [](const ProductBranch &branch) {
-             return &graph::weightTypeOf(branch.first().getWeight()) ==
-                    &graph::weightTypeOf(branch.second().getWeight());
-           });
+           hasUniformStrips(work);
   }
 
   /// Whether a compute unit should hold a second thread block of paired panels, which loads while
@@ -161,9 +110,10 @@ private:
   /// Returns the strips of each thread block. Every block prepares the input again, so there should
   /// be only enough blocks to fill the device once. If that needs over `mostStrips`, the blocks
   /// fill it several times, with equal work each time.
-  static int64_t stripsToFillDevice(const Work &work, int64_t mostStrips) {
-    int64_t slotBlocks = residentBlocks(work.site) / matmulOf(work).getSlots();
-    int64_t wanted = divideUp(totalStrips(work), std::max<int64_t>(slotBlocks, 1));
+  static int64_t stripsToFillDevice(const Work &work, int64_t rows, int64_t mostStrips) {
+    int64_t tasks = matmulOf(work).getSlots() * divideUp(work.site.rows, rows);
+    int64_t wanted =
+        divideUp(totalStrips(work), std::max<int64_t>(residentBlocks(work.site) / tasks, 1));
     return divideUp(wanted, divideUp(wanted, mostStrips));
   }
 
@@ -171,8 +121,9 @@ private:
     const Site &site = work.site;
     graph::MatmulOp matmul = matmulOf(work);
     MatVecTile tile = {.panels = 1};
-    tile.rows = routedRows(matmul).value_or(std::min<int64_t>(site.rows, site.table.batchRows));
-    tile.stagesInput = holdsInputInLds(site, matmul, matmul.getInput().getType());
+    tile.rows = routedRows(matmul).value_or(matVecRows(site, matmul));
+    tile.stagesInput =
+        storageOf(matmul) && holdsInputInLds(site, matmul, matmul.getInput().getType());
     // The codebooks go to LDS only if that leaves room for two strips.
     tile.strips = 2;
     tile.stagesCodebooks = site.table.stagesCodebooks && codebookBytes(work) > 0;
@@ -183,10 +134,10 @@ private:
     int64_t freeBytes = site.family().ldsBytes - ldsBytes(work, tile);
     int64_t mostStrips = std::clamp<int64_t>(freeBytes / (stripLdsBytes(site) * tile.rows), 1,
                                              site.table.mostStrips);
-    tile.strips = tile.stagesInput ? stripsToFillDevice(work, mostStrips)
+    tile.strips = tile.stagesInput ? stripsToFillDevice(work, tile.rows, mostStrips)
                                    : std::min<int64_t>(site.table.batchStrips, mostStrips);
-    if (site.table.mostPanels == 2 && tile.rows > 1 && !work.sharesLaunch && canPairPanels(work) &&
-        pairingPanelsPays(work))
+    if (site.table.mostPanels == 2 && tile.rows > 1 && !tile.stagesInput && !work.sharesLaunch &&
+        canPairPanels(work) && pairingPanelsPays(work))
       tile.panels = 2;
     tile.threads = site.table.decodeThreads / tile.panels;
     return tile;
@@ -195,12 +146,14 @@ private:
   Result<Footprint> measureTile(const Work &work, MatVecTile tile) const override {
     const Site &site = work.site;
     graph::MatmulOp matmul = matmulOf(work);
-    DS4_ASSIGN(int64_t blocks, countBlocks(work, tile));
+    DS4_ASSIGN(int64_t blocks, countBlocks(work, tile.rows, tile.strips));
     if (site.isPrefill() || storageOf(matmul).isF16() || routedRows(matmul) > 1 ||
+        graph::isInterleaved(matmul.getInput().getType()) ||
         llvm::any_of(work.part.products(), [](graph::MatmulOp sibling) {
           return graph::isStreamed(sibling.getWeight().getType());
         }))
-      return fail("it takes no prefill chunk, halves, sorted choices or streamed weights");
+      return fail("it takes no prefill chunk, halves, interleaved rows, sorted choices or streamed "
+                  "weights");
     DS4_TRY(checkPowerOfTwo("rows", tile.rows, 1, site.rows));
     if (site.rows % tile.rows != 0)
       return fail("'rows' must divide the kernel's {} rows", site.rows);
@@ -209,8 +162,8 @@ private:
                        fmt::format("with 'panels', {}", kOrdersSums)));
     if (tile.stagesInput > 1 || tile.stagesCodebooks > 1)
       return fail("'stagesInput' and 'stagesCodebooks' must be 0 or 1");
-    if (tile.stagesInput && tile.rows > 1)
-      return fail("only one input row can be kept in LDS");
+    if (tile.stagesInput && tile.panels > 1)
+      return fail("'stagesInput' needs all the threads, and so one panel for each");
     if (hasPrologue(matmul) && !tile.stagesInput)
       return fail("its prologue needs 'stagesInput', and an input that fits in LDS");
     return Footprint{blocks, ldsBytes(work, tile)};
@@ -230,6 +183,19 @@ private:
     return storage && storage.isF32() ? 4 : 2;
   }
 
+  /// Halves the rows of a tile while a short chunk leaves that half empty, and then its strips
+  /// while the blocks are too few to fill the device.
+  void shrinkToFit(const Work &work, MatMulTile &tile) const {
+    for (MatMulTile other = tile; (other.rows /= 2) >= work.site.rows && measureTile(work, other);)
+      tile = other;
+    for (MatMulTile other = tile;
+         totalStrips(work) < int64_t{tile.strips} * work.site.target->computeUnits; tile = other) {
+      other.strips /= 2;
+      if (!measureTile(work, other))
+        break;
+    }
+  }
+
   MatMulTile chooseTile(const Work &work) const override {
     const ScheduleTable &table = work.site.table;
     std::optional<int64_t> routed = routedRows(matmulOf(work));
@@ -240,12 +206,14 @@ private:
     tile.depth = std::clamp<int64_t>(table.prefillDepthBytes / elementBytes(work), 32,
                                      layout::kPackedPadding);
     tile.rowWaves = table.prefillRowWaves;
+    if (!routed && work.site.rows <= table.mostSkinnyRows)
+      shrinkToFit(work, tile);
     return tile;
   }
 
   Result<Footprint> measureTile(const Work &work, MatMulTile tile) const override {
     constexpr int64_t kTileSide = 16, kPieceBytes = 16, kMostSumsInLane = 256;
-    DS4_ASSIGN(int64_t blocks, countBlocks(work, tile));
+    DS4_ASSIGN(int64_t blocks, countBlocks(work, tile.rows, tile.strips));
     if (!work.site.isPrefill() || storageOf(matmulOf(work)).isInteger(8))
       return fail("it takes only a prefill chunk of halves or floats");
     int64_t waves = tile.threads / work.site.family().waveSize, bytes = elementBytes(work);
@@ -291,22 +259,68 @@ private:
 
   Result<Footprint> measureTile(const Work &work, CpuMatMulTile tile) const override {
     graph::MatmulOp matmul = matmulOf(work);
-    DS4_ASSIGN(int64_t blocks, countBlocks(work, tile));
+    DS4_ASSIGN(int64_t blocks, countBlocks(work, tile.rows, tile.strips));
     if (!matmul.getRoute() && tile.rows > work.site.rows)
       return fail("'rows' is {}, but the kernel has {}", tile.rows, work.site.rows);
-    if (hasPrologue(matmul))
-      DS4_TRY(checkEqual("rows", tile.rows, 1, "a prologue packs one row"));
     return Footprint{blocks};
   }
 };
 
 } // namespace
 
+std::optional<int64_t> routedRows(graph::MatmulOp matmul) {
+  if (!matmul.getRoute())
+    return std::nullopt;
+  auto tasks = dyn_cast<graph::TasksType>(matmul.getRoute().getType());
+  return tasks ? tasks.getSize() : 1;
+}
+
+Type storageOf(graph::MatmulOp matmul) {
+  Type input = matmul.getInput().getType();
+  return graph::isPackedRows(input) ? graph::storageOf(input) : nullptr;
+}
+
+int64_t codebookBytes(const Work &work) {
+  llvm::SmallSetVector<const WeightType *, 4> types;
+  for (graph::MatmulOp matmul : work.part.products())
+    types.insert(&graph::weightTypeOf(matmul.getWeight()));
+  return llvm::sum_of(
+      llvm::map_range(types, [](const WeightType *type) { return int64_t{type->codebookBytes}; }));
+}
+
+bool hasUniformStrips(const Work &work) {
+  return llvm::all_of(findBranches(work.part), [](const ProductBranch &branch) {
+    return &graph::weightTypeOf(branch.first().getWeight()) ==
+           &graph::weightTypeOf(branch.second().getWeight());
+  });
+}
+
+Result<int64_t> countBlocks(const Work &work, int64_t rows, int64_t strips) {
+  graph::MatmulOp matmul = matmulOf(work);
+  if (!storageOf(matmul))
+    return fail("it needs a packed input; run --ds4-pack-operands first");
+  std::optional<int64_t> routed = routedRows(matmul);
+  if ((work.site.isPrefill() || graph::isInterleaved(matmul.getInput().getType())) && routed == 1)
+    return fail("it needs sorted choices; run --ds4-sort-choices first");
+  if (routed)
+    DS4_TRY(checkEqual("rows", rows, *routed, "the route decides the size of a task"));
+  if (rows < 1 || strips < 1 || strips > kMostStrips)
+    return fail("'rows' must be positive, and 'strips' from 1 to {}", kMostStrips);
+
+  int64_t blocks = 0;
+  for (const ProductBranch &branch : findBranches(work.part)) {
+    if (!fitsEpilogue(branch))
+      return fail("its epilogue needs more than a pair of sums");
+    blocks += branch.blocks(work.site.rows, rows, strips);
+  }
+  return blocks;
+}
+
 const AnchorTemplates &templatesOf(graph::MatmulOp) {
   static const MatVec matVec;
   static const MatMul matMul;
   static const CpuMatMul cpu;
-  static const AnchorTemplates templates({&matVec, &matMul}, cpu);
+  static const AnchorTemplates templates({&skinnyMatmulTemplate(), &matVec, &matMul}, cpu);
   return templates;
 }
 

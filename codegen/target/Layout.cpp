@@ -82,7 +82,8 @@ int64_t byteSize(Type type, int64_t rows, graph::OptionsAttr options) {
   }
   if (tensor.hasStaticShape())
     return tensor.getNumElements() * elementBytes(tensor.getElementType());
-  return rows * graph::partsOf(tensor) * partBytes(tensor);
+  int64_t together = graph::isInterleaved(tensor) ? layout::InterleavedGroups::kRows : 1;
+  return roundUp(rows * graph::partsOf(tensor), together) * partBytes(tensor);
 }
 
 int64_t bytesReadForRow(Value weight) {

@@ -22,8 +22,10 @@ struct ScheduleTable {
   int decodeBlocksPerUnit = 4;
   /// The most strips that a block of a decode matmul takes to keep within `decodeBlocksPerUnit`.
   int mostStrips = 16;
-  /// The rows that share one pass over the weights, in a step of several rows.
+  /// The rows that share one pass over the weights, in a step of several rows. A matmul that is too
+  /// narrow to fill the device takes fewer, down to `leastBatchRows`.
   int batchRows = 8;
+  int leastBatchRows = 1;
   /// The strips of a block that does not keep its input in LDS.
   int batchStrips = 1;
   /// With 2, a lane may own a weight row in two panels, which then share their loads of the inputs.
@@ -38,10 +40,27 @@ struct ScheduleTable {
   int pieceBytes = 128 << 10;
   int mostPieces = 8;
 
+  // Skinny matmuls, which need a matrix unit.
+
+  /// They serve decode steps of at least, and prefill chunks of at most, this many rows.
+  int leastSkinnyRows = 16;
+  int mostSkinnyRows = 256;
+  /// The most rows of one thread block.
+  int skinnyRows = 64;
+  /// The threads that a unit holds, if their blocks have at most 16 rows. Otherwise it holds half.
+  int skinnyThreads = 512;
+  int skinnyTilesAhead = 2;
+  /// A decode step sorts its choices of experts if they number this percentage of the experts.
+  int leastSortedPercent = 50;
+
   // Fusion.
 
-  /// Whether launches cost so much that, in a step of one row, independent work should share them.
+  /// Whether launches cost so much that independent work should share them, in decode steps of up
+  /// to `mostMergedRows` rows.
   int mergesLaunches = 1;
+  int mostMergedRows = 8;
+  /// The most rows that each block of a decode matmul packs for itself, in place of another launch.
+  int mostStagedRows = 2;
   /// A matmul's prologue recomputes the maps that feed it if each block then reads at most this
   /// many bytes. Beyond about 192 KiB for a unit, those reads take longer than the launch saved.
   int repeatBytes = 48 << 10;

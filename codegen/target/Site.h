@@ -21,7 +21,9 @@ struct Site {
   const Family &family() const { return target->family; }
 
   /// Whether independent work should share launches here.
-  bool mergesLaunches() const { return table.mergesLaunches && rows == 1; }
+  bool mergesLaunches() const {
+    return table.mergesLaunches && !prefill && rows <= table.mostMergedRows;
+  }
   /// Returns the block size nearest to `wanted` that the target can launch.
   unsigned blockSize(int64_t wanted) const {
     return std::clamp<int64_t>(wanted, family().waveSize, family().mostThreads);

@@ -1,6 +1,7 @@
 #include "codegen/target/Tiling.h"
 
 #include "codegen/target/Layout.h"
+#include "runtime/format/Layouts.h"
 #include "runtime/support/Size.h"
 
 #include "mlir/IR/Builders.h"
@@ -9,27 +10,95 @@ using namespace mlir;
 
 namespace ds4::codegen {
 
-Type productStorage(MLIRContext *context, const Site &site, const WeightType &weights) {
-  Builder builder(context);
+static int64_t expertsOf(graph::MatmulOp matmul) {
+  return matrixCount(matmul.getWeight().getType()) / matmul.getStep();
+}
+
+static bool isQuantized(graph::MatmulOp matmul) {
+  return graph::weightTypeOf(matmul.getWeight()).isQuantized();
+}
+
+/// Returns how many times the strips of `matmul`, and of the siblings that can share its packed
+/// input, fit in the thread blocks that the device holds at once.
+static int64_t timesToFillDevice(const Site &site, graph::MatmulOp matmul) {
+  int64_t columns = 0;
+  for (Operation *user : matmul.getInput().getUsers())
+    if (auto other = dyn_cast<graph::MatmulOp>(user);
+        other && other.isSiblingOf(matmul) &&
+        (site.isExact() || isQuantized(other) == isQuantized(matmul)))
+      columns += other.getColumns() * other.getSlots();
+  return int64_t{site.target->computeUnits} * site.table.decodeBlocksPerUnit /
+         divideUp<int64_t>(columns, PanelLayout::kStripRows);
+}
+
+int64_t matVecRows(const Site &site, graph::MatmulOp matmul) {
+  int64_t rows = std::min<int64_t>(site.rows, site.table.batchRows);
+  while (rows > site.table.leastBatchRows &&
+         2 * site.rows / rows <= timesToFillDevice(site, matmul))
+    rows /= 2;
+  return rows;
+}
+
+/// Whether a decode matmul of unquantized weights rounds its input to f16 and uses the matrix unit.
+/// Many rows are several times faster so. That rounds unlike plain arithmetic, so it must hold for
+/// every decode entry, and it costs one row its prologue. Routers and the like are too small to
+/// gain.
+static bool decodesInHalves(const Site &site, graph::MatmulOp matmul) {
+  constexpr int64_t kLeastColumns = 512;
+  return site.options.getSequences() > kMaxUndoRows && !matmul.getRoute() &&
+         graph::weightTypeOf(matmul.getWeight()).rowBytes(1) == 2 &&
+         matmul.getColumns() >= kLeastColumns;
+}
+
+bool isSkinny(const Site &site, graph::MatmulOp matmul) {
+  const ScheduleTable &table = site.table;
+  if (site.family().matrixTileRows == 0 || site.isExact() ||
+      graph::isStreamed(matmul.getWeight().getType()))
+    return false;
+  if (site.isPrefill())
+    return site.rows <= table.mostSkinnyRows;
+  if (!isQuantized(matmul))
+    return decodesInHalves(site, matmul);
+  if (site.rows < table.leastSkinnyRows)
+    return false;
+  if (matmul.getRoute())
+    return 100 * site.rows * matmul.getSlots() >= table.leastSortedPercent * expertsOf(matmul);
+  // With so few rows in a block, it can pack them itself, which saves a launch.
+  return matVecRows(site, matmul) > table.mostStagedRows;
+}
+
+graph::PackedAttr inputPacking(const Site &site, graph::MatmulOp matmul) {
+  Builder builder(matmul.getContext());
+  auto packed = [&](Type storage, int64_t interleaved = 1) {
+    return graph::PackedAttr::get(builder.getContext(), storage, matmul.getInputParts(),
+                                  interleaved);
+  };
   if (site.isExact())
-    return builder.getF32Type();
+    return packed(builder.getF32Type());
   // A GPU's prefill runs on matrix tiles of f16.
   if (site.isPrefill() && !site.target->isCpu())
-    return builder.getF16Type();
-  return weights.isQuantized() ? Type(builder.getI8Type()) : builder.getF32Type();
+    return packed(builder.getF16Type());
+  bool skinny = isSkinny(site, matmul);
+  if (isQuantized(matmul))
+    return packed(builder.getI8Type(), skinny ? layout::InterleavedGroups::kRows : 1);
+  return packed(skinny ? Type(builder.getF16Type()) : builder.getF32Type());
 }
 
 graph::TasksType expertTasks(const Site &site, graph::MatmulOp matmul) {
-  int64_t experts = matrixCount(matmul.getWeight().getType()) / matmul.getStep();
+  constexpr int64_t kMostSkinnyTaskRows = 32;
+  int64_t experts = expertsOf(matmul);
+  bool skinny = isSkinny(site, matmul);
   // With room for a quarter more rows than the mean, most experts need one task, and so their
   // weights are unpacked once.
   int64_t items = site.rows * matmul.getSlots();
   auto exact = static_cast<int64_t>(llvm::PowerOf2Ceil(divideUp(items, experts)));
   auto padded = static_cast<int64_t>(llvm::PowerOf2Ceil(divideUp(items * 5, experts * 4)));
-  int64_t size = std::max<int64_t>(padded <= site.table.mostPaddedExpertRows ? padded : exact,
-                                   site.table.leastExpertRows);
-  return graph::TasksType::get(matmul.getContext(), matmul.getSlots(), experts,
-                               std::min<int64_t>(size, site.table.mostExpertRows));
+  int64_t size =
+      std::max<int64_t>(padded <= site.table.mostPaddedExpertRows ? padded : exact,
+                        skinny ? site.family().matrixTileRows : site.table.leastExpertRows);
+  return graph::TasksType::get(
+      matmul.getContext(), matmul.getSlots(), experts,
+      std::min<int64_t>(size, skinny ? kMostSkinnyTaskRows : site.table.mostExpertRows));
 }
 
 int64_t stripLdsBytes(const Site &site) {
@@ -37,12 +106,15 @@ int64_t stripLdsBytes(const Site &site) {
 }
 
 bool holdsInputInLds(const Site &site, graph::MatmulOp matmul, RankedTensorType input) {
-  // If the input left LDS for fewer strips than this, too many blocks would each prepare it again.
-  constexpr int64_t kLeastStrips = 2;
-  bool takesOneRowAtATime = site.rows == 1 || matmul.getRoute();
-  return !site.isPrefill() && takesOneRowAtATime &&
-         partBytes(input) + kLeastStrips * stripLdsBytes(site) + kReductionLdsBytes <=
-             site.family().ldsBytes;
+  int64_t rows = matmul.getRoute() ? 1 : matVecRows(site, matmul);
+  if (site.isPrefill() || graph::isInterleaved(input) || graph::storageOf(input).isF16() ||
+      rows > site.table.mostStagedRows)
+    return false;
+  // If the input left LDS for only one strip of a wide matrix, too many blocks would each prepare
+  // it again.
+  int64_t leastStrips = timesToFillDevice(site, matmul) > 0 ? 1 : 2;
+  return rows * (partBytes(input) + leastStrips * stripLdsBytes(site)) + kReductionLdsBytes <=
+         site.family().ldsBytes;
 }
 
 bool canPairColumns(int64_t distance) {

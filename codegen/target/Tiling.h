@@ -9,10 +9,17 @@ namespace ds4::codegen {
 /// The LDS that the block-wide reductions of a kernel take, at most.
 constexpr int64_t kReductionLdsBytes = 256;
 
-/// Returns the type (i8, f16 or f32) to which the input of a matmul with these weights is packed.
-mlir::Type productStorage(mlir::MLIRContext *context, const Site &site, const WeightType &weights);
+/// Whether `matmul` should run as kernels/gpu/SkinnyMatMul.h.
+bool isSkinny(const Site &site, graph::MatmulOp matmul);
 
-/// Returns the type of a chunk's choices of experts once they are sorted into tasks for `matmul`.
+/// Returns the rows that share a pass over the weights in kernels/gpu/MatVec.h, if `matmul` is not
+/// routed. A narrow matmul takes fewer than it could, so that its blocks fill more of the device.
+int64_t matVecRows(const Site &site, graph::MatmulOp matmul);
+
+/// Returns the form to which the input of `matmul` is packed.
+graph::PackedAttr inputPacking(const Site &site, graph::MatmulOp matmul);
+
+/// Returns the type of a step's choices of experts once they are sorted into tasks for `matmul`.
 graph::TasksType expertTasks(const Site &site, graph::MatmulOp matmul);
 
 /// Returns the bytes of LDS in which a decode matmul adds up one strip for one row.

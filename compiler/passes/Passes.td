@@ -103,9 +103,13 @@ def BoundInputs : Pass<"ds4-bound-inputs", "::mlir::func::FuncOp"> {
 def SpecializeEntries : Pass<"ds4-specialize-entries", "::mlir::ModuleOp"> {
   let summary = "Copy each function for each bound on the number of rows";
   let description = [{
-    Kernels are chosen for a known maximum of rows. Each function gets an entry for one row and an
-    entry for eight. With drafts it also gets one for four rows, and a `ds4.prefill` function gets
-    one for a whole chunk if that is longer than eight. Only that entry keeps `ds4.prefill`.
+    Kernels are chosen for a known maximum of rows. Each function gets decode entries for 1 and 8
+    rows, and for each further power of two that the sequences need. With drafts, or with several
+    sequences on a GPU, it also gets entries for 2 or 4 rows.
+
+    A `ds4.prefill` function gets a prefill entry for a whole chunk, if that is longer than 8. With a
+    GPU it also gets those of 16, 64 and 256 rows that are at most half a chunk. Only prefill entries
+    keep `ds4.prefill`.
   }];
 }
 
@@ -127,9 +131,10 @@ def DeferAppends : Pass<"ds4-defer-appends", "::mlir::func::FuncOp"> {
 }
 
 def SortChoices : Pass<"ds4-sort-choices", "::mlir::func::FuncOp"> {
-  let summary = "In prefill entries, group the rows by expert for the routed matmuls";
+  let summary = "Group the rows by expert for the routed matmuls";
   let description = [{
     The pass inserts `ds4.sort_choices`, so that one read of an expert's weights serves many rows.
+    It does so in prefill, and in decode entries with so many rows that experts are often shared.
     Matmuls with the same route and the same task size share one sort.
   }];
 }
@@ -148,8 +153,8 @@ def PackOperands : Pass<"ds4-pack-operands", "::mlir::func::FuncOp"> {
   let summary = "Insert the `ds4.pack` that converts each matmul's input for its kernel";
   let description = [{
     The packed format depends on the target, the number of rows and the weight type. Matmuls that
-    need the same input in the same format share one pack. In an entry for one row, each route gets
-    its own pack if that fits in LDS, so that the pack can become a prologue.
+    need the same input in the same format share one pack. Each route gets its own pack if its kernel
+    holds that in LDS, so that the pack can become a prologue.
   }];
 }
 
@@ -184,7 +189,7 @@ def FusePrologues : Pass<"ds4-fuse-prologues", "::mlir::func::FuncOp"> {
 def RepeatMaps : Pass<"ds4-repeat-maps", "::mlir::func::FuncOp"> {
   let summary = "Recompute a map in the prologue of a matmul that would otherwise wait for it";
   let description = [{
-    For one row on a GPU, a launch costs more than repeating a little work, such as a residual sum.
+    For few rows on a GPU, a launch costs more than repeating a little work, such as a residual sum.
     The pass copies the maps at the end of a dispatch's longest chain of dependencies into its
     prologue, up to a limit on the ops and on the bytes that they read. A map is erased if it has no
     user left.
@@ -201,7 +206,7 @@ def FuseHeads : Pass<"ds4-fuse-heads", "::mlir::func::FuncOp"> {
 }
 
 def MergeLaunches : Pass<"ds4-merge-launches", "::mlir::func::FuncOp"> {
-  let summary = "Merge independent dispatches into one launch, in entries for one row on a GPU";
+  let summary = "Merge independent dispatches into one launch, in small decode entries on a GPU";
   let description = [{
     Each dispatch joins the earliest launch that follows all of its producers and has space for it,
     in LDS and in kernel arguments. Only maps, matmuls and small anchors can share a launch. Each

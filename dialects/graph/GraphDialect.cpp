@@ -1,5 +1,7 @@
 #include "dialects/graph/GraphDialect.h"
 
+#include "runtime/format/Layouts.h"
+
 #include "dialects/graph/Elementwise.h"
 #include "dialects/graph/GraphNames.h"
 
@@ -108,11 +110,16 @@ LogicalResult EncodingAttr::verify(EmitError emitError, StringRef format, bool /
 
 const WeightType &EncodingAttr::getWeightType() const { return *findWeightType(getFormat()); }
 
-LogicalResult PackedAttr::verify(EmitError emitError, Type storage, int64_t parts) {
+LogicalResult PackedAttr::verify(EmitError emitError, Type storage, int64_t parts,
+                                 int64_t interleaved) {
   if (parts < 1)
     return emitError() << "a row has at least one part";
   if (!storage.isInteger(8) && !storage.isF16() && !storage.isF32())
     return emitError() << "values are packed as i8, f16 or f32, not " << storage;
+  if (interleaved != 1 &&
+      (interleaved != layout::InterleavedGroups::kRows || !storage.isInteger(8)))
+    return emitError() << "only i8 rows can be interleaved, and only by "
+                       << layout::InterleavedGroups::kRows;
   return success();
 }
 
@@ -272,6 +279,11 @@ bool isStreamed(Type weight) {
 
 Type storageOf(Type packed) {
   return cast<PackedAttr>(cast<RankedTensorType>(packed).getEncoding()).getStorage();
+}
+
+bool isInterleaved(Type rows) {
+  auto packed = dyn_cast_if_present<PackedAttr>(cast<RankedTensorType>(rows).getEncoding());
+  return packed && packed.getInterleaved() > 1;
 }
 
 int64_t partsOf(Type rows) {

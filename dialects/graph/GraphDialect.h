@@ -88,6 +88,7 @@ bool isStreamed(mlir::Type weight);
 
 /// Returns the element type in which a packed tensor stores its values.
 mlir::Type storageOf(mlir::Type packed);
+bool isInterleaved(mlir::Type rows);
 
 /// Returns the number of separately packed parts in each row of a tensor, or 1 if it is not packed.
 int64_t partsOf(mlir::Type rows);

@@ -68,9 +68,12 @@ def Graph_PackedAttr : Graph_Attr<"Packed", "packed"> {
     `i8` stores groups of 32 codes with a scale and sums, `f16` stores f16 values with one scale for
     the row, and `f32` stores the values unchanged. Rows are padded with zeros. A row that feeds
     several matrices of a stack is cut into `parts`, and each part is packed like a separate row.
+    With `interleaved 8`, the `i8` groups of each 8 packed rows are stored together, as a matrix unit
+    takes them.
   }];
-  let parameters = (ins "::mlir::Type":$storage, DefaultValuedParameter<"int64_t", "1">:$parts);
-  let assemblyFormat = "`<` $storage (`parts` $parts^)? `>`";
+  let parameters = (ins "::mlir::Type":$storage, DefaultValuedParameter<"int64_t", "1">:$parts,
+                        DefaultValuedParameter<"int64_t", "1">:$interleaved);
+  let assemblyFormat = "`<` $storage (`parts` $parts^)? (`interleaved` $interleaved^)? `>`";
   let genVerifyDecl = 1;
 }
 

@@ -304,21 +304,15 @@ Status checkStepInterface(const fb::ProgramT &program, const fb::PlanT &plan) {
   using Need = std::pair<std::string_view, uint64_t>;
   uint64_t picks = program.picked_rows;
   uint64_t rows = std::max(program.chunk, program.decode_rows);
-  for (auto [name, count] : {Need{"forward", rows}, {"head", picks}, {"sample", picks}})
+  for (auto [name, count] :
+       {Need{"forward", program.decode_rows}, {"head", picks}, {"sample", picks}})
     if (!findEntry(plan, name, count))
       return fail("there is no entry '{}' for {} rows", name, count);
   if (program.drafter == fb::Drafter::Mtp && !findEntry(plan, "draft", picks))
     return fail("there is no entry 'draft' for {} rows", picks);
-  // A step takes the smallest entry that holds it, so all entries of up to `decode_rows` rows must
-  // be for decode, and all larger ones for prefill.
-  for (const auto &entry : plan.entries)
-    if (entry->name == "forward" &&
-        (entry->kind == fb::EntryKind::Decode) != (entry->rows <= program.decode_rows))
-      return fail(
-          "the entry 'forward' for {} rows is of the wrong kind, since decode steps have up to {}",
-          entry->rows, program.decode_rows);
-  if (findEntry(plan, "forward", program.decode_rows)->kind != fb::EntryKind::Decode)
-    return fail("there is no decode entry 'forward' for {} rows", program.decode_rows);
+  if (program.chunk > std::min(program.decode_rows, program.undo_rows) &&
+      !findEntry(plan, "forward", program.chunk, fb::EntryKind::Prefill))
+    return fail("there is no prefill entry 'forward' for {} rows", program.chunk);
   std::vector<Need> ports = {Need{"rows", sizeof(RowTable) + rows * sizeof(Row)},
                              {"picks", sizeof(RowTable) + picks * sizeof(Row)},
                              {"sampling", program.sequences * sizeof(Sampling)},
@@ -347,8 +341,7 @@ Status checkModelAndCode(const fb::ProgramT &program) {
   DS4_TRY(checkRange("the prefill chunk", program.chunk, 1, kMaxCount));
   DS4_TRY(checkRange("the bound on decode rows", program.decode_rows, 1, kMaxDecodeRows));
   DS4_TRY(checkRange("the bound on picked rows", program.picked_rows, 1, kMaxPickedRows));
-  DS4_TRY(
-      checkRange("the bound on undone rows", program.undo_rows, program.decode_rows, kMaxUndoRows));
+  DS4_TRY(checkRange("the bound on undone rows", program.undo_rows, 1, kMaxUndoRows));
   DS4_TRY(
       checkRange("the number of drafted tokens", program.draft_tokens, 0, maxDraftTokens(program)));
   for (const auto &file : program.files) {

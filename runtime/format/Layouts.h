@@ -37,6 +37,18 @@ struct alignas(16) ByteGroup {
   float halfSums[2];
 };
 
+/// The `ByteGroup`s of the same columns of several rows. A matrix unit takes them together, and
+/// loads them from far fewer cache lines than if each row were stored by itself.
+struct alignas(16) InterleavedGroups {
+  static constexpr unsigned kRows = 8;
+
+  unsigned codes[kRows][ByteGroup::kValues / 4];
+  /// Each row's `scale`, `sum` and `halfSums`.
+  float factors[kRows][4];
+};
+
+static_assert(sizeof(InterleavedGroups) == InterleavedGroups::kRows * sizeof(ByteGroup));
+
 constexpr Bytes floatRowBytes(Bytes width) { return padded(width, kPackedPadding) * 4; }
 constexpr Bytes halfRowScaleOffset(Bytes width) { return padded(width, kPackedPadding) * 2; }
 constexpr Bytes halfRowBytes(Bytes width) {

@@ -13,13 +13,16 @@ size_t maxBatchRows(const fb::ProgramT &program) {
 }
 
 int maxDraftTokens(const fb::ProgramT &program) {
-  return std::min(kMaxDraftTokens, static_cast<int>(maxBatchRows(program)) - 1);
+  return std::min(kMaxDraftTokens,
+                  static_cast<int>(std::min<size_t>(maxBatchRows(program), program.undo_rows)) - 1);
 }
 
-const fb::EntryT *findEntry(const fb::PlanT &plan, std::string_view name, uint64_t rows) {
+const fb::EntryT *findEntry(const fb::PlanT &plan, std::string_view name, uint64_t rows,
+                            fb::EntryKind kind) {
   const fb::EntryT *best = nullptr;
   for (const auto &entry : plan.entries)
-    if (entry->name == name && entry->rows >= rows && (!best || entry->rows < best->rows))
+    if (entry->name == name && entry->kind == kind && entry->rows >= rows &&
+        (!best || entry->rows < best->rows))
       best = entry.get();
   return best;
 }

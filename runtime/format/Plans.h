@@ -16,8 +16,9 @@ size_t maxBatchRows(const fb::ProgramT &program);
 /// Returns the most tokens of a draft that one decode step of `program` can verify.
 int maxDraftTokens(const fb::ProgramT &program);
 
-/// Returns the smallest entry called `name` that holds `rows` rows, or null.
-const fb::EntryT *findEntry(const fb::PlanT &plan, std::string_view name, uint64_t rows);
+/// Returns the smallest entry of that name and kind that holds `rows` rows, or null.
+const fb::EntryT *findEntry(const fb::PlanT &plan, std::string_view name, uint64_t rows,
+                            fb::EntryKind kind = fb::EntryKind::Decode);
 
 /// Returns the first port buffer called `name`, or null.
 const fb::BufferT *findPort(const fb::PlanT &plan, std::string_view name);

@@ -4,16 +4,16 @@
 
 namespace ds4 {
 
-// The compiler builds artifacts with the next three bounds, and records them in `Program`. The
-// runtime obeys an artifact's own bounds, and uses these only to size its arrays. So a bound can be
-// raised without refusing older artifacts.
+// An artifact's bounds are at most the next three, and are recorded in `Program`. The runtime obeys
+// an artifact's own bounds, and uses these only to size its arrays. So a bound can be raised
+// without refusing older artifacts.
 
 /// The most rows in a decode step, whose rows may belong to any sequences and do not affect each
 /// other's results. The rows of a prefill chunk are consecutive positions of one sequence.
-constexpr int kMaxDecodeRows = 8;
+constexpr int kMaxDecodeRows = 256;
 
 /// The most rows of a step that can be picked, and so get logits and a sampled token.
-constexpr int kMaxPickedRows = 8;
+constexpr int kMaxPickedRows = kMaxDecodeRows;
 
 /// The most rows that one sequence may have in a decode step. Every kind of state has room to undo
 /// all of them but the first.
@@ -22,9 +22,15 @@ constexpr int kMaxUndoRows = 8;
 /// The most tokens in a draft. One step verifies them together with the token before them.
 constexpr int kMaxDraftTokens = 7;
 
-static_assert(kMaxDraftTokens < kMaxDecodeRows && kMaxDraftTokens < kMaxPickedRows);
-// All the rows of a decode step may belong to one sequence.
-static_assert(kMaxDecodeRows <= kMaxUndoRows);
+static_assert(kMaxDraftTokens < kMaxUndoRows);
+
+/// Returns the bound on decode rows and on picks of an artifact for this many sequences.
+constexpr int decodeRowsFor(long long sequences) {
+  int rows = kMaxUndoRows;
+  while (rows < sequences && rows < kMaxDecodeRows)
+    rows *= 2;
+  return rows;
+}
 
 /// One token of one sequence.
 struct Row {

@@ -37,8 +37,10 @@ Result<ListId> Cluster::record(const std::vector<EntryName> &entries) {
   };
   for (const EntryName &name : entries) {
     DS4_ASSIGN(const fb::EntryT *entry, entryOf(name));
-    list.entries.names.push_back(name.first);
-    list.entries.rows.push_back(name.second);
+    list.entries.names.push_back(name.name);
+    list.entries.rows.push_back(name.rows);
+    list.entries.kinds.push_back(static_cast<uint8_t>(name.kind));
+    list.isPrefill |= name.kind == fb::EntryKind::Prefill;
     for (const auto &stage : entry->stages) {
       for (const auto &input : stage->inputs)
         for (const auto &part : input->parts)
@@ -67,7 +69,7 @@ Status Cluster::run(ListId list, uint32_t rows, std::span<const PortWrite> write
                              .bytes = {write.bytes.begin(), write.bytes.end()}}));
     DS4_TRY(workers->send(rank, commandOf(std::move(run))));
   }
-  if (rows <= program().decode_rows || ranks.empty())
+  if (!lists[static_cast<size_t>(list)].isPrefill || ranks.empty())
     return {};
   // At most one prefill chunk for each host stays in flight. That keeps every host busy, and more
   // would only delay the cancelling of a prompt.

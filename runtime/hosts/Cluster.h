@@ -50,6 +50,7 @@ private:
     wire::RecordT entries;
     /// The ranks that run or feed a stage of these entries. The last of them runs the final stage.
     std::vector<uint32_t> ranks;
+    bool isPrefill = false;
   };
 
   /// Ranges of state on one host that are sent in one message.

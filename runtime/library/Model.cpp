@@ -61,7 +61,7 @@ Status Model::checkAppend(int sequence, std::span<const int> tokens) {
 /// or drafts, which need the speed of a decode step and may be truncated again.
 static Result<SequenceStep> feedUpToLastStep(const fb::ProgramT &program, Sequence &sequence,
                                              std::span<const int> tokens) {
-  if (sequence.length() > 0 && tokens.size() <= program.decode_rows)
+  if (sequence.length() > 0 && tokens.size() <= program.undo_rows)
     return sequence.nextStep(tokens);
   DS4_ASSIGN(std::optional<SequenceStep> last, sequence.prefillUpToLastChunk(tokens));
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): nothing was given that could stop it.

@@ -96,6 +96,7 @@ void decode(const fb::ArgumentT &argument, const uint8_t *row, std::vector<doubl
                  : fromHalf(load<uint16_t>(row + layout.halvesOffset(), i - layout.codes()));
     });
   case fb::Encoding::ByteRow:
+  case fb::Encoding::InterleavedByteRow:
     for (uint64_t i = 0; i < count / ByteGroup::kValues; ++i) {
       auto group = load<ByteGroup>(row, i);
       for (int8_t code : std::bit_cast<std::array<int8_t, ByteGroup::kValues>>(group.codes))
@@ -159,6 +160,7 @@ uint64_t encodedBytes(const fb::ArgumentT &argument) {
   case fb::Encoding::HalfRow:
     return count * sizeof(uint16_t) + sizeof(float);
   case fb::Encoding::ByteRow:
+  case fb::Encoding::InterleavedByteRow:
     return count / ByteGroup::kValues * sizeof(ByteGroup);
   case fb::Encoding::Fp8Row:
   case fb::Encoding::Fp4Row:
@@ -167,6 +169,25 @@ uint64_t encodedBytes(const fb::ArgumentT &argument) {
     return scaledRowOf(argument).usedBytes();
   }
   return 0;
+}
+
+std::vector<uint8_t> separateRows(const fb::ArgumentT &argument, std::span<const uint8_t> bytes,
+                                  uint64_t rows) {
+  using layout::InterleavedGroups;
+  constexpr uint64_t kRows = InterleavedGroups::kRows;
+  uint64_t groups = argument.row_bytes / sizeof(ByteGroup);
+  rows = std::min(rows, bytes.size() / argument.row_bytes / kRows * kRows);
+  std::vector<uint8_t> separate(rows * argument.row_bytes);
+  for (uint64_t row = 0; row < rows; ++row) {
+    for (uint64_t group = 0; group < groups; ++group) {
+      auto together = load<InterleavedGroups>(bytes.data(), row / kRows * groups + group);
+      uint8_t *to = &separate[row * argument.row_bytes + group * sizeof(ByteGroup)];
+      std::memcpy(to, together.codes[row % kRows], sizeof together.codes[0]);
+      std::memcpy(to + offsetof(ByteGroup, scale), together.factors[row % kRows],
+                  sizeof together.factors[0]);
+    }
+  }
+  return separate;
 }
 
 RowError compareRows(const fb::ArgumentT &argument, std::span<const uint8_t> actual,

@@ -33,6 +33,11 @@ struct RowError {
   bool isBlank = false;
 };
 
+/// Returns the first `rows` rows of an `InterleavedByteRow` argument one after the other, which is
+/// how `compareRows` takes them.
+std::vector<uint8_t> separateRows(const fb::ArgumentT &argument, std::span<const uint8_t> bytes,
+                                  uint64_t rows);
+
 /// Compares two outputs with the same number of whole rows. The argument's `row_bytes` must be at
 /// least its `encodedBytes`. In each row of an argument that `isScaled`, one value may be off by
 /// one code without counting as an error.

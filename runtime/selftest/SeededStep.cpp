@@ -47,21 +47,23 @@ static uint64_t positionsToChooseFrom(const fb::PlanT &plan) {
   return positions;
 }
 
-SeededStep::SeededStep(const fb::ProgramT &program, const fb::PlanT &plan, uint32_t rowBound)
+SeededStep::SeededStep(const fb::ProgramT &program, const fb::PlanT &plan, const fb::EntryT &entry)
     : vocabulary(program.vocabulary), pickedRows(program.picked_rows),
-      isPrefill(rowBound > program.decode_rows),
-      sequences(std::min(program.sequences, kSequences)) {
+      isPrefill(entry.kind == fb::EntryKind::Prefill),
+      sequences(
+          std::min(program.sequences,
+                   std::max(kSequences, isPrefill ? 0 : divideUp(entry.rows, program.undo_rows)))) {
   setPositions(plan,
                std::min<uint64_t>(program.context,
                                   std::max<uint64_t>(kPositions, positionsToChooseFrom(plan))));
-  rowCount = std::min({rowBound, kPrefillRows, positionCount});
+  rowCount = std::min({entry.rows, kPrefillRows, positionCount});
 }
 
 SeededStep SeededStep::atDepth(const fb::ProgramT &program, const fb::PlanT &plan,
-                               uint32_t rowBound, uint32_t depth) {
-  SeededStep step(program, plan, rowBound);
-  step.setPositions(plan, std::min(program.context, std::max(depth, rowBound)));
-  step.rowCount = std::min(rowBound, step.positionCount);
+                               const fb::EntryT &entry, uint32_t depth) {
+  SeededStep step(program, plan, entry);
+  step.setPositions(plan, std::min(program.context, std::max(depth, entry.rows)));
+  step.rowCount = std::min(entry.rows, step.positionCount);
   step.sequences = step.isPrefill ? 1 : std::min(program.sequences, step.rowCount);
   step.hasNewSequence = false;
   return step;

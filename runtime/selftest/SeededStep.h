@@ -15,13 +15,12 @@ inline bool isScores(const fb::ArgumentT &argument) {
 /// A step that the engine would accept. Its context is shortened, so that it needs little memory.
 class SeededStep {
 public:
-  /// Makes a step for an entry of `plan` that holds `rowBound` rows.
-  SeededStep(const fb::ProgramT &program, const fb::PlanT &plan, uint32_t rowBound);
+  SeededStep(const fb::ProgramT &program, const fb::PlanT &plan, const fb::EntryT &entry);
 
   /// Makes a step to be timed. It has all of the entry's rows, and every sequence is at the end of
   /// a context of about `depth` positions.
-  static SeededStep atDepth(const fb::ProgramT &program, const fb::PlanT &plan, uint32_t rowBound,
-                            uint32_t depth);
+  static SeededStep atDepth(const fb::ProgramT &program, const fb::PlanT &plan,
+                            const fb::EntryT &entry, uint32_t depth);
 
   /// Returns the number of rows, which fill a decode entry, or part of a prefill entry.
   uint32_t rows() const { return rowCount; }

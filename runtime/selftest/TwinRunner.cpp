@@ -29,6 +29,15 @@ static bool isComparable(const fb::ArgumentT &argument) {
          encodedBytes(argument) > 0 && encodedBytes(argument) <= argument.row_bytes;
 }
 
+static RowError compareOutputs(const SeededLaunch &launch, const fb::ArgumentT &argument,
+                               std::span<const uint8_t> actual, std::span<const uint8_t> expected) {
+  if (argument.encoding != fb::Encoding::InterleavedByteRow)
+    return compareRows(argument, actual, expected);
+  uint64_t rows = uint64_t{launch.step.rows()} * argument.parts;
+  return compareRows(argument, separateRows(argument, actual, rows),
+                     separateRows(argument, expected, rows));
+}
+
 template <class T, class Same>
 static bool pairwise(const std::vector<std::unique_ptr<T>> &a,
                      const std::vector<std::unique_ptr<T>> &b, Same same) {
@@ -79,7 +88,7 @@ static Status checkTwins(const TwinRunner::ProgramPlan &a, const TwinRunner::Pro
 TwinRunner::TwinRunner(ProgramPlan tested, ProgramPlan twin)
     : tested(tested), twin(twin),
       seededLaunches(firstLaunches(tested.plan, [&](const fb::EntryT &entry) {
-        return SeededStep(tested.program, tested.plan, entry.rows);
+        return SeededStep(tested.program, tested.plan, entry);
       })) {}
 
 Result<TwinRunner> TwinRunner::prepare(ProgramPlan tested,
@@ -155,7 +164,7 @@ Status TwinRunner::setUp(size_t index) {
     fb::ArgumentT argument = launch.argument(i);
     if (!argument.written)
       continue;
-    RowError error = compareRows(argument, (*expected)[i], (*expected)[i]);
+    RowError error = compareOutputs(launch, argument, (*expected)[i], (*expected)[i]);
     if (error.hasNan || (error.isBlank && launch.step.completesBlocks()))
       return fail("its twin wrote NaN or nothing but zeros, so there is nothing to compare; the "
                   "weights may be damaged, or their download unfinished");
@@ -173,7 +182,7 @@ Result<KernelComparison> TwinRunner::compare(size_t index, const fb::KernelT &ke
     fb::ArgumentT argument = launch.argument(i);
     if (!argument.written)
       continue;
-    RowError error = compareRows(argument, actual[i], twinOutputs.at(index)[i]);
+    RowError error = compareOutputs(launch, argument, actual[i], twinOutputs.at(index)[i]);
     bool isRounded = tested.program.precision != "exact" ||
                      argument.encoding == fb::Encoding::F16 || isScaled(argument);
     double limit = isRounded ? kRoundedLimit : kExactLimit;

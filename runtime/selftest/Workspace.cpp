@@ -1,5 +1,7 @@
 #include "runtime/selftest/Workspace.h"
 
+#include "runtime/format/Layouts.h"
+
 #include "runtime/core/executor/WeightLoader.h"
 #include "runtime/support/Size.h"
 
@@ -138,8 +140,11 @@ Result<LaunchOutputs> Workspace::run(const SeededLaunch &launch, const fb::Kerne
       continue;
     // A buffer can have fewer rows than the step. For example, a matmul's sorted tasks are one row.
     uint64_t rows = launch.bytes(i) / argument.row_bytes;
+    uint64_t together = argument.encoding == fb::Encoding::InterleavedByteRow
+                            ? layout::InterleavedGroups::kRows
+                            : 1;
     if (!isState(argument))
-      rows = std::min(rows, uint64_t{launch.step.rows()} * argument.parts);
+      rows = std::min(rows, roundUp(uint64_t{launch.step.rows()} * argument.parts, together));
     DS4_ASSIGN(outputs[i], read(addresses[i], rows * argument.row_bytes));
   }
   return outputs;

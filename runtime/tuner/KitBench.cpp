@@ -94,7 +94,7 @@ Status KitBench::addVariant(const fb::ProgramT &program, const fb::VariantT &var
   twinRunners.emplace(&variant, std::move(*runner));
   for (uint32_t depth : {kShallowDepth, kDeepDepth})
     timedLaunches[{&variant, depth}] = firstLaunches(plan, [&](const fb::EntryT &entry) {
-      return SeededStep::atDepth(program, plan, entry.rows, depth);
+      return SeededStep::atDepth(program, plan, entry, depth);
     });
   return {};
 }

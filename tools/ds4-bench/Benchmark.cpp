@@ -55,7 +55,7 @@ public:
 
     constexpr int kWarmUpSteps = 8;
     BenchTest warmUp = test;
-    warmUp.prompt = std::min(test.prompt, engine.maxRows());
+    warmUp.prompt = std::min(test.prompt, static_cast<int>(engine.program().chunk));
     warmUp.generation = std::min(test.generation, kWarmUpSteps);
     DS4_TRY(runOnce(warmUp));
 

@@ -20,7 +20,7 @@ int main(int argc, char **argv) {
       ->check(atLeast(0));
   addList(app, "--step", options.steps,
           "Tokens in each decode step, as when drafts are verified (default: 1)")
-      ->check(CLI::Range(1, kMaxDecodeRows));
+      ->check(CLI::Range(1, kMaxUndoRows));
   app.add_option("--top-logprobs", options.alternatives,
                  "Compute each decoded token's log probability, and this many alternatives")
       ->check(CLI::Range(0, kMaxAlternatives));

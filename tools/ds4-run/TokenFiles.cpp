@@ -43,7 +43,7 @@ Status dumpLogits(const OpenedModel &model, std::span<const int> tokens, std::op
                   bool ofDrafts, const Path &path) {
   const fb::ProgramT &program = model.artifact.program;
   size_t stepRows = std::min<size_t>(step.value_or(program.chunk), tokens.size());
-  if (stepRows > program.chunk && stepRows > program.decode_rows)
+  if (stepRows > program.chunk && stepRows > program.undo_rows)
     return fail("--step {} is more than the artifact's prefill chunk of {}; compile with a larger "
                 "--ubatch",
                 *step, program.chunk);

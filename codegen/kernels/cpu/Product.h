@@ -138,7 +138,7 @@ DS4_INLINE void cpuMatMul(u32 block, Branch branch, TaskList tasks, InputAt inpu
     const auto &input = inputAt(inputOf<Branch>(task.item(0)));
     for (u32 strip = firstStrip; strip < endStrip; ++strip)
       multiplyStrip<1>(branch, strip, &input, task, 0, 0, 1);
-  } else if constexpr (Branch::kSlots == 1 && requires { task.firstRow; }) {
+  } else if constexpr (Branch::kSlots == 1 && requires { task.firstRow, &inputAt(0); }) {
     for (u32 strip = firstStrip; strip < endStrip; ++strip) {
       for (u32 i = 0; i < task.count; i += kRows) {
         // Consecutive rows are read in place. The last `kRows` may start early, to stay inside the

@@ -44,6 +44,9 @@ struct GranulePair {
 /// scale and minimum. The minimum is zero unless `HasMinimum`.
 template <class Word, u32 Bits, u32 Zero, u32 Scales, bool HasMinimum>
 struct CodeGroup {
+  static constexpr u32 kBits = Bits, kZero = Zero, kScales = Scales;
+  static constexpr bool kHasMinimum = HasMinimum;
+
   Word codes[8];
   Real<Word> scales[Scales];
   Real<Word> minimums[Scales];

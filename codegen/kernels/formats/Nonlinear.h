@@ -17,6 +17,14 @@ struct NonlinearFormat : QuantizedFormat<Weights, Bytes> {
   using Fetched = NibblesAndScales<Word>;
 };
 
+/// Looks up each nibble of `indices` in the 16 bytes of `table`. The low nibbles give `picked[0]`,
+/// and the high ones `picked[1]`. A wave header may have a faster overload.
+template <class Word>
+DS4_INLINE void lookUpByNibbles(Vec<u32, 4> table, Word indices, Word *picked) {
+  picked[0] = lookUpBytes(table, indices & kNibbles);
+  picked[1] = lookUpBytes(table, indices >> 4 & kNibbles);
+}
+
 /// Returns a group whose codes are `nibbles` looked up in the 16 signed bytes of `values`. The
 /// caller sets the scales. Each run of `32 / Scales` weights is stored as the low nibbles of its
 /// bytes, and then the high ones.
@@ -25,9 +33,12 @@ DS4_INLINE auto lookUpNibbles(Vec<u32, 4> values, const Granule<Word> &nibbles) 
   constexpr u32 kWords = 4 / Scales;
   CodeGroup<Word, 8, 128, Scales, false> out;
 #pragma unroll
-  for (u32 i = 0; i < 8; ++i) {
-    Word word = nibbles.words[i / (2 * kWords) * kWords + i % kWords];
-    out.codes[i] = lookUpBytes(values, word >> i / kWords % 2 * 4 & kNibbles) ^ 0x80808080;
+  for (u32 i = 0; i < 4; ++i) {
+    Word picked[2];
+    lookUpByNibbles(values, nibbles.words[i], picked);
+    u32 first = i / kWords * 2 * kWords + i % kWords;
+    out.codes[first] = picked[0] ^ 0x80808080;
+    out.codes[first + kWords] = picked[1] ^ 0x80808080;
   }
   return out;
 }

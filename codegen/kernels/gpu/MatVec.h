@@ -1,45 +1,13 @@
-// The matmul of a decode step, of 1 to 8 rows, on a GPU. It is bound by memory, so its aim is to
-// keep wide loads in flight.
+// The matmul of a decode step of few rows on a GPU, in plain arithmetic. It is bound by memory, so
+// its aim is to keep wide loads in flight.
 //
-// A lane owns a weight row, and a team of 16 lanes streams a panel. Lanes exchange nothing, and
-// every shift that unpacks a quantization block is a constant. The teams that share a panel divide
-// its columns into *slices*, whose sums are added in LDS. The slices depend only on the weights and
-// on the number of teams, so a row's result is the same whatever the number of rows.
+// Each lane multiplies the weight row that it streams (see WeightStream.h), and lanes exchange
+// nothing. The teams that share a panel each take a slice, and their sums are added in LDS.
 #pragma once
 
-#include "codegen/kernels/Product.h"
+#include "codegen/kernels/gpu/WeightStream.h"
 
 namespace ds4 {
-
-/// One quantization block of one weight row, held in registers. It has the interface that
-/// formats/Format.h asks of a block.
-template <class Format>
-struct HeldBlock {
-  using Word = u32;
-  static constexpr u32 kBodyWords = Format::kBytes / 16 * 4;
-  static constexpr u32 kWords = kBodyWords + divideUp(Format::kBytes % 16, 2);
-
-  u32 *words;
-
-  DS4_INLINE void load(RowBlock<Format> source) const {
-#pragma unroll
-    for (u32 i = 0; i < kBodyWords; i += 4) {
-      Granule<u32> loaded = source.granule(i / 4);
-#pragma unroll
-      for (u32 j = 0; j < 4; ++j)
-        words[i + j] = loaded.words[j];
-    }
-#pragma unroll
-    for (u32 i = kBodyWords; i < kWords; ++i)
-      words[i] = source.tail(i - kBodyWords);
-  }
-
-  DS4_INLINE u32 word(u32 i) const { return words[i]; }
-  DS4_INLINE u32 tail(u32 i) const { return words[kBodyWords + i]; }
-  DS4_INLINE Granule<u32> granule(u32 i) const {
-    return {{words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]}};
-  }
-};
 
 /// Returns a decoded group in the form that rows of `Input` multiply: codes for 8-bit rows, and
 /// otherwise floats. Converting once here, and not for each row, lets LLVM compile the kernel ten
@@ -57,64 +25,19 @@ DS4_INLINE auto asOperand(const Group &group) {
   }
 }
 
-/// Returns the LDS copy of a format's codebook. Lanes look up scattered entries, which LDS serves
-/// at once but a cache serves one line at a time.
-template <class Format>
-DS4_INLINE u32 *sharedCodebook() {
-  alignas(16) DS4_SHARED u32 words[Format::kCodebookWords];
-  return words;
-}
-
-/// Copies the format's codebook, if it has one, to LDS. A block barrier must follow.
-template <u32 Threads, class Format>
-DS4_INLINE void stageCodebook() {
-  if constexpr (requires { Format::kCodebookWords; }) {
-    using Pair = Vec<u32, 2>;
-#pragma unroll
-    for (u32 first = 0; first < Format::kCodebookWords / 2; first += Threads)
-      if (u32 i = first + threadIndex(); i < Format::kCodebookWords / 2)
-        reinterpret_cast<Pair *>(sharedCodebook<Format>())[i] =
-            reinterpret_cast<const Pair *>(Format::codebook())[i];
-  }
-}
-
-template <class Format, bool StagedCodebook, class Fetched>
-DS4_INLINE auto decodeGroup(const Fetched &fetched, u32 group) {
-  if constexpr (StagedCodebook && requires { Format::kCodebookWords; })
-    return Format::decode(fetched, group, sharedCodebook<Format>());
-  else
-    return Format::decode(fetched, group);
-}
-
-/// Divides a panel of `Matrix` among `Teams` teams. The panel's columns are cut into *steps*, each
-/// a few quantization blocks that a lane loads at once. A slice takes one step in each *round*:
-/// slice `s` takes steps `s`, `s + kSlices` and so on.
+/// A stream of weights that a lane multiplies by itself. `Teams` teams share a panel.
 template <class Matrix, u32 Teams>
-struct Stream {
+struct LaneStream : Stream<Matrix, Teams> {
+  using Base = Stream<Matrix, Teams>;
   using Format = typename Matrix::Format;
-  using Held = HeldBlock<Format>;
-  /// A step stays within these limits for each lane, unless a single block exceeds them.
-  static constexpr u32 kMostStepBytes = 144, kMostStepGroups = 8;
-  static constexpr u32 kMostStepBlocks =
-      smaller(kMostStepBytes / Format::kBytes, kMostStepGroups / Format::kGroups);
-  static constexpr u32 kTeamBlocks = divideUp(Matrix::kBlocks, Teams);
-  static constexpr u32 kStepBlocks = larger(1, smaller(kMostStepBlocks, kTeamBlocks));
-  static constexpr u32 kSteps = divideUp(Matrix::kBlocks, kStepBlocks);
-  static constexpr u32 kRounds = divideUp(kSteps, Teams);
-  static constexpr u32 kSlices = divideUp(kSteps, kRounds);
-  static constexpr u32 kWords = kStepBlocks * Held::kWords;
-  /// Whether every slice has a full step in every round, so that no bounds check is needed.
-  static constexpr bool kEven = kSlices * kRounds * kStepBlocks == Matrix::kBlocks;
+  using Base::kEven, Base::kStepBlocks;
 
   /// Loads one step of this lane's weight row into `words`.
   static DS4_INLINE void load(Matrix matrix, u32 panel, u32 step, u32 *words) {
 #pragma unroll
-    for (u32 i = 0; i < kStepBlocks; ++i) {
-      u32 block = step * kStepBlocks + i;
-      if (kEven || block < Matrix::kBlocks)
-        Held{words + i * Held::kWords}.load(
-            {matrix.block(panel, block), threadIndex() % kPanelRows});
-    }
+    for (u32 i = 0; i < kStepBlocks; ++i)
+      if (kEven || step * kStepBlocks + i < Matrix::kBlocks)
+        Base::loadBlock(matrix, panel, step, i, words);
   }
 
   /// Adds the products of one loaded step with `Rows` input rows to `sums`. The input rows are
@@ -133,9 +56,7 @@ struct Stream {
 #pragma unroll
       for (u32 group = 0; group < Format::kGroups; ++group) {
         auto decode = [&](u32 panel) {
-          Held held = {words[panel] + i * Held::kWords};
-          return asOperand<Input>(
-              decodeGroup<Format, StagedCodebook>(Format::fetch(held, group), group));
+          return asOperand<Input>(Base::template decode<StagedCodebook>(words[panel], i, group));
         };
         decltype(decode(0)) decoded[Panels];
 #pragma unroll
@@ -172,16 +93,16 @@ struct MatVec {
   /// The number of teams that share a panel.
   static constexpr u32 kTeams = kThreads * kPanels / kStripRows;
 
-  /// `prepare(index)` returns a pointer to packed input row `index`. It runs while the first
-  /// weights are being loaded.
+  /// `prepare(index)` returns a pointer to packed input row `index`, or to its copy in LDS. It runs
+  /// while the first weights are being loaded.
   template <class Branch, class TaskList, class Prepare>
   static DS4_INLINE void run(u32 block, Branch branch, TaskList tasks, Prepare prepare) {
     WorkOf<Branch, TaskList, kStrips> work(tasks, block);
     if (TaskList::kTasks > Branch::kSlots && work.task.count == 0)
       return;
     branch.matrix = work.task.matrix;
-    using First = Stream<decltype(branch.first()), kTeams>;
-    using Second = Stream<decltype(branch.second()), kTeams>;
+    using First = LaneStream<decltype(branch.first()), kTeams>;
+    using Second = LaneStream<decltype(branch.second()), kTeams>;
     u32 half = kPanels == 1 ? threadIndex() / (kThreads / 2) : 0;
     u32 team = threadIndex() / kPanelRows % kTeams;
     u32 firstStrip = work.firstStrip, strips = smaller(kStrips, kStripsOf<Branch> - firstStrip);
@@ -190,7 +111,7 @@ struct MatVec {
     // `words` with one round of a unit.
     u32 words[kPanels][larger(First::kWords, Second::kWords)];
     auto load = [&]<class Matrix>(Matrix matrix, u32 unit, u32 round) {
-      using Streamer = Stream<Matrix, kTeams>;
+      using Streamer = LaneStream<Matrix, kTeams>;
       if (unit >= strips * Streamer::kSlices)
         return;
       u32 strip = firstStrip + unit / Streamer::kSlices,
@@ -201,24 +122,21 @@ struct MatVec {
     };
     withHalf(branch, half, [&](auto matrix) { load(matrix, team, 0); });
 
-    if constexpr (kStagesCodebooks) {
-      stageCodebook<kThreads, typename First::Format>();
-      if constexpr (!kSame<typename First::Format, typename Second::Format>)
-        stageCodebook<kThreads, typename Second::Format>();
-    }
+    if constexpr (kStagesCodebooks)
+      stageCodebooks<kThreads>(branch);
     const auto *input = prepare(inputOf<Branch>(work.task.item(0)));
     if constexpr (kStagesCodebooks)
       blockBarrier();
 
     withHalf(branch, half, [&]<class Matrix>(Matrix matrix) {
-      using Streamer = Stream<Matrix, kTeams>;
+      using Streamer = LaneStream<Matrix, kTeams>;
 #pragma nounroll
       for (u32 unit = team; unit < strips * Streamer::kSlices; unit += kTeams) {
         u32 slice = unit % Streamer::kSlices;
         float sums[kPanels][kRows] = {};
 #pragma nounroll
         for (u32 round = 0; round < Streamer::kRounds; ++round) {
-          Streamer::template multiply<Branch::kParts, kStagesCodebooks>(
+          Streamer::template multiply<Config.stagesInput ? 1 : Branch::kParts, kStagesCodebooks>(
               words, round * Streamer::kSlices + slice, input, sums);
           bool last = round + 1 == Streamer::kRounds;
           load(matrix, last ? unit + kTeams : unit, last ? 0 : round + 1);
@@ -265,43 +183,52 @@ DS4_INLINE void matVec(u32 block, Branch branch, TaskList tasks, Prepare prepare
   MatVec<Config>::run(block, branch, tasks, prepare);
 }
 
-/// Returns the thread block's copy of the input row, in LDS.
-template <class Input>
+/// Returns the thread block's copies of its input rows, in LDS.
+template <class Input, u32 Rows>
 DS4_INLINE Input *sharedInput() {
-  DS4_SHARED Input input;
-  return &input;
+  DS4_SHARED Input input[Rows];
+  return input;
 }
 
-/// Computes packed input row `index` into LDS with a row program. Every thread block repeats this
-/// work, which is cheaper than a separate launch.
-template <u32 Threads, class Input, class Program>
+/// Computes packed input row `index`, and the same part of the rows after it, into LDS with a row
+/// program. Every thread block repeats this work, which is cheaper than a separate launch.
+template <u32 Threads, class Input, u32 Rows, class Program>
 DS4_INLINE const Input *runPrologue(Program program, u32 index) {
   constexpr u32 kSpans = Program::kWidth / Program::kSpan, kTeams = Threads / Program::Lanes::kSize;
   program.part = index % Program::kParts;
+#pragma unroll
+  for (u32 r = 0; r < Rows; ++r) {
+    // Rows past the step's end repeat the last, since a program may index by a row's fields.
+    u32 row = index / Program::kParts + r;
+    row = r == 0 ? row : smaller(row, program.rows.count() - 1);
 #pragma unroll 2
-  for (u32 first = 0; first < kSpans; first += kTeams) {
-    u32 span = first + (kTeams > 1 ? threadIndex() / Program::Lanes::kSize : 0);
-    if (kSpans % kTeams != 0 && span >= kSpans)
-      break;
-    computeSums(program, index / Program::kParts, span * Program::kSpan);
-    sharedInput<Input>()->pack(program, index / Program::kParts, span * Program::kSpan);
+    for (u32 first = 0; first < kSpans; first += kTeams) {
+      u32 span = first + (kTeams > 1 ? threadIndex() / Program::Lanes::kSize : 0);
+      if (kSpans % kTeams != 0 && span >= kSpans)
+        break;
+      computeSums(program, row, span * Program::kSpan);
+      sharedInput<Input, Rows>()[r].pack(program, row, span * Program::kSpan);
+    }
   }
   blockBarrier();
-  return sharedInput<Input>();
+  return sharedInput<Input, Rows>();
 }
 
-/// Copies the one input row into LDS, where the inner loop need not wait for it.
-template <u32 Threads, class Input>
+/// Copies input rows that are `Stride` apart into LDS, where the inner loop need not wait for them.
+template <u32 Threads, u32 Rows, u32 Stride, class Input>
 DS4_INLINE const Input *stageInput(const Input *input) {
   using Piece = Vec<u32, 4>;
   constexpr u32 kPieces = sizeof(Input) / sizeof(Piece);
 #pragma unroll
-  for (u32 first = 0; first < kPieces; first += Threads)
-    if (u32 i = first + threadIndex(); i < kPieces)
-      reinterpret_cast<Piece *>(sharedInput<Input>())[i] =
-          reinterpret_cast<const Piece *>(input)[i];
+  for (u32 r = 0; r < Rows; ++r) {
+#pragma unroll
+    for (u32 first = 0; first < kPieces; first += Threads)
+      if (u32 i = first + threadIndex(); i < kPieces)
+        reinterpret_cast<Piece *>(sharedInput<Input, Rows>() + r)[i] =
+            reinterpret_cast<const Piece *>(input + r * Stride)[i];
+  }
   blockBarrier();
-  return sharedInput<Input>();
+  return sharedInput<Input, Rows>();
 }
 
 } // namespace ds4

@@ -17,4 +17,18 @@ struct HalfTile : AmdMatrixTile<4> {
 
 using ChainedTile = AmdChainedTile<HalfTile>;
 
+struct ByteInstruction {
+  static constexpr u32 kWords = 2;
+  static DS4_INLINE Vec<i32, 4> multiply(Vec<i32, 2> a, Vec<i32, 2> b, Vec<i32, 4> sums) {
+#if defined(__gfx908__) || defined(__gfx90a__)
+    sums = __builtin_amdgcn_mfma_i32_16x16x16i8(a.x, b.x, sums, 0, 0, 0);
+    return __builtin_amdgcn_mfma_i32_16x16x16i8(a.y, b.y, sums, 0, 0, 0);
+#else
+    return __builtin_amdgcn_mfma_i32_16x16x32_i8(bitCast<long>(a), bitCast<long>(b), sums, 0, 0, 0);
+#endif
+  }
+};
+
 } // namespace ds4
+
+#include "codegen/kernels/wave/AmdSkinnyTile.h"

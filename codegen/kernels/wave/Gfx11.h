@@ -35,4 +35,13 @@ struct ChainedTile : AmdChainedTile<HalfTile> {
   }
 };
 
+struct ByteInstruction {
+  static constexpr u32 kWords = 4;
+  static DS4_INLINE Vec<i32, 8> multiply(Vec<i32, 4> a, Vec<i32, 4> b, Vec<i32, 8> sums) {
+    return __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, a, true, b, sums, false);
+  }
+};
+
 } // namespace ds4
+
+#include "codegen/kernels/wave/AmdSkinnyTile.h"

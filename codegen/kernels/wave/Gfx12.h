@@ -21,4 +21,13 @@ struct HalfTile : AmdMatrixTile<8> {
 
 using ChainedTile = AmdChainedTile<HalfTile>;
 
+struct ByteInstruction {
+  static constexpr u32 kWords = 2;
+  static DS4_INLINE Vec<i32, 8> multiply(Vec<i32, 2> a, Vec<i32, 2> b, Vec<i32, 8> sums) {
+    return __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, a, true, b, sums, false);
+  }
+};
+
 } // namespace ds4
+
+#include "codegen/kernels/wave/AmdSkinnyTile.h"

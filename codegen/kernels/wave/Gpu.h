@@ -16,6 +16,7 @@
 //   settled, finishFirst, opaque, uniform   hints to the code generator (see Amd.h)
 //   HalfTile                       the 16x16 matrix tile for f16 (see LaneTile.h)
 //   ChainedTile                    with a matrix unit, a tile whose sums can be the next operand
+//   SkinnyTile                     with a matrix unit, the tile of gpu/SkinnyOperands.h
 #pragma once
 
 // This forces lambdas to be inlined, because one that is not puts its captures in scratch memory.

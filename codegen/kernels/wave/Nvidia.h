@@ -29,12 +29,14 @@ DS4_INLINE void sharedAdd(T *counter, T amount) {
   __scoped_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __MEMORY_SCOPE_WRKGRP);
 }
 
+/// Keeps LLVM from sinking the computation of `value` past later loads. See Amd.h.
+DS4_INLINE void finishFirst(float &value) { asm volatile("" : "+f"(value)); }
+
 // These hints do nothing here. Only AMD's code generator needs them; see Amd.h.
 template <class T>
 DS4_INLINE T settled(T value) {
   return value;
 }
-DS4_INLINE void finishFirst(float &) {}
 DS4_INLINE u32 opaque(u32 value) { return value; }
 DS4_INLINE u32 uniform(u32 value) { return value; }
 
@@ -64,6 +66,19 @@ DS4_INLINE u32 pickBytes(u32 low, u32 high, u32 indices) {
 /// A faster overload of the function in formats/Codebook.h, since `prmt` takes nibbles as indices.
 DS4_INLINE void pickByNibbles(u32 low, u32 high, u32 indices, u32 *picked) {
   u32 early = __nvvm_prmt(low, high, indices), late = __nvvm_prmt(low, high, indices >> 16);
+  picked[0] = __nvvm_prmt(early, late, 0x6420);
+  picked[1] = __nvvm_prmt(early, late, 0x7531);
+}
+
+/// A faster overload of the function in formats/Nonlinear.h. It looks up four nibbles in each half
+/// of the table, and then chooses between the results by the nibbles' top bits.
+DS4_INLINE void lookUpByNibbles(Vec<u32, 4> table, u32 indices, u32 *picked) {
+  u32 within = indices & 0x77777777, halves = (indices >> 1 & 0x44444444) | 0x32103210;
+  auto lookUpFour = [&](u32 shift) {
+    return __nvvm_prmt(__nvvm_prmt(table.x, table.y, within >> shift),
+                       __nvvm_prmt(table.z, table.w, within >> shift), halves >> shift);
+  };
+  u32 early = lookUpFour(0), late = lookUpFour(16);
   picked[0] = __nvvm_prmt(early, late, 0x6420);
   picked[1] = __nvvm_prmt(early, late, 0x7531);
 }
@@ -154,3 +169,4 @@ struct ChainedTile : HalfTile {
 } // namespace ds4
 
 #include "codegen/kernels/wave/LaneTile.h"
+#include "codegen/kernels/wave/NvidiaSkinnyTile.h"

@@ -75,7 +75,8 @@ static SmallVector<plan::DispatchOp> findMaps(graph::SplitAttentionOp attention,
 }
 
 static void fuseIn(plan::StageOp stage, const codegen::Site &site) {
-  if (!site.mergesLaunches())
+  // A row could not read the key that another thread block appends for the row before it.
+  if (!site.mergesLaunches() || site.rows > 1)
     return;
   SmallVector<graph::SplitAttentionOp> attentions;
   for (auto dispatch : stage.getOps<plan::DispatchOp>())

@@ -1,5 +1,5 @@
-// Implements --ds4-merge-launches, which merges independent dispatches of a one-row GPU entry into
-// one launch.
+// Implements --ds4-merge-launches, which merges independent dispatches of a GPU's decode entry
+// into one launch.
 
 #include "compiler/passes/Passes.h"
 

@@ -14,25 +14,26 @@ namespace ds4 {
 
 static void packIn(plan::StageOp stage, const codegen::Site &site) {
   DenseMap<std::tuple<Value, Type, Value>, Value> packs;
+  SmallVector<std::pair<graph::MatmulOp, Value>> packedInputs;
   for (auto product : stage.getOps<graph::MatmulOp>()) {
     Value input = product.getInput();
     if (graph::isPackedRows(input.getType()))
       continue;
-    MLIRContext *context = stage.getContext();
-    Type storage = codegen::productStorage(context, site, graph::weightTypeOf(product.getWeight()));
     ImplicitLocOpBuilder builder(product.getLoc(), product);
-    RankedTensorType type =
-        graph::getRowTensor(graph::widthOf(input), builder.getF32Type(),
-                            graph::PackedAttr::get(context, storage, product.getInputParts()));
+    RankedTensorType type = graph::getRowTensor(graph::widthOf(input), builder.getF32Type(),
+                                                codegen::inputPacking(site, product));
     // Matmuls with different routes (choices of experts) never share a dispatch, so a shared pack
-    // needs its own launch. If the step has one row and the packed input fits in LDS, each route
-    // gets its own pack instead, which can become a prologue.
-    bool ownsPack = site.rows == 1 && codegen::holdsInputInLds(site, product, type);
+    // needs its own launch. If the packed input fits in LDS, each route gets its own pack instead,
+    // which can become a prologue.
+    bool ownsPack = codegen::holdsInputInLds(site, product, type);
     Value &packed = packs[{input, type, ownsPack ? product.getRoute() : nullptr}];
     if (!packed)
       packed = graph::PackOp::create(builder, type, input);
-    product.getInputMutable().set(packed);
+    packedInputs.emplace_back(product, packed);
   }
+  // A matmul's packing depends on its siblings, so none may change its input before all are chosen.
+  for (auto [product, packed] : packedInputs)
+    product.getInputMutable().set(packed);
 }
 
 namespace {

@@ -29,7 +29,10 @@ static bool isAffordable(const Ops &ops, int64_t parts, const codegen::Site &sit
       if (isa<TensorType>(operand.getType()) && !ops.contains(operand.getDefiningOp()))
         read.insert(operand);
   int64_t bytes = llvm::sum_of(llvm::map_range(read, graph::widthOf)) * int64_t{sizeof(float)};
-  return ops.size() <= kMostOps && bytes / parts <= site.table.repeatBytes;
+  // With several rows a block has more to repeat, and other consumers often keep the map's launch.
+  constexpr int64_t kShareOfSeveralRows = 4;
+  int64_t mostBytes = site.table.repeatBytes / (site.rows > 1 ? kShareOfSeveralRows : 1);
+  return ops.size() <= kMostOps && bytes / parts <= mostBytes;
 }
 
 /// Checks that `map` can be computed one value at a time in the `prologue` of `dispatch`, and that

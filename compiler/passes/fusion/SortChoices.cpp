@@ -1,4 +1,4 @@
-// Implements --ds4-sort-choices, which groups a prefill chunk's rows by expert for routed matmuls.
+// Implements --ds4-sort-choices, which groups a step's rows by expert for routed matmuls.
 
 #include "compiler/passes/Passes.h"
 
@@ -13,12 +13,12 @@ namespace ds4 {
 #include "compiler/passes/Passes.h.inc"
 
 static void sortIn(plan::StageOp stage, const codegen::Site &site) {
-  if (!site.isPrefill())
-    return;
   DenseMap<std::pair<Value, Type>, Value> sorts;
   for (auto product : stage.getOps<graph::MatmulOp>()) {
     Value choices = product.getRoute();
     if (!choices || !graph::isIndexRows(choices.getType()))
+      continue;
+    if (!site.isPrefill() && !codegen::isSkinny(site, product))
       continue;
     graph::TasksType type = codegen::expertTasks(site, product);
     Value &sorted = sorts[{choices, type}];

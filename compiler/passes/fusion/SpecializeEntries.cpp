@@ -12,40 +12,78 @@ namespace ds4 {
 #define GEN_PASS_DEF_SPECIALIZEENTRIES
 #include "compiler/passes/Passes.h.inc"
 
+/// Returns the bounds of the decode entries. A kernel computes as many rows as its bound, used or
+/// not, so each size that is common should have its own.
+static SmallVector<int64_t> decodeBounds(graph::OptionsAttr options, bool hasGpu) {
+  int64_t sequences = hasGpu ? options.getSequences() : 1;
+  SmallVector<int64_t> bounds = {1};
+  if (hasGpu && (options.getDrafts() || sequences > 1))
+    bounds.push_back(2);
+  if (options.getDrafts() || sequences > 2)
+    bounds.push_back(4);
+  for (int64_t rows = kMaxUndoRows; rows <= decodeRowsFor(options.getSequences()); rows *= 2)
+    bounds.push_back(rows);
+  return bounds;
+}
+
+/// Returns the bounds of the prefill entries. A GPU's tiles for a whole chunk would leave most of
+/// it idle on a short one. The CPU's work follows the rows that there are.
+static SmallVector<int64_t> prefillBounds(graph::OptionsAttr options, bool hasGpu) {
+  SmallVector<int64_t> bounds;
+  for (int64_t rows : {16, 64, 256})
+    if (hasGpu && !options.getExact() && 2 * rows <= options.getChunk())
+      bounds.push_back(rows);
+  if (options.getChunk() > kMaxUndoRows)
+    bounds.push_back(options.getChunk());
+  return bounds;
+}
+
+/// Names an entry after its function and its bound, and after its kind if that is not enough.
+static void nameEntry(func::FuncOp entry, graph::OptionsAttr options) {
+  int64_t rows = entry->getAttrOfType<IntegerAttr>(graph::kRowsAttr).getInt();
+  bool needsKind =
+      entry->hasAttr(graph::kPrefillAttr) && rows <= decodeRowsFor(options.getSequences());
+  entry.setSymName((entry->getAttrOfType<StringAttr>(graph::kEntryAttr).getValue() +
+                    (needsKind ? "_prefill_" : "_") + Twine(rows))
+                       .str());
+}
+
 namespace {
 struct SpecializeEntriesPass : impl::SpecializeEntriesBase<SpecializeEntriesPass> {
   void runOnOperation() override {
     FailureOr<graph::OptionsAttr> options = graph::getOptions(getOperation());
     if (failed(options))
       return signalPassFailure();
+    bool hasGpu = llvm::any_of(getOperation().getOps<plan::DeviceOp>(),
+                               [](plan::DeviceOp device) { return device.getTarget() != "cpu"; });
     for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (function.isExternal()) {
         function.emitOpError("is an entry point, and needs a body");
         return signalPassFailure();
       }
-      if (function->hasAttr(graph::kRowsAttr))
+      if (function->hasAttr(graph::kRowsAttr)) {
+        if (function->hasAttr(graph::kPrefillAttr) && function->hasAttr(graph::kEntryAttr))
+          nameEntry(function, *options);
         continue;
+      }
       bool takesChunks = function->removeAttr(graph::kPrefillAttr) != nullptr;
       OpBuilder builder(function);
-      auto addEntry = [&](int64_t rows) {
+      auto addEntry = [&](int64_t rows, bool isPrefill) {
         auto entry = cast<func::FuncOp>(builder.clone(*function));
-        entry.setSymName((function.getSymName() + "_" + Twine(rows)).str());
         entry->setAttr(graph::kEntryAttr, function.getSymNameAttr());
         entry->setAttr(graph::kRowsAttr, builder.getI64IntegerAttr(rows));
-        return entry;
+        if (isPrefill)
+          entry->setAttr(graph::kPrefillAttr, builder.getUnitAttr());
+        nameEntry(entry, *options);
       };
-      bool hasOneBound = function->removeAttr(graph::kOneBoundAttr) != nullptr;
-      if (!hasOneBound)
-        addEntry(1);
-      // A kernel computes as many rows as its bound, used or not, so short drafts get an entry with
-      // a smaller bound.
-      if (options->getDrafts() && !hasOneBound)
-        addEntry((kMaxDraftTokens + 1) / 2);
-      // `forward` takes all the rows of a step. The other functions take only the picks, which are
-      // the rows whose logits are wanted.
-      addEntry(function.getSymName() == "forward" ? kMaxDecodeRows : kMaxPickedRows);
-      if (takesChunks && options->getChunk() > kMaxDecodeRows)
-        addEntry(options->getChunk())->setAttr(graph::kPrefillAttr, builder.getUnitAttr());
+      SmallVector<int64_t> bounds = decodeBounds(*options, hasGpu);
+      if (function->removeAttr(graph::kOneBoundAttr))
+        bounds = {bounds.back()};
+      for (int64_t rows : bounds)
+        addEntry(rows, false);
+      if (takesChunks)
+        for (int64_t rows : prefillBounds(*options, hasGpu))
+          addEntry(rows, true);
       function.erase();
     }
   }

@@ -126,13 +126,12 @@ struct StreamWeightsPass : impl::StreamWeightsBase<StreamWeightsPass> {
       if (!function->hasAttr(graph::kPrefillAttr) || function->hasAttr(graph::kRowsAttr))
         continue;
       std::optional<int64_t> rows = breakEvenRows(function, symbols);
-      if (!rows || options->getChunk() <= std::max<int64_t>(*rows, kMaxDecodeRows))
+      if (!rows || options->getChunk() <= std::max<int64_t>(*rows, kMaxUndoRows))
         continue;
       changed = true;
       function->removeAttr(graph::kPrefillAttr);
       stream(addEntry(function, options->getChunk(), symbols), symbols);
-      if (auto fewer = static_cast<int64_t>(llvm::bit_floor<uint64_t>(*rows));
-          fewer > kMaxDecodeRows)
+      if (auto fewer = static_cast<int64_t>(llvm::bit_floor<uint64_t>(*rows)); fewer > kMaxUndoRows)
         addEntry(function, fewer, symbols);
     }
     if (!changed)

@@ -17,11 +17,6 @@ static ListId smallest(const std::map<size_t, ListId> &lists, size_t rows) {
   return lists.lower_bound(rows)->second;
 }
 
-/// Whether a step of `rows` rows runs on a decode entry.
-static bool isDecodeEntry(const fb::PlanT &plan, size_t rows) {
-  return findEntry(plan, "forward", rows)->kind == fb::EntryKind::Decode;
-}
-
 static bool hasAny(std::span<const LogitBiases> biases) {
   return !std::ranges::all_of(biases, &LogitBiases::empty);
 }
@@ -51,8 +46,8 @@ void Engine::RowBuffer::assign(std::span<const Row> rows, std::span<const int> p
 }
 
 Engine::Engine(std::unique_ptr<PlanRunner> runner)
-    : planRunner(std::move(runner)), sequences(program().sequences),
-      samplings(program().sequences) {}
+    : planRunner(std::move(runner)), sequences(program().sequences), samplings(program().sequences),
+      rowsInStep(program().sequences) {}
 
 Result<Engine> Engine::load(const ArtifactFile &artifact, const LoadOptions &options) {
   DS4_ASSIGN(auto executor, Executor::reserve(artifact, options));
@@ -74,10 +69,6 @@ Result<Engine> Engine::load(std::unique_ptr<PlanRunner> runner) {
   return engine;
 }
 
-int Engine::maxRows() const {
-  return static_cast<int>(std::max(program().chunk, program().decode_rows));
-}
-
 bool Engine::canResume(int sequence, int position) const {
   return position == 0 || position >= sequences[sequence].settled ||
          std::cmp_less_equal(sequences[sequence].furthest - position, program().rewind_limit);
@@ -86,7 +77,8 @@ bool Engine::canResume(int sequence, int position) const {
 Status Engine::recordLists() {
   for (const auto &entry : planRunner->plan().entries)
     if (entry->name == "forward") {
-      DS4_ASSIGN(forwardLists[entry->rows], planRunner->record({{"forward", entry->rows}}));
+      Lists &lists = entry->kind == fb::EntryKind::Prefill ? prefillLists : forwardLists;
+      DS4_ASSIGN(lists[entry->rows], planRunner->record({{"forward", entry->rows, entry->kind}}));
     }
   for (const auto &entry : planRunner->plan().entries) {
     uint32_t picks = entry->rows;
@@ -103,10 +95,13 @@ Status Engine::recordLists() {
     DS4_ASSIGN(headAndSampleLists[picks], planRunner->record({{"head", picks}, {"sample", picks}}));
     DS4_ASSIGN(sampleLists[picks], planRunner->record({{"sample", picks}}));
     for (const auto &[size, list] : forwardLists) {
-      if (size < picks || !isDecodeEntry(planRunner->plan(), size))
+      // A decode step nearly always picks every row, or only the last.
+      if (picks != size && (picks > 1 || size > program().undo_rows))
         continue;
-      DS4_ASSIGN(decodeLists[size][picks],
-                 planRunner->record({{"forward", size}, {"head", picks}, {"sample", picks}}));
+      DS4_ASSIGN(
+          decodeLists[size][picks],
+          planRunner->record(
+              {{"forward", static_cast<uint32_t>(size)}, {"head", picks}, {"sample", picks}}));
     }
   }
   return {};
@@ -148,27 +143,34 @@ Status Engine::checkRow(const Row &row) const {
   return {};
 }
 
-/// Returns the last of `rows` that belongs to `sequence`, or null.
-static const Row *lastRowOf(std::span<const Row> rows, int sequence) {
-  for (size_t i = rows.size(); i > 0; --i)
-    if (rows[i - 1].sequence == sequence)
-      return &rows[i - 1];
-  return nullptr;
+bool Engine::fitsDecodeStep(std::span<const Row> rows) const {
+  return rows.size() <= program().decode_rows &&
+         (rows.size() <= program().undo_rows || !std::ranges::all_of(rows, [&](const Row &row) {
+            return row.sequence == rows[0].sequence;
+          }));
 }
 
-Status Engine::checkRows(std::span<const Row> rows, bool asChunk) const {
-  if (rows.empty() || std::cmp_greater(rows.size(), maxRows()))
-    return fail("a step has {} rows; it must have 1 to {}", rows.size(), maxRows());
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Row &row = rows[i];
+Status Engine::checkRows(std::span<const Row> rows, bool asChunk) {
+  bool isChunk = asChunk || !fitsDecodeStep(rows);
+  size_t mostRows = std::max(program().chunk, std::min(program().undo_rows, program().decode_rows));
+  if (rows.empty() || (isChunk && rows.size() > mostRows))
+    return fail("a step has {} rows; it must have 1 to {}", rows.size(), mostRows);
+  for (const Row &row : rows) {
     DS4_TRY(checkRow(row));
+    rowsInStep[row.sequence] = {};
+  }
+  for (const Row &row : rows) {
     if (rows.size() > program().decode_rows && row.sequence != rows[0].sequence)
       return fail("a step of {} rows mixes sequences, which only steps of up to {} may",
                   rows.size(), program().decode_rows);
     if (asChunk && row.sequence != rows[0].sequence)
       return fail("a prefill chunk mixes sequences {} and {}", rows[0].sequence, row.sequence);
+    auto &[last, count] = rowsInStep[row.sequence];
+    if (++count > program().undo_rows && !isChunk)
+      return fail("sequence {} has over {} rows in a step with other sequences", row.sequence,
+                  program().undo_rows);
 
-    const Row *earlier = lastRowOf(rows.first(i), row.sequence);
+    const Row *earlier = std::exchange(last, &row);
     if (earlier && row.position != earlier->position + 1)
       return fail("position {} follows {} in a step; a sequence's rows must be consecutive",
                   row.position, earlier->position);
@@ -285,17 +287,16 @@ Status Engine::runPicks(std::span<const Row> rows, std::span<const int> picks, O
 Result<Completion> Engine::step(std::span<const Row> rows, std::span<const int> picks,
                                 Output output, std::span<uint8_t> results,
                                 const StepOptions &options) {
-  size_t rowsNeeded = rows.size();
-  if (options.asChunk && program().chunk > program().decode_rows)
-    rowsNeeded = program().chunk;
-  const auto &[size, forwardList] = *forwardLists.lower_bound(rowsNeeded);
+  auto prefill = prefillLists.lower_bound(rows.size());
+  bool decodes = fitsDecodeStep(rows) && (!options.asChunk || prefill == prefillLists.end());
+  const auto &[size, forwardList] = *(decodes ? forwardLists.lower_bound(rows.size()) : prefill);
   bool wantsTokens = output == Output::Tokens;
-  advance(rows, isDecodeEntry(planRunner->plan(), size));
+  advance(rows, decodes);
   unbiasedLogits = {};
 
   // The usual decode step is a single command list.
   auto decode = decodeLists.find(size);
-  if (wantsTokens && decode != decodeLists.end() && !picks.empty() &&
+  if (decodes && wantsTokens && decode != decodeLists.end() && !picks.empty() &&
       picks.size() <= decode->second.rbegin()->first && !hasAny(options.biases) &&
       !samplesWidely(rows, picks)) {
     pickBuffer.assign(rows, picks);

@@ -38,10 +38,11 @@ struct SequenceProgress {
 /// Returns the error for a row whose logits are not finite.
 Error badLogits(int position);
 
-/// Runs steps on a loaded model. A step is up to `Program.decode_rows` rows of any sequences, or up
-/// to a chunk of consecutive positions of one sequence. A sequence's rows either continue it, or
-/// rewind it by starting at an earlier position that `canResume` allows. `picks` are the indexes of
-/// the rows whose logits or tokens are wanted. To feed a prompt, use `Sequence`.
+/// Runs steps on a loaded model. A decode step is up to `Program.decode_rows` rows of any
+/// sequences, and up to `Program.undo_rows` of each. Any other step is up to a chunk of consecutive
+/// positions of one sequence. A sequence's rows either continue it, or rewind it by starting at an
+/// earlier position that `canResume` allows. `picks` are the indexes of the rows whose logits or
+/// tokens are wanted. To feed a prompt, use `Sequence`.
 class Engine {
 public:
   /// The artifact must outlive the engine.
@@ -90,7 +91,6 @@ public:
   SequenceProgress progress(int sequence) const { return sequences[sequence]; }
   /// Overrides a sequence's progress, after its state was replaced or for a benchmark.
   void setProgress(int sequence, SequenceProgress progress) { sequences[sequence] = progress; }
-  int maxRows() const;
   const fb::ProgramT &program() const { return planRunner->program(); }
   PlanRunner &runner() { return *planRunner; }
 
@@ -115,7 +115,8 @@ private:
   explicit Engine(std::unique_ptr<PlanRunner> runner);
   Status recordLists();
   Status checkRow(const Row &row) const;
-  Status checkRows(std::span<const Row> rows, bool asChunk = false) const;
+  bool fitsDecodeStep(std::span<const Row> rows) const;
+  Status checkRows(std::span<const Row> rows, bool asChunk = false);
   Status checkPicks(std::span<const Row> rows, std::span<const int> picks, size_t perPick,
                     size_t outputSize) const;
   Status checkOptions(const StepOptions &options, size_t picks) const;
@@ -133,7 +134,8 @@ private:
 
   std::unique_ptr<PlanRunner> planRunner;
   PortId rowsPort{}, picksPort{}, samplingPort{}, masksPort{}, logitsPort{}, tokensPort{};
-  Lists forwardLists;
+  Lists forwardLists; ///< Each runs a decode entry `forward`.
+  Lists prefillLists;
   Lists headLists;
   Lists headAndSampleLists; ///< Each runs `head` and then `sample`.
   Lists sampleLists;        ///< Each runs only `sample`.
@@ -146,6 +148,8 @@ private:
 
   std::vector<SequenceProgress> sequences;
   std::vector<Sampling> samplings;
+  /// What `checkRows` has seen of each sequence: its latest row, and the number of its rows.
+  std::vector<std::pair<const Row *, size_t>> rowsInStep;
   bool samplingChanged = true;
   /// The number of leading rows of the `masks` port that may be nonzero.
   size_t maskedRows = 0;

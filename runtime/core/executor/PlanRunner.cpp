@@ -37,9 +37,9 @@ Status PlanRunner::checkAccess(PortId port, uint64_t bytes) const {
 }
 
 Result<const fb::EntryT *> PlanRunner::entryOf(const EntryName &name) const {
-  if (const fb::EntryT *entry = findEntry(plan(), name.first, name.second))
+  if (const fb::EntryT *entry = findEntry(plan(), name.name, name.rows, name.kind))
     return entry;
-  return fail("the artifact has no entry '{}' for {} rows", name.first, name.second);
+  return fail("the artifact has no entry '{}' for {} rows", name.name, name.rows);
 }
 
 Status PlanRunner::read(PortId port, std::span<uint8_t> bytes) {

@@ -40,8 +40,12 @@ class PlanRunner {
 public:
   virtual ~PlanRunner() = default;
 
-  /// An entry's name and a number of rows. It selects the smallest such entry that holds the rows.
-  using EntryName = std::pair<std::string, uint32_t>;
+  /// Selects the smallest entry of this name and kind that holds the rows.
+  struct EntryName {
+    std::string name;
+    uint32_t rows;
+    fb::EntryKind kind = fb::EntryKind::Decode;
+  };
   /// Records the entries as one command list.
   virtual Result<ListId> record(const std::vector<EntryName> &entries) = 0;
 

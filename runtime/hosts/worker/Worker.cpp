@@ -148,7 +148,8 @@ Status Worker::perform(const wire::ActionUnion &action, wire::ReplyT &reply) {
     std::vector<PlanRunner::EntryName> entries;
     entries.reserve(record->names.size());
     for (size_t i = 0; i < record->names.size(); ++i)
-      entries.emplace_back(record->names[i], record->rows.at(i));
+      entries.push_back(
+          {record->names[i], record->rows.at(i), static_cast<fb::EntryKind>(record->kinds.at(i))});
     DS4_TRY(executor->record(entries));
     return {};
   }

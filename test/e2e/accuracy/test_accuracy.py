@@ -8,7 +8,7 @@ import pytest
 
 from models.families import FAMILY_MODELS
 from models.tiny_models import MODELS
-from support.harness import BUILD, FIXTURES, SMALL_CHUNKS, choose
+from support.harness import BUILD, FIXTURES, FULL_STEP, SMALL_CHUNKS, choose
 from support.logits import PRECISIONS, assert_within_limit, generate
 
 CASES = [*(f"{name}.gguf" for name in MODELS | FAMILY_MODELS), "llama.hf", *FIXTURES]
@@ -67,6 +67,14 @@ def test_a_row_gives_the_same_bits_alone_and_among_eight(workspace, name, precis
 def test_state_is_kept_apart_and_taken_back(workspace, name):
     artifact = workspace.artifact(name, *SMALL_CHUNKS, "-np", 3)
     subprocess.run([BUILD / "test/bin/state-check", artifact], check=True)
+
+
+@pytest.mark.parametrize(
+    "name", choose(zip(["qwen35moe.gguf", "deepseek4.gguf", "gemma4.gguf"]), [("qwen35moe.gguf",)])
+)
+def test_more_than_eight_sequences_share_a_step_and_keep_their_bits(workspace, name):
+    artifact = workspace.artifact(name, "-ub", 8, "-np", 11)
+    subprocess.run([BUILD / "test/bin/state-check", artifact, FULL_STEP], check=True)
 
 
 def test_greedy_generation_takes_the_largest_logit(workspace):

@@ -11,12 +11,17 @@ from models.every_format import dense_file
 from models.families import FAMILY_MODELS
 from models.tiny_models import MODELS
 from support.amd import FAMILIES
-from support.harness import SMALL_CHUNKS
+from support.harness import ROOT, SMALL_CHUNKS
 
 # The code for `exact` and for cache formats differs between GPU families only by the wave's size,
 # so one target with waves of 64 and one with waves of 32 cover each.
 EXACT_TARGETS = ["gfx906", "gfx1151"]
 CACHE_TARGETS = ["gfx942", "gfx1201"]
+MATRIX_TARGETS = ["gfx942", "gfx1151", "gfx1201"]
+MANY_SEQUENCES = ("-np", 16)
+# This tuning gives a tiny model the matmuls of a real one. They are not cut into tasks of fewer
+# rows for being narrow, and a chunk of 32 rows counts as long.
+AS_IF_WIDE = ("--tuning", ROOT / "test/data/as-if-wide.json")
 
 
 def in_layer(index, **kinds):
@@ -72,7 +77,7 @@ class KernelCase:
 
     @property
     def flags(self):
-        return (*SMALL_CHUNKS, "--toolchain", "clang", *self.extra_flags)
+        return (*SMALL_CHUNKS, *AS_IF_WIDE, "--toolchain", "clang", *self.extra_flags)
 
     def artifact(self, workspace, target):
         model = self.file(workspace)
@@ -88,6 +93,8 @@ KERNEL_CASES = {
     "narrow-window": KernelCase(file_of(FAMILY_MODELS["gemma4"]), ["gfx906", "gfx1031"]),
     "qwen": KernelCase(file_of(QWEN), FAMILIES),
     "deepseek": KernelCase(file_of(deepseek("kernels-deepseek", (4, 0, 128))), FAMILIES),
+    "llama-many": KernelCase(file_of(LLAMA), MATRIX_TARGETS, MANY_SEQUENCES),
+    "qwen-many": KernelCase(file_of(QWEN), MATRIX_TARGETS, MANY_SEQUENCES),
     "llama-exact": KernelCase(file_of(LLAMA), EXACT_TARGETS, precision="exact"),
     "deepseek-exact": KernelCase(file_of(INDEXED), EXACT_TARGETS, precision="exact"),
     "llama-caches": KernelCase(file_of(LLAMA), CACHE_TARGETS, ("-ctk", "q8_0", "-ctv", "q4_0")),

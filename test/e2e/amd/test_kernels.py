@@ -4,7 +4,14 @@ import re
 
 import pytest
 
-from amd.kernel_cases import CACHE_TARGETS, EXACT_TARGETS, KERNEL_CASES
+from amd.kernel_cases import (
+    AS_IF_WIDE,
+    CACHE_TARGETS,
+    EXACT_TARGETS,
+    KERNEL_CASES,
+    MANY_SEQUENCES,
+    MATRIX_TARGETS,
+)
 from amd.variants import variants_in
 from support.amd import FAMILIES, assert_all_agree
 from support.harness import DRAFT_SHAPE, SHAPES, choose, inspect, run
@@ -49,6 +56,8 @@ def real_builds(workspace, target):
     """Yields each real shape, and some again with the flags that bring in other variants."""
     yield from ((shape,) for shape in SHAPES)
     yield "deepseek-v4-flash-q2q4", "--mtp", workspace.real_size(DRAFT_SHAPE)
+    if target in MATRIX_TARGETS:
+        yield "llama-3.2-1b-q4_k_m", *MANY_SEQUENCES
     if target in EXACT_TARGETS:
         yield "llama-3.2-1b-q4_k_m", "--precision", "exact"
         yield "deepseek-v4-flash-q2", "--precision", "exact"
@@ -84,18 +93,19 @@ def test_the_cases_hold_every_variant_of_the_real_models(workspace, target):
 
 def test_variants_differ_by_format_and_not_by_size(workspace):
     """If `variants_in` misread the emitted source, the test of coverage could pass wrongly."""
-    flags = ("gfx1201", "--ubatch", 32)
+    flags = ("gfx1201", *AS_IF_WIDE, "--ubatch", 32)
     small = workspace.case("small.gguf").path
     plain = variants_of(small, *flags)
     assert plain >= {
         "matMul: Q5_K, half inputs",
         "matMul: Zipped, one format",
+        "skinnyMatMul: Q5_K, half inputs",
         "matVec: ByRows, runPrologue, byte inputs",
         "matVec: several rows, byte inputs, 2 panels a lane",
         "matVec: prologue, sums over a thread block, byte inputs",
         "matrixAttention: cached, unselected, no sinks, no window",
         "map: reads, Q5_K",
     }
-    assert variants_of(small, "gfx1201", "--ubatch", 64, "--ctx", 100) == plain
+    assert variants_of(small, "gfx1201", *AS_IF_WIDE, "--ubatch", 48, "--ctx", 100) == plain
     quantized = variants_of(small, *flags, "-ctk", "q4_0")
     assert "matrixSplitAttention: QuantizedRow 4" in quantized - plain

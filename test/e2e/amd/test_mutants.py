@@ -81,8 +81,16 @@ MUTANTS = {
         "llama", "gfx1201", r"matmul\w*_512x256_r32",
     ),
     "a format loses its zero point in a matmul": Mutant(
-        "gpu/MatMul.h", "f16(1024 + Zero)", "f16(1024)",
+        "gpu/Unpack.h", "f16(1024 + Zero)", "f16(1024)",
         "formats", "gfx1031", r"matmul\w*_q5_0\w*_r32",
+    ),
+    "a skinny matmul adds its slices too early": Mutant(
+        "gpu/SkinnyMatMul.h", "[own][e]; } blockBarrier();", "[own][e]; }",
+        "llama", "gfx1201", r"matmul\w*_512x256_r16", RACE,
+    ),
+    "a skinny matmul multiplies both halves of a group": Mutant(
+        "wave/AmdSkinnyTile.h", "== half ? b : Panel<8>(0)", "== half ? b : b",
+        "llama-many", "gfx1201", r"matmul\w*q6_k\w*_r16(_\d+)?",
     ),
     "routing counts only one lane's experts": Mutant(
         "SortChoices.h", "used = Lanes::reduce(used, Plus());", "",

@@ -54,7 +54,7 @@ def cache_formats(text):
 
 
 def packed_format(text):
-    return re.search(r"\b(Byte|Half|Float)Row<", text)[1].lower()
+    return re.search(r"\b(Byte|Half|Float|Interleaved)Rows?<", text)[1].lower()
 
 
 def row_program(members):
@@ -71,7 +71,7 @@ def matmul_variants(call):
     routing = re.search(r"By(Rows|Choices|Experts)<", call.operands)[0].removesuffix("<")
     pairing = re.search(r"Pairing = (\w+)", branch)[1]
     yield pairing, "one format" if len(set(formats)) == 1 else "two formats"
-    if call.template == "matMul":
+    if call.template != "matVec":
         yield routing, inputs
         yield from ((kind, inputs) for kind in formats)
         return
@@ -144,6 +144,7 @@ def other_variants(call):
 VARIANTS_OF = {
     "matMul": matmul_variants,
     "matVec": matmul_variants,
+    "skinnyMatMul": matmul_variants,
     "attention": attention_variants,
     "matrixAttention": attention_variants,
     "matrixSplitAttention": attention_variants,

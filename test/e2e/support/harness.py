@@ -32,6 +32,8 @@ ONE_ISA = ("--cpu-isa", BEST_ISA)
 
 # A chunk is small enough that the tiny models' tokens make several chunks and a remainder.
 SMALL_CHUNKS = ("-ub", 32)
+# This makes state-check run only its tests of steps with many sequences.
+FULL_STEP = "--gtest_filter=*OfAFullStep*:*BesideOthers*"
 
 LLAMA_FIXTURES = {
     "conformance-llama": ("llama/model.gguf", "logits.npy"),

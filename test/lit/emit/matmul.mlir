@@ -28,7 +28,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
   // CHECK: if (u32 block = index - 0; block < 6)
   // CHECK-NEXT: return matVec<MatVecTile{.threads = 256, .rows = 1, .strips = 3, .panels = 1, .stagesInput = 1}>(
   // CHECK-NEXT: ByRows<RowTasksShape{.size = 1, .slots = 1}, StepRows<1>>
-  // CHECK-NEXT: runPrologue<256, ByteRow<256>>(Prologue{arguments}, i)
+  // CHECK-NEXT: runPrologue<256, ByteRow<256>, 1>(Prologue{arguments}, i)
   plan.kernel @gated for "gfx1151" rows 1 {
   ^bb0(%rows: !ds4.rows, %x: !row, %gate: !matrix, %up: !matrix):
     %packed = ds4.pack %x : !row -> !bytes
@@ -38,16 +38,27 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
     plan.yield %y : !row
   }
 
-  // 64 rows with 2 choices each make at most 4 + (128 - 4) / 32 = 7 tasks, each of 2 blocks.
+  // 512 rows with 2 choices each make at most 4 + (1024 - 4) / 32 = 35 tasks, each of 2 blocks.
   // CHECK-LABEL: namespace ds4::routed {
   // CHECK: static_assert(IQ2_XXS::kCodebookWords * sizeof(u32) == 1024);
-  // CHECK: if (u32 block = index - 0; block < 14)
+  // CHECK: if (u32 block = index - 0; block < 70)
   // CHECK-NEXT: return matMul<MatMulTile{.threads = 256, .rows = 32, .strips = 4, .depth = 64, .rowWaves = 2}, f16>(
-  // CHECK-NEXT: ByExperts<ExpertTasksShape{.size = 32, .tasks = 7}>{arguments.in3}
-  plan.kernel @routed for "gfx1151" prefill rows 64 {
+  // CHECK-NEXT: ByExperts<ExpertTasksShape{.size = 32, .tasks = 35}>{arguments.in3}
+  plan.kernel @routed for "gfx1151" prefill rows 512 {
   ^bb0(%rows: !ds4.rows, %x: !halves, %w: !experts, %tasks: !ds4.tasks<2 of 4 by 32>):
     %y = ds4.matmul %x, %w by %tasks : !halves, !experts, !ds4.tasks<2 of 4 by 32> -> tensor<?x512xf32>
     plan.yield %y : tensor<?x512xf32>
+  }
+
+  // CHECK-LABEL: namespace ds4::many_sequences {
+  // CHECK: InterleavedRows<const InterleavedGroups, 256> in1;
+  // CHECK: return skinnyMatMul<SkinnyMatMulTile{{.+}} .rows = 32, {{.+}} .slices = 8,
+  // CHECK-NEXT: ByRows<RowTasksShape{.size = 32, .slots = 1}, StepRows<64>>{arguments.rows},
+  // CHECK-NEXT: arguments.in1);
+  plan.kernel @many_sequences for "gfx1151" rows 64 {
+  ^bb0(%rows: !ds4.rows, %x: tensor<?x256xf32, #ds4.packed<i8 interleaved 8>>, %w: !matrix):
+    %y = ds4.matmul %x, %w : tensor<?x256xf32, #ds4.packed<i8 interleaved 8>>, !matrix -> !row
+    plan.yield %y : !row
   }
 
   // CHECK-LABEL: namespace ds4::on_cpu {

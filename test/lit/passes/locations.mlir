@@ -6,15 +6,15 @@
 // CHECK: plan.kernel
 // CHECK: ds4.sum {{.+}} loc("blk.3.attn_norm")
 // CHECK: ds4.matmul {{.+}} loc("blk.3.attn_q")
-// CHECK-LABEL: func.func @layer_8(
-// CHECK: plan.launch @map_sum_pack_r8{{.+}} loc("blk.3.attn_q")
+// CHECK-LABEL: func.func @layer_256(
+// CHECK: plan.launch @map_sum_pack_r256{{.+}} loc("blk.3.attn_q")
 // CHECK: plan.launch @matmul{{.+}} loc("blk.3.attn_q")
-// CHECK: plan.launch @map_sum_r8{{.+}} loc("blk.3.attn_q_norm")
+// CHECK: plan.launch @map_sum_r256{{.+}} loc("blk.3.attn_q_norm")
 
 !row = tensor<?x64xf32>
 !matrix = tensor<64x64xf32, #ds4.encoding<"Q8_0">>
 
-module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 256, chunk = 32>} {
   plan.device @gpu "gfx1151"
   ds4.weight @w : !matrix
 

@@ -17,16 +17,25 @@
 // CHECK: plan.launch @matmul_q8_0_256x64_r1(
 // CHECK: plan.launch @matmul_q8_0_64x128_r1(
 
+// These matmuls are so narrow that they do the same for each of eight rows.
 // CHECK-LABEL: func.func @layer_8(
-// CHECK: plan.launch @map_sum_pack_r8(
 // CHECK: plan.launch @matmul_q8_0_192x64_r8(
 // CHECK: plan.launch @split_attention_r8(
 // CHECK: plan.launch @map_merge_splits_pack_r8(
 // CHECK: plan.launch @matmul_q8_0_64x64_r8(
-// CHECK: plan.launch @map_sum_pack_r8(
 // CHECK: plan.launch @matmul_q8_0_256x64_r8(
-// CHECK: plan.launch @map_pack_r8(
 // CHECK: plan.launch @matmul_q8_0_64x128_r8(
+
+// CHECK-LABEL: func.func @layer_16(
+// CHECK: plan.launch @map_sum_pack_r16(
+// CHECK: plan.launch @matmul_q8_0_192x64_r16(
+// CHECK: plan.launch @split_attention_r16(
+// CHECK: plan.launch @map_merge_splits_pack_r16(
+// CHECK: plan.launch @matmul_q8_0_64x64_r16(
+// CHECK: plan.launch @map_sum_pack_r16(
+// CHECK: plan.launch @matmul_q8_0_256x64_r16(
+// CHECK: plan.launch @map_pack_r16(
+// CHECK: plan.launch @matmul_q8_0_64x128_r16(
 
 // CHECK-LABEL: func.func @layer_32(
 // CHECK: plan.launch @map_sum_pack_r32(

@@ -16,7 +16,7 @@
 namespace ds4 {
 namespace {
 
-constexpr int kRows = kMaxPickedRows;
+constexpr int kRows = decodeRowsFor(1);
 constexpr int kPositions = 64;
 constexpr int kSpikes = 12;
 

@@ -40,7 +40,7 @@ std::vector<Logits> step(const std::vector<Row> &rows) {
 }
 
 /// Feeds a text's positions from `begin` to `end`, `size` at a time, and returns their logits.
-std::vector<Logits> feed(int text, int sequence, int begin, int end, int size = kMaxDecodeRows) {
+std::vector<Logits> feed(int text, int sequence, int begin, int end, int size = kMaxUndoRows) {
   std::vector<Logits> logits;
   for (int first = begin; first < end; first += size) {
     std::vector<Row> rows;
@@ -72,10 +72,41 @@ TEST(State, SequencesInOneStepDoNotAffectEachOther) {
     EXPECT_TRUE(together[text] == alone[text]) << "text " << text;
 }
 
+TEST(State, EverySequenceOfAFullStepGetsItsOwnBits) {
+  // The last sequence has three rows in the first step, as if it had a draft. Each later step has
+  // fewer sequences, and so runs in a smaller entry.
+  auto sequences = static_cast<int>(engine->program().sequences);
+  std::vector<std::vector<Logits>> together(sequences);
+  auto addStep = [&](int count, int extraRows) {
+    std::vector<Row> rows;
+    for (int text = sequences - count; text < sequences; ++text) {
+      auto position = static_cast<int>(together[text].size());
+      for (int i = 0; i <= (text + 1 == sequences ? extraRows : 0); ++i)
+        rows.push_back({tokenOf(text, position + i), position + i, text});
+    }
+    for (size_t index = 0; Logits &logits : step(rows))
+      together[rows[index++].sequence].push_back(std::move(logits));
+  };
+  addStep(sequences - 2, 2);
+  for (int count = sequences; count > 1; count = (count + 1) / 2)
+    addStep(count, 0);
+  // Neighbouring rows take the same path through a kernel, so every fifth sequence is enough.
+  for (int text = sequences - 1; text >= 0; text -= 5)
+    EXPECT_TRUE(feed(text, 0, 0, static_cast<int>(together[text].size()), 1) == together[text])
+        << "text " << text;
+}
+
+TEST(State, ASequenceCannotHaveMoreRowsBesideOthersThanItCanUndo) {
+  std::vector<Row> rows = {{1, 0, 1}};
+  for (int position = 0; position <= kMaxUndoRows; ++position)
+    rows.push_back({1, position, 0});
+  EXPECT_FALSE(engine->forward(rows));
+}
+
 TEST(State, AChunkOfAnySequenceIsTheSame) {
-  int chunk = engine->maxRows();
+  int chunk = std::max<int>(static_cast<int>(engine->program().chunk), kMaxUndoRows);
   std::vector<Logits> first = feed(0, 0, 0, kLength, chunk);
-  feed(1, 2, 0, kMaxDecodeRows);
+  feed(1, 2, 0, kMaxUndoRows);
   EXPECT_TRUE(feed(0, 2, 0, kLength, chunk) == first);
 }
 
@@ -89,20 +120,21 @@ TEST(State, GoingBackAsFarAsAllowedLeavesNoTrace) {
   feed(1, 1, kResume, kResume + limit);
   EXPECT_EQ(engine->canResume(1, kResume - 1),
             std::cmp_less(limit, engine->program().rewind_limit) ||
-                (limit == 0 && kResume % kMaxDecodeRows != 1));
+                (limit == 0 && kResume % kMaxUndoRows != 1));
   EXPECT_TRUE(feed(0, 1, kResume, kLength) ==
               std::vector(straight.begin() + kResume, straight.end()));
 }
 
 TEST(State, AChunkCanFollowRowsThatWereTakenBack) {
   constexpr int kStart = 16, kKept = 3;
-  int chunk = engine->maxRows(), resume = kStart + kKept;
+  int chunk = std::max<int>(static_cast<int>(engine->program().chunk), kMaxUndoRows),
+      resume = kStart + kKept;
   feed(0, 0, 0, resume, 1);
   std::vector<Logits> straight = feed(0, 0, resume, resume + chunk, chunk);
 
   feed(0, 1, 0, kStart);
   std::vector<Row> rows;
-  for (int position = kStart; position < kStart + kMaxDecodeRows; ++position)
+  for (int position = kStart; position < kStart + kMaxUndoRows; ++position)
     rows.push_back({tokenOf(position < resume ? 0 : 1, position), position, 1});
   step(rows);
   EXPECT_EQ(engine->canResume(1, kStart), engine->program().rewind_limit > 0);

@@ -26,7 +26,7 @@ TEST_F(SequenceTest, EveryChunkOfAPromptRunsOnThePrefillEntry) {
 }
 
 TEST_F(SequenceTest, AnArtifactWithoutAPrefillEntryUsesItsSmallestDecodeEntry) {
-  model.program.chunk = kMaxDecodeRows;
+  model.program.chunk = kMaxUndoRows;
   must(sequence.prefill(std::vector(9, 1)));
   EXPECT_THAT(device.steps, ElementsAre("decode 1 1 1 1 1 1 1 1", "decode 1"));
 }

@@ -16,8 +16,8 @@ public:
 
   Result<ListId> record(const std::vector<EntryName> &entries) override {
     DS4_ASSIGN(ListId list, inner->record(entries));
-    if (entries.front().first == "forward")
-      forwardRows[list] = entries.front().second;
+    if (entries.front().name == "forward")
+      forwardKinds[list] = entries.front().kind;
     return list;
   }
 
@@ -26,7 +26,7 @@ public:
       return fail("{}", *error);
     for (const PortWrite &write : writes)
       if (write.port == must(port("rows")))
-        logStep(forwardRows.at(list), write.bytes.subspan(sizeof(RowTable)));
+        logStep(forwardKinds.at(list), write.bytes.subspan(sizeof(RowTable)));
     return inner->run(list, rows, writes);
   }
 
@@ -78,10 +78,10 @@ public:
   std::string deviceDescription() const override { return inner->deviceDescription(); }
 
 private:
-  void logStep(uint32_t entryRows, std::span<const uint8_t> bytes) {
+  void logStep(fb::EntryKind kind, std::span<const uint8_t> bytes) {
     std::vector<Row> rows(bytes.size() / sizeof(Row));
     std::memcpy(rows.data(), bytes.data(), bytes.size());
-    if (entryRows > kMaxDecodeRows) {
+    if (kind == fb::EntryKind::Prefill) {
       device.steps.push_back(fmt::format("prefill {}: {}-{}", rows.front().sequence,
                                          rows.front().position, rows.back().position));
       device.seconds += device.prefillSeconds;
@@ -95,8 +95,8 @@ private:
 
   std::unique_ptr<PlanRunner> inner;
   ToyDevice &device;
-  /// The size of the `forward` entry in each list that has one.
-  std::map<ListId, uint32_t> forwardRows;
+  /// The kind of the `forward` entry in each list that has one.
+  std::map<ListId, fb::EntryKind> forwardKinds;
 };
 
 } // namespace

@@ -81,7 +81,7 @@ ToyModel::ToyModel(const Path &folder, const std::string &target, std::string_vi
       fb::EntryT &entry = append(plan().entries);
       entry.name = name;
       entry.rows = rows;
-      entry.kind = rows > kMaxDecodeRows ? fb::EntryKind::Prefill : fb::EntryKind::Decode;
+      entry.kind = rows > kMaxUndoRows ? fb::EntryKind::Prefill : fb::EntryKind::Decode;
       fb::LaunchT &launch = append(append(entry.stages).launches);
       launch.kernel = plan().kernels.size() - 1;
       launch.blocks = rows;

@@ -79,6 +79,19 @@ TEST(RowError, AByteRowIsScaledAndItsSumsCount) {
   EXPECT_EQ(error({{-2, 2}, 1, {0, 2, -1}}), 0.25);
 }
 
+TEST(RowError, InterleavedRowsAreSeparated) {
+  // Sixteen rows have two groups each. A group of 8 rows is 8 x 32 codes, then 8 x 16 bytes of
+  // floats.
+  std::vector<uint8_t> bytes(16 * 2 * 48);
+  constexpr size_t kSecondGroupOfRow8 = 3 * 384;
+  bytes[kSecondGroupOfRow8 + 32 + 5] = 7;
+  bytes[kSecondGroupOfRow8 + 256 + 16 + 2] = 9;
+  std::vector<uint8_t> expected(10 * 2 * 48);
+  expected[9 * 96 + 48 + 5] = 7;
+  expected[9 * 96 + 48 + 32 + 2] = 9;
+  EXPECT_EQ(separateRows({.width = 64, .row_bytes = 96}, bytes, 10), expected);
+}
+
 // The 8-bit and 4-bit floats below are the OCP Microscaling Formats' E4M3 and E2M1, and an exponent
 // of 127 is a scale of 1.
 

@@ -36,7 +36,10 @@ SeededStep stepFor(const std::vector<fb::ArgumentT> &arguments, uint32_t context
   plan.kernels.push_back(std::make_unique<fb::KernelT>());
   for (const fb::ArgumentT &argument : arguments)
     plan.kernels[0]->arguments.push_back(std::make_unique<fb::ArgumentT>(argument));
-  return {program, plan, rowBound};
+  fb::EntryT entry;
+  entry.rows = rowBound;
+  entry.kind = rowBound > program.decode_rows ? fb::EntryKind::Prefill : fb::EntryKind::Decode;
+  return {program, plan, entry};
 }
 
 /// Returns the sequence and the position of each row.

@@ -6,12 +6,12 @@
 !matrix = tensor<160x160xf32, #ds4.encoding<"Q8_0">>
 !stack = tensor<8x80x160xf32, #ds4.encoding<"Q8_0">>
 !route = tensor<?x2xi32>
-!row15808 = tensor<?x15808xf32>
-!packed15808 = tensor<?x15808xf32, #ds4.packed<f32>>
-!matrix15808 = tensor<160x15808xf32, #ds4.encoding<"F16">>
-!row15809 = tensor<?x15809xf32>
-!packed15809 = tensor<?x15809xf32, #ds4.packed<f32>>
-!matrix15809 = tensor<160x15809xf32, #ds4.encoding<"F16">>
+!row16064 = tensor<?x16064xf32>
+!packed16064 = tensor<?x16064xf32, #ds4.packed<f32>>
+!matrix16064 = tensor<160x16064xf32, #ds4.encoding<"F16">>
+!row16065 = tensor<?x16065xf32>
+!packed16065 = tensor<?x16065xf32, #ds4.packed<f32>>
+!matrix16065 = tensor<160x16065xf32, #ds4.encoding<"F16">>
 
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
 
@@ -42,7 +42,7 @@ func.func @one_row_on_a_gpu(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
   return
 }
 
-// CHECK-LABEL: func.func @eight_rows(
+// CHECK-LABEL: func.func @many_rows(
 // CHECK-NEXT: plan.stage
 // CHECK-NEXT: plan.dispatch
 // CHECK-NEXT:   = ds4.pack
@@ -52,7 +52,28 @@ func.func @one_row_on_a_gpu(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
 // CHECK-NEXT:   ds4.matmul
 // CHECK-NEXT:   plan.yield
 // CHECK-NEXT: }
-func.func @eight_rows(%x: !row, %w: !matrix) attributes {ds4.rows = 8} {
+func.func @many_rows(%x: !row, %w: !matrix) attributes {ds4.rows = 64} {
+  %stage = plan.stage on @gpu -> !row {
+    %packed = plan.dispatch -> !packed {
+      %out = ds4.pack %x : !row -> !packed
+      plan.yield %out : !packed
+    }
+    %y = plan.dispatch -> !row {
+      %out = ds4.matmul %packed, %w : !packed, !matrix -> !row
+      plan.yield %out : !row
+    }
+    plan.yield %y : !row
+  }
+  return
+}
+
+// The matmul is so narrow that each of its thread blocks takes one of the eight rows.
+// CHECK-LABEL: func.func @narrow_with_eight_rows(
+// CHECK-NEXT: plan.stage
+// CHECK-NEXT: plan.dispatch
+// CHECK-NEXT:   = ds4.pack
+// CHECK-NEXT:   ds4.matmul
+func.func @narrow_with_eight_rows(%x: !row, %w: !matrix) attributes {ds4.rows = 8} {
   %stage = plan.stage on @gpu -> !row {
     %packed = plan.dispatch -> !packed {
       %out = ds4.pack %x : !row -> !packed
@@ -92,8 +113,8 @@ func.func @on_the_cpu(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
   return
 }
 
-// 65536 bytes of LDS, less 256 for reductions and two strips of 256 sums, hold 63232 / 4 = 15808
-// floats.
+// 65536 bytes of LDS, less 256 for reductions and one strip of 256 sums, hold 64256 / 4 = 16064
+// floats. A wider matmul would need room for two strips.
 // CHECK-LABEL: func.func @widest_that_fits(
 // CHECK-NEXT: plan.stage
 // CHECK-NEXT: plan.dispatch
@@ -101,14 +122,14 @@ func.func @on_the_cpu(%x: !row, %w: !matrix) attributes {ds4.rows = 1} {
 // CHECK-NEXT:   ds4.matmul
 // CHECK-NEXT:   plan.yield
 // CHECK-NEXT: }
-func.func @widest_that_fits(%x: !row15808, %w: !matrix15808) attributes {ds4.rows = 1} {
+func.func @widest_that_fits(%x: !row16064, %w: !matrix16064) attributes {ds4.rows = 1} {
   %stage = plan.stage on @gpu -> !row {
-    %packed = plan.dispatch -> !packed15808 {
-      %out = ds4.pack %x : !row15808 -> !packed15808
-      plan.yield %out : !packed15808
+    %packed = plan.dispatch -> !packed16064 {
+      %out = ds4.pack %x : !row16064 -> !packed16064
+      plan.yield %out : !packed16064
     }
     %y = plan.dispatch -> !row {
-      %out = ds4.matmul %packed, %w : !packed15808, !matrix15808 -> !row
+      %out = ds4.matmul %packed, %w : !packed16064, !matrix16064 -> !row
       plan.yield %out : !row
     }
     plan.yield %y : !row
@@ -126,14 +147,14 @@ func.func @widest_that_fits(%x: !row15808, %w: !matrix15808) attributes {ds4.row
 // CHECK-NEXT:   ds4.matmul
 // CHECK-NEXT:   plan.yield
 // CHECK-NEXT: }
-func.func @too_wide_for_lds(%x: !row15809, %w: !matrix15809) attributes {ds4.rows = 1} {
+func.func @too_wide_for_lds(%x: !row16065, %w: !matrix16065) attributes {ds4.rows = 1} {
   %stage = plan.stage on @gpu -> !row {
-    %packed = plan.dispatch -> !packed15809 {
-      %out = ds4.pack %x : !row15809 -> !packed15809
-      plan.yield %out : !packed15809
+    %packed = plan.dispatch -> !packed16065 {
+      %out = ds4.pack %x : !row16065 -> !packed16065
+      plan.yield %out : !packed16065
     }
     %y = plan.dispatch -> !row {
-      %out = ds4.matmul %packed, %w : !packed15809, !matrix15809 -> !row
+      %out = ds4.matmul %packed, %w : !packed16065, !matrix16065 -> !row
       plan.yield %out : !row
     }
     plan.yield %y : !row

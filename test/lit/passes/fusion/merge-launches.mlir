@@ -46,8 +46,17 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
   }
 
   // CHECK-LABEL: @eight_rows
-  // CHECK-COUNT-2: plan.dispatch
+  // CHECK: plan.dispatch
+  // CHECK-NOT: plan.dispatch
   func.func @eight_rows(%x: !row) -> (!best, !row) attributes {ds4.rows = 8} {
+    %best = ds4.top_k %x : (!row) -> !best
+    %e = math.exp %x : !row
+    return %best, %e : !best, !row
+  }
+
+  // CHECK-LABEL: @sixteen_rows
+  // CHECK-COUNT-2: plan.dispatch
+  func.func @sixteen_rows(%x: !row) -> (!best, !row) attributes {ds4.rows = 16} {
     %best = ds4.top_k %x : (!row) -> !best
     %e = math.exp %x : !row
     return %best, %e : !best, !row

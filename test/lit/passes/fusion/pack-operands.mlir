@@ -4,7 +4,7 @@
 
 // Exact precision packs as f32 whatever the weights, the rows and the device.
 // EXACT-NOT: ds4.pack {{.+}}<{{i8|f16}}
-// EXACT-COUNT-16: ds4.pack {{.+}}<f32
+// EXACT-COUNT-17: ds4.pack {{.+}}<f32
 // EXACT-NOT: ds4.pack %
 
 !row = tensor<?x32xf32>
@@ -173,12 +173,12 @@ func.func @a_pack_for_each_route_of_one_row(%x: !row, %v: !q8, %w: !stack, %r: !
   return
 }
 
-// CHECK-LABEL: func.func @routes_of_eight_rows_share(
+// CHECK-LABEL: func.func @routes_of_many_rows_share(
 // CHECK-NEXT: plan.stage
-// CHECK-NEXT: %[[PACKED:.+]] = ds4.pack %arg0
+// CHECK-NEXT: %[[PACKED:.+]] = ds4.pack %arg0 {{.+}} #ds4.packed<i8 interleaved 8>
 // CHECK-NEXT: ds4.matmul %[[PACKED]], %arg1
 // CHECK-NEXT: ds4.matmul %[[PACKED]], %arg2 by
-func.func @routes_of_eight_rows_share(%x: !row, %v: !q8, %w: !stack, %r: !route) attributes {ds4.rows = 8} {
+func.func @routes_of_many_rows_share(%x: !row, %v: !q8, %w: !stack, %r: !route) attributes {ds4.rows = 256} {
   %stage = plan.stage on @gpu -> !row {
     %a = ds4.matmul %x, %v : !row, !q8 -> !row
     %y = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row

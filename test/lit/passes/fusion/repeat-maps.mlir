@@ -1,8 +1,8 @@
 // Tests --ds4-repeat-maps.
 // RUN: ds4-opt %s --ds4-place --ds4-pack-operands --ds4-fuse-products --ds4-fuse-maps --ds4-fuse-prologues -o %t
 // RUN: ds4-opt %t --ds4-repeat-maps | FileCheck %s
-// RUN: sed 's/ds4.rows = 1/ds4.rows = 8/' %t > %t.eight
-// RUN: ds4-opt %t.eight --ds4-repeat-maps | diff - %t.eight
+// RUN: sed 's/ds4.rows = 1/ds4.rows = 16/' %t > %t.sixteen
+// RUN: ds4-opt %t.sixteen --ds4-repeat-maps | diff - %t.sixteen
 
 !row = tensor<?x128xf32>
 !square = tensor<128x128xf32, #ds4.encoding<"Q8_0">>

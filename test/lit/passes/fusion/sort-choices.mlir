@@ -10,7 +10,8 @@
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 32>} {
 
 plan.device @cpu "cpu"
-plan.device @gpu "gfx1151"
+plan.device @gpu "gfx1031"
+plan.device @matrix "gfx1151"
 plan.device @h100 "sm_90"
 
 // The size 9 * 2 / 8 * 1.25 is below the minimum, 32.
@@ -98,6 +99,28 @@ func.func @decode_is_not_sorted(%x: !row, %w: !stack, %r: !route) attributes {ds
   return
 }
 
+// With a matrix unit, a task may be as small as one of its tiles.
+// CHECK-LABEL: func.func @many_sequences_are_sorted(
+// CHECK: !ds4.tasks<2 of 8 by 16>
+func.func @many_sequences_are_sorted(%x: !row, %w: !stack, %r: !route) attributes {ds4.rows = 16} {
+  %stage = plan.stage on @matrix -> !row {
+    %y = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
+// A skinny matmul takes tasks of at most 32 rows.
+// CHECK-LABEL: func.func @short_chunks_have_small_tasks(
+// CHECK: !ds4.tasks<2 of 8 by 32>
+func.func @short_chunks_have_small_tasks(%x: !row, %w: !stack, %r: !route) attributes {ds4.prefill, ds4.rows = 128} {
+  %stage = plan.stage on @matrix -> !row {
+    %y = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
+    plan.yield %y : !row
+  }
+  return
+}
+
 // CHECK-LABEL: func.func @already_sorted(
 // CHECK-NEXT: plan.stage
 // CHECK-NEXT: ds4.matmul %arg0, %arg1 by %arg2
@@ -120,17 +143,17 @@ func.func @no_route(%x: !row, %w: !stack) attributes {ds4.prefill, ds4.rows = 32
   return
 }
 
-// NVIDIA's table does not pad a task beyond 64 rows. An expert's share here is 256 * 2 / 8 = 64.
+// NVIDIA's table does not pad a task beyond 64 rows. An expert's share here is 512 * 2 / 16 = 64.
 // CHECK-LABEL: func.func @padding_has_a_bound(
-// CHECK: !ds4.tasks<2 of 8 by 64>
-// CHECK: !ds4.tasks<2 of 8 by 128>
-func.func @padding_has_a_bound(%x: !row, %w: !stack, %r: !route) attributes {ds4.prefill, ds4.rows = 256} {
+// CHECK: !ds4.tasks<2 of 16 by 64>
+// CHECK: !ds4.tasks<2 of 16 by 128>
+func.func @padding_has_a_bound(%x: !row, %w: tensor<16x16x32xf32, #ds4.encoding<"Q8_0">>, %r: !route) attributes {ds4.prefill, ds4.rows = 512} {
   %nvidia = plan.stage on @h100 -> !row {
-    %y = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
+    %y = ds4.matmul %x, %w by %r : !row, tensor<16x16x32xf32, #ds4.encoding<"Q8_0">>, !route -> !row
     plan.yield %y : !row
   }
   %amd = plan.stage on @gpu -> !row {
-    %y = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
+    %y = ds4.matmul %x, %w by %r : !row, tensor<16x16x32xf32, #ds4.encoding<"Q8_0">>, !route -> !row
     plan.yield %y : !row
   }
   return

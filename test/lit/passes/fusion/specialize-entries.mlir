@@ -48,3 +48,36 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
     return
   }
 }
+
+// -----
+
+// A GPU gets an entry for each size of step. Short chunks get theirs up to half of a chunk.
+// CHECK: func.func @many_1(
+// CHECK: func.func @many_2(
+// CHECK: func.func @many_4(
+// CHECK: func.func @many_8(
+// CHECK: func.func @many_16(
+// CHECK: func.func @many_32(%rows: !ds4.rows) attributes {ds4.entry = "many", ds4.rows = 32 : i64}
+// CHECK: func.func @many_prefill_16(%rows: !ds4.rows) attributes {ds4.entry = "many", ds4.prefill, ds4.rows = 16 : i64}
+// CHECK: func.func @many_64(%rows: !ds4.rows) attributes {ds4.entry = "many", ds4.prefill, ds4.rows = 64 : i64}
+// CHECK: func.func @many_300(
+module attributes {ds4.options = #ds4.options<positions = 512, sequences = 17, chunk = 300>} {
+  plan.device @gpu "gfx1151"
+  func.func @many(%rows: !ds4.rows) attributes {ds4.prefill} {
+    return
+  }
+}
+
+// -----
+
+// The CPU gets only the entries that hold all of its sequences.
+// CHECK: func.func @on_cpu_1(
+// CHECK: func.func @on_cpu_8(
+// CHECK: func.func @on_cpu_16(
+// CHECK: func.func @on_cpu_300(
+module attributes {ds4.options = #ds4.options<positions = 512, sequences = 9, chunk = 300>} {
+  plan.device @cpu "cpu"
+  func.func @on_cpu(%rows: !ds4.rows) attributes {ds4.prefill} {
+    return
+  }
+}

@@ -22,7 +22,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 512>} {
   plan.kernel @k for "gfx1151" rows 8 {
   ^bb0(%rows: !ds4.rows, %x: !x, %w: !w):
-    // expected-error @below {{cannot run as attention: its templates on this target are mat_vec and mat_mul}}
+    // expected-error @below {{cannot run as attention: its templates on this target are skinny_mat_mul and mat_vec and mat_mul}}
     %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<attention>} : !x, !w -> tensor<?x4096xf32>
     plan.yield %y : tensor<?x4096xf32>
   }
@@ -113,7 +113,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 512>} {
   plan.kernel @k for "gfx1151" rows 8 {
   ^bb0(%rows: !ds4.rows, %x: !x, %w: !w):
-    // expected-error @below {{only one input row can be kept in LDS}}
+    // expected-error @below {{'stagesInput' needs all the threads, and so one panel for each}}
     %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<mat_vec stagesInput = 1>} : !x, !w -> tensor<?x4096xf32>
     plan.yield %y : tensor<?x4096xf32>
   }
@@ -302,5 +302,44 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
     // expected-error @below {{'keys' is 16, but must be 32: it decides the order of a sum}}
     %y = ds4.split_attention %q over %k, %k at %rows {scale = 1.0 : f32, splits = #ds4.splits<most = 2, granule = 64>, plan.schedule = #plan.schedule<matrix_split_attention keys = 16>} : (!row, !cache, !cache, !ds4.rows) -> tensor<?x2112xf32>
     plan.yield %y : tensor<?x2112xf32>
+  }
+}
+
+// -----
+
+!x = tensor<?x4096xf32, #ds4.packed<i8 interleaved 8>>
+!w = tensor<4096x4096xf32, #ds4.encoding<"Q4_K">>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 16, chunk = 512>} {
+  plan.kernel @k for "gfx1151" rows 16 {
+  ^bb0(%rows: !ds4.rows, %x: !x, %w: !w):
+    // expected-error @below {{'slices' is 4, but must be 8: it decides the order of a sum}}
+    %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<skinny_mat_mul slices = 4>} : !x, !w -> tensor<?x4096xf32>
+    plan.yield %y : tensor<?x4096xf32>
+  }
+}
+
+// -----
+
+!x = tensor<?x4096xf32, #ds4.packed<i8 interleaved 8>>
+!w = tensor<4096x4096xf32, #ds4.encoding<"Q4_K">>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 16, chunk = 512>} {
+  plan.kernel @k for "gfx1151" rows 16 {
+  ^bb0(%rows: !ds4.rows, %x: !x, %w: !w):
+    // expected-error @below {{4 strips need more than its 2 waves}}
+    %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<skinny_mat_mul threads = 64, strips = 4>} : !x, !w -> tensor<?x4096xf32>
+    plan.yield %y : tensor<?x4096xf32>
+  }
+}
+
+// -----
+
+!x = tensor<?x4096xf32, #ds4.packed<i8 interleaved 8>>
+!w = tensor<4096x4096xf32, #ds4.encoding<"Q4_K">>
+module attributes {ds4.options = #ds4.options<positions = 64, sequences = 16, chunk = 512>} {
+  plan.kernel @k for "gfx906" rows 16 {
+  ^bb0(%rows: !ds4.rows, %x: !x, %w: !w):
+    // expected-error @below {{it needs a matrix unit, which gfx906 lacks}}
+    %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<skinny_mat_mul rows = 16>} : !x, !w -> tensor<?x4096xf32>
+    plan.yield %y : tensor<?x4096xf32>
   }
 }
