@@ -183,6 +183,9 @@ Status PrefixCache::storeAt(int sequence, std::span<const int> text, std::span<c
   std::vector<std::weak_ptr<Capture>> newTips, newPages;
   for (const SnapshotSpec &spec : missing) {
     SharedCapture added = findInMemory(spec.key);
+    // Another thread may have lost a held tip since it was found.
+    if (!added && !canCapture(spec))
+      continue;
     if (!added) {
       makeRoomInMemory(spec.cost());
       added = capture(sequence, spec, text);

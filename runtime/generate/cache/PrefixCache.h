@@ -48,8 +48,8 @@ public:
   /// arguments, and leave the sequence alone.
   Result<std::optional<int>> resume(int sequence, std::span<const int> text, int live, int shared);
   bool isResuming(int sequence) const { return sequences[sequence].resumption.has_value(); }
-  /// Waits for any copy into the sequence. Returns whether it was resuming; if so, it holds
-  /// nothing.
+  /// Waits for any copy into the sequence. Returns whether there was one; if so, the sequence
+  /// holds nothing.
   bool cancelResuming(int sequence);
   /// Copies positions from another sequence that has the same tokens up to `end`. With a `furthest`
   /// in the part, the sequence can then resume at `end`. Returns false if it is too early.
@@ -110,6 +110,8 @@ private:
     std::future<Result<Restored>> restored;
     /// Whether each snapshot of the route is being restored from memory.
     std::vector<bool> isInMemory;
+    /// Whether any copy into the sequence has started.
+    bool hasWritten = false;
   };
 
   /// A capture that may still need its sequence.

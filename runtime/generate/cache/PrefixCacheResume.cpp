@@ -80,6 +80,7 @@ void PrefixCache::startRestoring(int sequence, std::span<const int> text, Resump
     }
     return restored;
   };
+  resumption.hasWritten = true;
   resumption.restored = tasks.start(std::move(restoreAll));
 }
 
@@ -107,7 +108,7 @@ bool PrefixCache::cancelResuming(int sequence) {
       std::exchange(sequences[sequence].resumption, std::nullopt);
   if (resumption && resumption->restored.valid())
     resumption->restored.wait();
-  return resumption.has_value();
+  return resumption && resumption->hasWritten;
 }
 
 Result<std::optional<int>> PrefixCache::resume(int sequence, std::span<const int> text, int live,

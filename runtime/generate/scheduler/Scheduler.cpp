@@ -495,6 +495,8 @@ void Scheduler::recover(const Error &error) {
     slot.isStepping = false;
     failJob(slot, error, deviceWorks && slot.job);
   }
+  // The copies have ended, and an error of theirs belongs to this fault.
+  std::ignore = cache.checkCopies();
 }
 
 /// Restarts the workers after a host was lost. Reloading may take minutes, so jobs that arrive
