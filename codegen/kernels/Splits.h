@@ -66,7 +66,10 @@ struct Splits {
       value *= rescale;
 #pragma unroll
       for (u32 i = 0; i < kBatch; ++i) {
-        float factor = batch + i <= last ? exp2(peaks[i] - peak) : 0;
+        // Splits past the last repeat it, and count as zero. Comparing would keep a mask for each
+        // in AMD's scalar registers, which would spill.
+        float counts = __builtin_fminf(Max()(float(last + 1) - float(batch + i), 0), 1);
+        float factor = exp2(peaks[i] - peak) * counts;
         total = multiplyAdd(totals[i], factor, total);
         value = multiplyAdd(values[i], factor, value);
       }

@@ -57,6 +57,10 @@ struct SkinnyTile {
     for (u32 i = 0; i < 2; ++i)
       HalfTile::multiply(sums, bitCast<HalfTile::A>(runOf<8 / kParts>(a, i)),
                          bitCast<HalfTile::B>(runOf<8 / kParts>(b, i)));
+    // Otherwise the scheduler moves a step's loads above all its products, and runs out of
+    // registers.
+    sums = settled(sums);
+    __builtin_amdgcn_sched_barrier(0);
   }
 
 private:

@@ -45,11 +45,15 @@ def test_the_schedules_bound_the_lds_of_the_machine_code(workspace, name, target
     kernels = inspect(case.artifact(workspace, target))["machine_code"]
     assert {kernel["name"] for kernel in kernels} == set(bodies)
     for kernel in kernels:
-        bounds = re.findall(r"#plan.schedule<(\w+) [^>]*lds = (\d+)", bodies[kernel["name"]])
+        pattern = r"#plan.schedule<(\w+) ([^>]*?), resident [^>]*lds = (\d+)"
+        parts = re.findall(pattern, bodies[kernel["name"]])
         # The results of a map share one bound.
-        bound = sum(int(lds) for template, lds in bounds if template != "map")
-        bound += max((int(lds) for template, lds in bounds if template == "map"), default=0)
-        assert kernel["lds_bytes"] <= bound <= kernel["lds_bytes"] + 8192, kernel["name"]
+        of_map = max((int(lds) for template, _, lds in parts if template == "map"), default=0)
+        bound = of_map + sum(int(lds) for template, _, lds in parts if template != "map")
+        # Parts with the same tile are one instance of their template, and so declare its LDS once.
+        declared = of_map + sum(int(lds) for template, _, lds in set(parts) if template != "map")
+        assert kernel["lds_bytes"] <= bound, kernel["name"]
+        assert declared <= kernel["lds_bytes"] + 8192, kernel["name"]
 
 
 def real_builds(workspace, target):

@@ -81,17 +81,17 @@ def test_a_crash_of_clang_is_an_error(command, tmp_path, monkeypatch):
 def test_the_cache_serves_another_context_and_mends_damage(command, tmp_path, monkeypatch):
     command, calls = (*command, "--toolchain", "clang"), tmp_path / "calls"
     use_clang(monkeypatch, tmp_path, f'echo >> {calls}\nexec {CLANG} "$@"')
-    run(*command, cache=tmp_path)
+    run(*command, "-np", 3, cache=tmp_path)
     intact = (tmp_path / "out.ds4bin").read_bytes()
     calls.unlink()
 
-    run(*command, "--ctx", 100, "-np", 2, cache=tmp_path)
+    run(*command, "--ctx", 100, "-np", 4, cache=tmp_path)
     assert not calls.exists()
 
     cut, flipped, *_ = (tmp_path / "ds4/kernels").iterdir()
     cut.write_bytes(cut.read_bytes()[:9])
     flipped.write_bytes(b"?" + flipped.read_bytes()[1:])
-    run(*command, cache=tmp_path)
+    run(*command, "-np", 3, cache=tmp_path)
     assert calls.read_text() == "\n\n"
     assert (tmp_path / "out.ds4bin").read_bytes() == intact
 

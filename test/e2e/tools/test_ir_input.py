@@ -76,7 +76,7 @@ def assert_same_bytes(artifact, expected, what):
 
 
 def tight_split(model, *flags):
-    """Returns flags for a GPU that holds its scratch memory and two thirds of the rest, and the CPU."""
+    """Returns flags for the CPU, and a GPU that holds its scratch and two thirds of the rest."""
     flags = ("--ctx", 256, *SMALL_CHUNKS, *CLANG, *flags)
     (whole,) = plan_of(model, "--device", "gfx1201", *flags)["devices"]
     budget = whole["total_bytes"] - (whole["total_bytes"] - whole["scratch_bytes"]) // 3
@@ -241,7 +241,12 @@ WRONG_EDITS = {
     "a small budget": ("planned", r"budget \d+", "budget 4096", "ends past"),
     "a longer context": ("planned", r"positions = \d+", "positions = 1024", "earlier stage"),
     "a shorter context": ("planned", r"positions = \d+", "positions = 64", "earlier stage"),
-    "a longer chunk": ("fused", ", chunk = 32", ", chunk = 64", "no entry 'forward' for 64 rows"),
+    "a longer chunk": (
+        "fused",
+        ", chunk = 32",
+        ", chunk = 64",
+        "no prefill entry 'forward' for 64",
+    ),
     "a shorter chunk": ("fused", ", chunk = 32", ", chunk = 16", "at most the chunk of 16"),
     "an entry's kind": ("fused", "ds4.prefill, ", "", "is a decode entry"),
     "a kernel's kind": ("planned", " prefill rows ", " rows ", "another kind of entry"),

@@ -71,6 +71,7 @@ std::string logOf(const std::vector<std::string> &stages, int chunks) {
   fb::EntryT &entry = append(plan.entries);
   entry.name = "forward";
   entry.rows = 1;
+  entry.kind = fb::EntryKind::Decode;
   for (const std::string &letters : stages) {
     fb::StageT &stage = append(entry.stages);
     stage.device = letters.front() - 'A';

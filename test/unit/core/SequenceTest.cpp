@@ -27,7 +27,10 @@ TEST_F(SequenceTest, EveryChunkOfAPromptRunsOnThePrefillEntry) {
 
 TEST_F(SequenceTest, AnArtifactWithoutAPrefillEntryUsesItsSmallestDecodeEntry) {
   model.program.chunk = kMaxUndoRows;
-  must(sequence.prefill(std::vector(9, 1)));
+  std::erase_if(model.plan().entries,
+                [](const auto &entry) { return entry->kind == fb::EntryKind::Prefill; });
+  Engine decodeOnly = loadToyEngine(model, device);
+  must(Sequence(decodeOnly, 1).prefill(std::vector(9, 1)));
   EXPECT_THAT(device.steps, ElementsAre("decode 1 1 1 1 1 1 1 1", "decode 1"));
 }
 
