@@ -349,6 +349,7 @@ Status Scheduler::start(Draw &draw) {
   DS4_ASSIGN(draw.completions.emplace_back(),
              engine.startDraw(draw.rows, picks, draw.tokens, {draw.isChunk, masks, biases}));
   std::vector<std::optional<int>> alternatives;
+  alternatives.reserve(draw.group.size());
   for (Slot *slot : draw.group)
     alternatives.push_back(slot->job->spec.alternatives);
   if (std::ranges::any_of(alternatives, &std::optional<int>::has_value)) {

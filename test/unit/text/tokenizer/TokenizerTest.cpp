@@ -243,10 +243,9 @@ TEST(RunCache, ChangesNoTokenWhereverARunStands) {
   expected.push_back(kEnd);
   expected.insert(expected.end(), 40, kB);
   RunCache cache(1 << 20);
+  std::string text = run + "<e>" + run;
   for (int turn = 0; turn < 2; ++turn)
-    EXPECT_EQ(
-        must(tokenizer.encodeWithin(99, std::array{Segment{run + "<e>" + run}}, {&cache})).ids,
-        expected);
+    EXPECT_EQ(must(tokenizer.encodeWithin(99, std::array{Segment{text}}, {&cache})).ids, expected);
 }
 
 TEST(RunCache, IsUsedOnlyInItsScope) {
