@@ -73,8 +73,10 @@ def check_sharing_with_a_running_request(workspace, server, artifact):
     rules = say("system", "Follow the rules. " * 30)
     endless = {key: value for key, value in ENDLESS.items() if key != "prompt"}
     endless |= {"messages": [rules, say("user", "One?")], "stream": False}
+    # The server may have answered before, so only a rise shows that this reply has begun.
+    before = server.metric("generated_tokens_total")
     with closing(server.send(CHAT, endless)):
-        wait_for(lambda: server.metric("generated_tokens_total"))
+        wait_for(lambda: server.metric("generated_tokens_total") > before)
         request = {"messages": [rules, say("user", "Two?")], **ALL_LOGPROBS, "max_tokens": 8}
         reply = server.chat(**request, ignore_eos=True)
         assert server.metric("requests_running") == 1
