@@ -229,6 +229,44 @@ def test_arithmetic_agrees_with_the_host(start, tmp_path, target):
         assert not wrong, f"a, b, c, result and expectation across {axis}: {wrong}"
 
 
+PRODUCTS = """
+typedef _Float16 Halves __attribute__((ext_vector_type(4)));
+typedef short Bfloats __attribute__((ext_vector_type(4)));
+typedef float Sums __attribute__((ext_vector_type(4)));
+#define MFMA(form, a, b, c) __builtin_amdgcn_mfma_f32_16x16x##form(a, b, Sums(c), 0, 0, 0)[0]
+KERNEL k(const float *in, float *all) {
+  float *out = all + 8 * THREAD, one = in[0], tiny = in[3];
+  _Float16 normal = in[1], subnormal = in[2];
+  Halves ones = _Float16(one), mixed = {normal, subnormal, subnormal, normal};
+  out[0] = MFMA(16f16, mixed, ones, 0);
+  out[1] = MFMA(16f16, ones, mixed, 0);
+  out[2] = MFMA(16f16, ones, Halves(0), tiny);
+  out[3] = __builtin_amdgcn_fdot2(mixed.xy, ones.xy, 0, false);
+  out[4] = __builtin_amdgcn_fdot2(ones.xy, mixed.zw, 0, false);
+  out[5] = MFMA(4f32, tiny, one, 0);
+  out[6] = float(subnormal * ones.x) + float(subnormal) * one;
+#ifdef __gfx908__
+  out[7] = 16 * tiny;
+#else
+  out[7] = MFMA(16bf16_1k, Bfloats(__builtin_bit_cast(u32, tiny) >> 16), Bfloats(0x3f80), 0);
+#endif
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["gfx908", "gfx90a", "gfx942"])
+def test_only_the_16_bit_products_of_gfx90a_flush_subnormals(start, target):
+    """The rule is that of MIOpen's page on the MI200, and PyTorch's note on numerical accuracy."""
+    normal, subnormal, tiny = 2.0**-14, 2.0**-15, 2.0**-130
+    kept = target != "gfx90a"
+    pair = normal + kept * subnormal
+    expected = [8 * pair, 8 * pair, kept * tiny, pair, pair, 4 * tiny, normal, kept * 16 * tiny]
+    hip = start(target)
+    inputs, output = hip.upload(np.float32([1, normal, subnormal, tiny])), hip.allocate(64 * 32)
+    assert hip.run(hip.function(hip.load(PRODUCTS)), inputs, output, threads=64) == 0
+    assert hip.download(output, (64, 8), np.float32).tolist() == [expected] * 64
+
+
 EXCHANGE = "SHARED u32 s[128]; s[THREAD] = THREAD; {}; data[THREAD] = s[THREAD ^ 64];"
 REUSE = EXCHANGE.format("BARRIER") + "{}; s[THREAD] = 7; BARRIER; data[THREAD] += s[THREAD ^ 1];"
 COUNT = """SHARED u32 n; if (THREAD == 0) n = 0; BARRIER;

@@ -117,6 +117,10 @@ struct Isa {
   std::string target;
   int generation; ///< The major version, from 9 to 12.
   unsigned lanes; ///< The wave size.
+
+  /// Whether the matrix and dot instructions on f16 and bf16 take subnormal inputs and results as
+  /// zero, whatever the kernel's mode. Only the MI200's do.
+  bool flushesInProducts() const { return target.starts_with("gfx90a"); }
 };
 
 } // namespace ds4::sim

@@ -29,6 +29,14 @@ struct Bfloats {
   static Sum get(Word word, unsigned e, bool) { return std::bit_cast<Sum>(word >> 16 * e << 16); }
 };
 
+struct FlushedHalves : Halves {
+  static Sum get(Word word, unsigned e, bool) { return Halves::get(flushHalves(word), e, true); }
+};
+
+struct FlushedBfloats : Bfloats {
+  static Sum get(Word word, unsigned e, bool) { return flush(Bfloats::get(word, e, true)); }
+};
+
 struct Floats {
   using Sum = float;
   static constexpr unsigned kPerWord = 1;
@@ -67,7 +75,8 @@ bool halvesAgree(const Wave &wave, const Operand &operand) {
                      [](const Vgpr &reg) { return std::equal(&reg[0], &reg[kSide], &reg[kSide]); });
 }
 
-template <class Element>
+/// With `FlushesSums`, the subnormals of C and D become zero.
+template <class Element, bool FlushesSums = false>
 void multiply(Wave &wave, const Instruction &instruction) {
   using Sum = Element::Sum;
   using Sums = Sum __attribute__((ext_vector_type(kSide)));
@@ -91,10 +100,17 @@ void multiply(Wave &wave, const Instruction &instruction) {
     unsigned group = isGfx11 ? m % 2 : m >> std::countr_zero(perLane);
     return &wave.v[operand.reg + e][group * kSide];
   };
+  auto flushed = [](Sums row) {
+    if constexpr (FlushesSums)
+      for (unsigned i = 0; i < kSide; ++i)
+        row[i] = flush(row[i]);
+    return row;
+  };
   for (unsigned m = 0; m < kSide; ++m) {
     sums[m] = std::bit_cast<Sum>(Word(c.value));
     if (c.kind == Operand::Kind::Vector)
       std::memcpy(&sums[m], place(c, m), sizeof(Sums));
+    sums[m] = flushed(sums[m]);
   }
   // Four rows at a time keep the host's FMA units busy.
   for (unsigned m = 0; m < kSide; m += 4) {
@@ -106,8 +122,10 @@ void multiply(Wave &wave, const Instruction &instruction) {
       for (unsigned i = 0; i < 4; ++i)
         rows[i] += left[k][m + i] * column;
     }
-    for (unsigned i = 0; i < 4; ++i)
+    for (unsigned i = 0; i < 4; ++i) {
+      rows[i] = flushed(rows[i]);
       std::memcpy(place(instruction.result, m + i), &rows[i], sizeof(Sums));
+    }
   }
 }
 
@@ -125,9 +143,9 @@ Result<Steps> decodeMatrix(Statement &statement, const Isa &isa) {
                    .result = operands[0],
                    .sources = {operands[1], operands[2], withType(operands[3], Type::U32)}};
   if (name == "f16") {
-    step.execute = multiply<Halves>;
+    step.execute = isa.flushesInProducts() ? multiply<FlushedHalves, true> : multiply<Halves>;
   } else if (name == "bf16" || name == "bf16_1k") {
-    step.execute = multiply<Bfloats>;
+    step.execute = isa.flushesInProducts() ? multiply<FlushedBfloats, true> : multiply<Bfloats>;
   } else if (name == "f32") {
     step.execute = multiply<Floats>;
   } else if (name == "i8" || name == "iu8") {

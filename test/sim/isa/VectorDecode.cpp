@@ -154,6 +154,8 @@ static std::string expand(std::string name, Statement &statement, Operands &oper
     operands.push_back(Operand::vector(kLaneNumber));
   if (name.starts_with("bitop3_"))
     operands.push_back(Operand::constant(statement.takeNumber("bitop3")));
+  if (name == "dot2_f32_f16" && isa.flushesInProducts())
+    name += "_flush";
   if (name == "dot4_i32_iu8") {
     constexpr std::string_view kBySigns[2][2] = {{"dot4_u32_u8", "dot4_i32_u8_i8"},
                                                  {"dot4_i32_i8_u8", "dot4_i32_i8"}};

@@ -93,9 +93,6 @@ T median(T a, T b, T c) {
 F smaller(F a, F b) { return a < b || std::isnan(b) || (a == b && std::signbit(a)) ? a : b; }
 F larger(F a, F b) { return a > b || std::isnan(b) || (a == b && std::signbit(b)) ? a : b; }
 
-/// Flushes a denormal to zero, as the transcendental unit and `mad_f32` do.
-F flush(F a) { return std::abs(a) < std::numeric_limits<F>::min() ? std::copysign(0.0F, a) : a; }
-
 template <class To, class From>
 To saturate(From a) {
   constexpr To kLow = std::numeric_limits<To>::min(), kHigh = std::numeric_limits<To>::max();
@@ -135,6 +132,10 @@ U permuteByte(U high, U low, U selector) {
   if (selector < 12)
     return sign * 0xff;
   return selector == 12 ? 0 : 0xff;
+}
+
+F dot2(U a, U b, F sum) {
+  return halfToFloat(a) * halfToFloat(b) + halfToFloat(a >> 16) * halfToFloat(b >> 16) + sum;
 }
 
 template <bool SignedA, bool SignedB>
@@ -329,9 +330,9 @@ void addFloatOpcodes(Table &t) {
   t.add("log_f32:ff log_f16:hh", [](F a) { return std::log2(flush(a)); });
   t.add("sin_f32:ff", [](F turns) { return F(std::sin(2 * std::numbers::pi * turns)); });
   t.add("cos_f32:ff", [](F turns) { return F(std::cos(2 * std::numbers::pi * turns)); });
-  t.add("dot2_f32_f16:fppf", [](U a, U b, F c) {
-    return halfToFloat(a) * halfToFloat(b) + halfToFloat(a >> 16) * halfToFloat(b >> 16) + c;
-  });
+  t.add("dot2_f32_f16:fppf", [](U a, U b, F c) { return dot2(a, b, c); });
+  t.add("dot2_f32_f16_flush:fppf",
+        [](U a, U b, F c) { return flush(dot2(flushHalves(a), flushHalves(b), flush(c))); });
 
   t.add("add_f64:FFF", [](D a, D b) { return a + b; });
   t.add("mul_f64:FFF", [](D a, D b) { return a * b; });

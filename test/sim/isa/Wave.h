@@ -5,6 +5,7 @@
 #include "test/sim/isa/Memory.h"
 
 #include <bit>
+#include <cmath>
 #include <optional>
 #include <unordered_set>
 
@@ -105,6 +106,14 @@ inline bool hasLane(uint64_t mask, unsigned lane) {
 
 inline float halfToFloat(Word bits) { return std::bit_cast<_Float16>(static_cast<uint16_t>(bits)); }
 inline Word floatToHalf(float x) { return std::bit_cast<uint16_t>(static_cast<_Float16>(x)); }
+
+/// Returns zero in place of a subnormal f32.
+inline float flush(float a) { return std::abs(a) < 0x1p-126F ? std::copysign(0.0F, a) : a; }
+
+/// Returns a pair of f16 with zero in place of each subnormal.
+inline Word flushHalves(Word pair) {
+  return pair & ((pair & 0x7c00 ? 0xffff : 0x8000) | (pair & 0x7c000000 ? 0xffff0000 : 0x80000000));
+}
 
 /// Writes `value` to the registers or bit field that `result` names, in the lanes of `mask`. It may
 /// overwrite `value`.
