@@ -50,7 +50,7 @@ USES = {
     "tools/common": ["runtime/generate/draft", "runtime/hosts"],
     "tools/ds4-bench": ["tools/common"],
     "tools/ds4-compile": ["tools/common", "compiler"],
-    "tools/ds4-hiprtc": ["runtime/support"],
+    "tools/ds4-hiprtc": ["runtime/core/device"],
     "tools/ds4-inspect": ["tools/common"],
     "tools/ds4-opt": ["compiler"],
     "tools/ds4-run": ["tools/common", "runtime/selftest", "runtime/text/chat"],

@@ -84,6 +84,7 @@ static constexpr Target kTargets[] = {
     {"gfx1150", kGfx11,  8,     120,  true},
     {"gfx1151", kGfx11,  20,    256,  true},
     {"gfx1152", kGfx11,  4,     120,  true},
+    {"gfx1153", kGfx11,  2,     120,  true},
     {"gfx1200", kGfx12,  16,    320},
     {"gfx1201", kGfx12,  32,    640},
     {"sm_90",   kNvidia, 132,   3350},

@@ -16,6 +16,9 @@ namespace {
 
 using Command = std::vector<std::string>;
 
+/// Every ROCm from 6.0 on loads version 5. Left alone, the compilers of ROCm 7 write version 6.
+constexpr const char *kCodeObjectVersion = "-mcode-object-version=5";
+
 /// A program that is run as `COMMAND... SOURCE -o OUTPUT`.
 struct Driver {
   std::string name;
@@ -69,10 +72,9 @@ static Result<Driver> findClang(const Target &target) {
                                    "-fno-exceptions", "-Wno-psabi", "-s"});
     break;
   case Vendor::Amd:
-    // Code object version 5 loads on every ROCm 6 and 7.
     command.insert(command.end(),
                    {"-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpulib",
-                    "-nogpuinc", "--offload-arch=" + name, "-mcode-object-version=5"});
+                    "-nogpuinc", "--offload-arch=" + name, kCodeObjectVersion});
     break;
   case Vendor::Nvidia:
     command.insert(command.end(), {"-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib",
@@ -92,8 +94,23 @@ static Result<Driver> findHiprtc(const Target &target) {
                 "--toolchain clang",
                 version.error().message);
   addCommonFlags(command, target);
-  command.push_back(fmt::format("--offload-arch={}", target.name));
+  command.insert(command.end(),
+                 {fmt::format("--offload-arch={}", target.name), kCodeObjectVersion});
   return Driver{"hiprtc", std::move(command), std::move(*version)};
+}
+
+static Result<Driver> findDriver(const Target &target, Toolchain toolchain) {
+  bool isAmd = target.family.vendor == Vendor::Amd;
+  if (isAmd && toolchain == Toolchain::Hiprtc)
+    return findHiprtc(target);
+  Result<Driver> clang = findClang(target);
+  if (clang || !isAmd || toolchain == Toolchain::Clang)
+    return clang;
+  Result<Driver> hiprtc = findHiprtc(target);
+  if (!hiprtc)
+    return clang;
+  note("{}; using hiprtc instead", clang.error().message);
+  return hiprtc;
 }
 
 static Result<std::string> runDriver(const TranslationUnit &unit) {
@@ -199,23 +216,11 @@ static std::vector<TranslationUnit> makeUnits(std::span<const KernelSource> kern
 Result<std::vector<fb::CodeObjectT>> compileKernels(std::span<const KernelSource> kernels,
                                                     const Target &target, Toolchain toolchain,
                                                     std::string_view onlyIsa) {
-  if (target.family.vendor == Vendor::Amd && toolchain != Toolchain::Clang) {
-    Result<Driver> hiprtc = findHiprtc(target);
-    if (hiprtc) {
-      auto objects = compileAll(makeUnits(kernels, target, *hiprtc, onlyIsa));
-      if (objects)
-        return objects;
-      if (toolchain == Toolchain::Hiprtc)
-        return fail("{}; pass --toolchain clang, or install a newer ROCm", objects.error().message);
-      note("{}; using clang instead", objects.error().message);
-    } else if (toolchain == Toolchain::Hiprtc) {
-      return tl::unexpected(hiprtc.error());
-    } else if (environmentVariable("DS4_HIPRTC_LIBRARY")) {
-      note("{}; using clang instead", hiprtc.error().message);
-    }
-  }
-  DS4_ASSIGN(Driver clang, findClang(target));
-  return compileAll(makeUnits(kernels, target, clang, onlyIsa));
+  DS4_ASSIGN(Driver driver, findDriver(target, toolchain));
+  auto objects = compileAll(makeUnits(kernels, target, driver, onlyIsa));
+  if (!objects && driver.name == "hiprtc")
+    return fail("{}; pass --toolchain clang, or install a newer ROCm", objects.error().message);
+  return objects;
 }
 
 } // namespace ds4::codegen

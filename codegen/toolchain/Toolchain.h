@@ -9,7 +9,7 @@ namespace ds4::codegen {
 
 /// The compiler for AMD targets. The CPU and NVIDIA always use clang.
 enum class Toolchain : uint8_t {
-  /// Uses hiprtc when it is installed and can build the target, and clang otherwise.
+  /// Uses clang, whose code the tests check on every target, or hiprtc if clang is missing.
   Auto,
   Hiprtc,
   Clang,

@@ -3,6 +3,7 @@
 //   ds4-hiprtc --library                    prints which library it would use
 //   ds4-hiprtc OPTION... SOURCE -o OUTPUT
 
+#include "runtime/core/device/RocmLibraries.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/os/Process.h"
 
@@ -50,21 +51,9 @@ struct Hiprtc {
 
 } // namespace
 
-static std::vector<std::string> candidates() {
-  if (auto chosen = environmentVariable("DS4_HIPRTC_LIBRARY"))
-    return {*chosen};
-  std::vector<std::string> folders = {"", "/opt/rocm/lib/"};
-  if (auto rocm = environmentVariable("ROCM_PATH"))
-    folders.insert(folders.begin(), *rocm + "/lib/");
-  std::vector<std::string> paths;
-  for (const std::string &folder : folders)
-    for (const char *name : {"libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"})
-      paths.push_back(folder + name);
-  return paths;
-}
-
 static Status run(std::span<const char *> arguments) {
-  DS4_ASSIGN(SharedLibrary library, SharedLibrary::open(candidates()));
+  DS4_ASSIGN(SharedLibrary library,
+             SharedLibrary::open(rocmLibraryCandidates("libhiprtc", "DS4_HIPRTC_LIBRARY")));
   Hiprtc hiprtc = {};
   DS4_TRY(hiprtc.bind(library));
   if (arguments.size() == 1) {

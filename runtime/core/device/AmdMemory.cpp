@@ -44,11 +44,15 @@ std::optional<FreeMemory> readAmdMemory(const std::string &address, bool isInteg
   if (larger == 0)
     return std::nullopt;
 
+  // The files describe a whole card, of which a partition of an MI300 has only a half or less.
+  uint64_t pool = readPoolSize(address, root);
+  if (!isIntegrated && pool > 0 && pool <= carveOut / 2)
+    return std::nullopt;
+
   // Recent Linux kernels give an integrated GPU the larger of its BIOS carve-out and its GTT (the
   // system memory that it may map). Older ones always give it the GTT, and the oldest the
   // carve-out. The size of the pool that KFD reports tells which is in use.
-  uint64_t pool = isIntegrated ? readPoolSize(address, root) : 0;
-  pool = pool > 0 ? pool : larger;
+  pool = isIntegrated && pool > 0 ? pool : larger;
   auto distanceTo = [&](uint64_t bytes) { return std::max(pool, bytes) - std::min(pool, bytes); };
   bool isHostMemory = distanceTo(carveOut) > std::min(distanceTo(gtt), carveOut / 64);
   uint64_t total = std::min(pool, isHostMemory ? gtt : carveOut);

@@ -70,6 +70,8 @@ public:
     releaseContext(devices[index]);
   }
 
+  bool compilesModules() const override { return true; }
+
   Result<GpuApi::Handle> loadModule(const fb::CodeObjectT &code) const override {
     std::string ptx(code.image.begin(), code.image.end());
     std::array<char, 1024> log = {};

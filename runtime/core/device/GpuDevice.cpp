@@ -47,6 +47,9 @@ public:
   }
 
   Status open() {
+    // Without a timeout, the driver's own wait is used, which a caught fault would never end.
+    if (options.timeoutSeconds > 0)
+      driver.catchFaults();
     DS4_TRY(mainQueue.open());
     stream = mainQueue.handle();
     return {};
@@ -251,11 +254,12 @@ private:
     return {};
   }
 
-  /// Loads the code objects on several threads, since NVIDIA's driver compiles each as it loads it.
-  /// Those that load are kept even if others fail.
+  /// Loads the code objects, on several threads if that is faster. Those that load are kept even if
+  /// others fail.
   Status loadModules(const std::vector<const fb::CodeObjectT *> &codes) {
     int count = static_cast<int>(codes.size());
-    DS4_ASSIGN(auto pool, ThreadPool::create(std::min(physicalCores(), count)));
+    int threads = driver.compilesModules() ? std::min(physicalCores(), count) : 1;
+    DS4_ASSIGN(auto pool, ThreadPool::create(threads));
     std::vector<Result<Handle>> loaded(count);
     pool->run(count, [&](int i) {
       loaded[i] = activate().and_then([&] { return driver.loadModule(*codes[i]); });

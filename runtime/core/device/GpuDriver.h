@@ -105,6 +105,14 @@ public:
   virtual void release(int /*index*/) {}
   /// Loads a code object into the active GPU. Several threads may call this at once.
   virtual Result<GpuApi::Handle> loadModule(const fb::CodeObjectT &code) const = 0;
+  /// Whether `loadModule` compiles the code, so that several threads load it sooner than one.
+  virtual bool compilesModules() const { return false; }
+
+  /// Keeps the driver from aborting the process when a GPU faults. The GPU's work may then never
+  /// finish, so every wait must poll `caughtFault`.
+  virtual void catchFaults() {}
+  /// Says what fault has stopped the driver's GPUs, or is empty if none was caught.
+  virtual std::string_view caughtFault() const { return {}; }
 
   /// Enables direct copies from `peer` to the active GPU, `index`. Returns whether that succeeded.
   virtual bool connect(int /*index*/, int /*peer*/) const { return false; }

@@ -48,6 +48,8 @@ Status GpuContext::checkWork(int code, std::string_view action) const {
 }
 
 Status GpuContext::hungError() const {
+  if (std::string_view fault = driver.caughtFault(); !fault.empty())
+    return fail("{} failed: {}; {}", description(), fault, kRemedy);
   return fail("{} did not finish its work in {} s and seems hung; if it is only slow, raise "
               "--gpu-timeout, or else {}",
               description(), options.timeoutSeconds, kRemedy);
@@ -55,7 +57,7 @@ Status GpuContext::hungError() const {
 
 Status GpuContext::await(int (*query)(Handle), Handle work, double spinSeconds) {
   Stopwatch stopwatch;
-  while (true) {
+  while (driver.caughtFault().empty()) {
     // The clock is read before the query, so that a process that was suspended past the timeout
     // polls once more before it declares the GPU hung.
     double seconds = stopwatch.seconds();

@@ -34,6 +34,7 @@ public:
   GpuDriver &driver;
   const GpuApi &api;
   const GpuOptions options;
+  /// Whether the GPU will not finish its work, after a timeout or a caught fault.
   std::atomic<bool> isHung = false;
 
 private:

@@ -1,5 +1,7 @@
-// Implements the parts of `GpuDriver` that are specific to AMD's HIP runtime, in ROCm 6 and 7.
+// Implements the parts of `GpuDriver` that are specific to AMD's HIP runtime, from ROCm 6 on.
 #include "runtime/core/device/AmdMemory.h"
+#include "runtime/core/device/RocmFaults.h"
+#include "runtime/core/device/RocmLibraries.h"
 #include "runtime/support/os/System.h"
 
 #include <algorithm>
@@ -47,16 +49,7 @@ std::string versionFrom(int (*getVersion)(int *version)) {
 }
 
 std::vector<std::string> libraryCandidates() {
-  if (auto chosen = environmentVariable("DS4_HIP_LIBRARY"))
-    return {*chosen};
-  std::vector<std::string> folders = {"", "/opt/rocm/lib/"};
-  if (auto rocm = environmentVariable("ROCM_PATH"))
-    folders.insert(folders.begin(), *rocm + "/lib/");
-  std::vector<std::string> candidates;
-  for (const std::string &folder : folders)
-    for (const char *name : {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"})
-      candidates.push_back(folder + name);
-  return candidates;
+  return rocmLibraryCandidates("libamdhip64", "DS4_HIP_LIBRARY");
 }
 
 /// Returns whether the dynamic loader failed to find `name` itself, and not one of its
@@ -77,7 +70,7 @@ Result<SharedLibrary> openLibrary() {
     if (candidates.size() == 1 || !isMissing(name, library.error()))
       reason = library.error().message;
   }
-  return fail("the HIP library does not load ({}); install ROCm 6 or 7, or locate it with "
+  return fail("the HIP library does not load ({}); install ROCm, 6.3 to 10, or locate it with "
               "ROCM_PATH or DS4_HIP_LIBRARY",
               reason);
 }
@@ -85,22 +78,21 @@ Result<SharedLibrary> openLibrary() {
 class HipDriver final : public GpuDriver {
 public:
   Status open() {
-    DS4_ASSIGN(SharedLibrary library, openLibrary());
-    libraryFile = library.file();
-    if (Status bound = bindAll(library); !bound)
-      return fail("{}; ds4 needs ROCm 6 or 7", bound.error().message);
+    DS4_ASSIGN(hip, openLibrary());
+    if (Status bound = bindAll(*hip); !bound)
+      return fail("{}; ds4 needs ROCm 6 or later", bound.error().message);
     int code = start();
     if (code == 0)
       return {};
     return fail("HIP {} ('{}') finds no AMD GPU: {}; check that the amdgpu driver is loaded, "
                 "that you may open /dev/kfd and /dev/dri (groups render and video; --device in a "
                 "container), and HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES",
-                versionFrom(runtimeVersion), libraryFile.string(), errorText(code));
+                versionFrom(runtimeVersion), hip->file().string(), errorText(code));
   }
 
   Facts facts() const override {
     constexpr int kMaxNodes = 64;
-    Facts facts = {{"HIP library", libraryFile},
+    Facts facts = {{"HIP library", hip->file()},
                    {"HIP runtime", versionFrom(runtimeVersion)},
                    {"HIP driver", versionFrom(api().driverVersion)},
                    {"amdgpu module", kernelModuleVersion("amdgpu")},
@@ -118,7 +110,7 @@ public:
     std::string target = textOf(properties.architecture);
     target = target.substr(0, target.find(':'));
     if (!target.starts_with("gfx"))
-      return fail("HIP calls the target of GPU {} '{}'; ds4 needs ROCm 6 or 7", index, target);
+      return fail("HIP calls the target of GPU {} '{}'; ds4 needs ROCm 6 or later", index, target);
     std::string description = textOf(properties.name);
     if (auto version = environmentVariable(kOverride))
       description += fmt::format(", as set by {}={}", kOverride, *version);
@@ -135,6 +127,14 @@ public:
         return *memory;
     return GpuDriver::freeMemory(index);
   }
+
+  /// From version 7 on, HIP catches faults itself, and fails all later calls.
+  void catchFaults() override {
+    constexpr int kVersion7 = 70'000'000;
+    if (int version = 0; runtimeVersion(&version) == 0 && version < kVersion7)
+      catchRocmFaults(*hip);
+  }
+  std::string_view caughtFault() const override { return caughtRocmFault(); }
 
   bool connect(int index, int peer) const override {
     constexpr int kErrorAlreadyEnabled = 704;
@@ -178,7 +178,7 @@ private:
     return fmt::format("{} (HIP error {})", text ? text : "unknown error", code);
   }
 
-  Path libraryFile;
+  std::optional<SharedLibrary> hip;
   int (*getProperties)(DeviceProperties *properties, int index) = nullptr;
   int (*getBusId)(char *text, int length, int index) = nullptr;
   int (*setDevice)(int index) = nullptr;

@@ -158,7 +158,7 @@ def test_a_library_that_is_not_there(generate, monkeypatch, tmp_path):
     monkeypatch.setenv("DS4_HIP_LIBRARY", str(tmp_path / "libamdhip64.so"))
     message = only_error(generate(status=1))
     assert str(tmp_path) in message
-    assert "install ROCm 6 or 7" in message
+    assert "install ROCm, 6.3 to 10" in message
 
 
 def test_the_real_library_without_a_gpu_says_what_to_check(generate, monkeypatch):

@@ -49,12 +49,22 @@ def use_clang(monkeypatch, tmp_path, compiling):
     monkeypatch.setenv("DS4_CLANG", str(script))
 
 
+def toolchain_of(artifact):
+    return re.search(r"^gfx1151 +(clang|hiprtc) ", run("ds4-inspect", artifact).stdout, re.M)[1]
+
+
 @pytest.mark.usefixtures("crashing_hiprtc")
-def test_a_crash_of_hiprtc_falls_back_to_clang_with_a_notice(command, tmp_path):
-    notices = run(*command).stderr
-    assert notices.count("hiprtc crashed with signal 11") == 1
-    assert "using clang instead" in notices
-    assert re.search(r"^gfx1151 +clang ", run("ds4-inspect", tmp_path / "out.ds4bin").stdout, re.M)
+def test_clang_is_the_default_where_both_are_installed(command, tmp_path):
+    assert "hiprtc" not in run(*command).stderr
+    assert toolchain_of(tmp_path / "out.ds4bin") == "clang"
+
+
+@pytest.mark.usefixtures("crashing_hiprtc")
+def test_hiprtc_stands_in_for_a_missing_clang(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("DS4_CLANG", str(tmp_path / "absent"))
+    notices = run(*command, status=1).stderr
+    assert notices.count("using hiprtc instead") == notices.count("error: hiprtc crashed") == 1
+    assert refusal(*command, "--toolchain", "clang").startswith("kernels need clang 22")
 
 
 @pytest.mark.usefixtures("crashing_hiprtc")
@@ -70,6 +80,7 @@ def test_a_missing_toolchain_says_how_to_name_one(command, tmp_path, monkeypatch
     monkeypatch.setenv("DS4_CLANG", str(tmp_path / "absent"))
     assert "DS4_HIPRTC_LIBRARY" in refusal(*command, "--toolchain", "hiprtc")
     assert "DS4_CLANG" in refusal(*command, "--toolchain", "clang")
+    assert "DS4_CLANG" in refusal(*command)
 
 
 def test_a_crash_of_clang_is_an_error(command, tmp_path, monkeypatch):

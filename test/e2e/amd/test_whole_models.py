@@ -74,7 +74,8 @@ def test_recurrent_state_is_kept_apart(workspace, simulate):
 
 OTHER_TARGETS = [
     *("gfx908", "gfx90a", "gfx950", "gfx1030", "gfx1032", "gfx1033", "gfx1034", "gfx1035"),
-    *("gfx1036", "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1152", "gfx1200"),
+    *("gfx1036", "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1152", "gfx1153"),
+    "gfx1200",
 ]
 
 

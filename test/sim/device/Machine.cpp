@@ -14,7 +14,7 @@ static constexpr std::string_view kDiscrete[] = {
     "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1031", "gfx1032", "gfx1034",
     "gfx1100", "gfx1101", "gfx1102", "gfx1200", "gfx1201"};
 static constexpr std::string_view kIntegrated[] = {
-    "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1151", "gfx1152"};
+    "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"};
 // clang-format on
 
 bool Device::isIntegrated() const { return std::ranges::count(kIntegrated, target) != 0; }

@@ -62,6 +62,14 @@ TEST_F(BudgetTest, ACardsGttDoesNotCount) {
   EXPECT_EQ(gpuBudget(free, 4 * kGiB), 15 * kGiB - 512 * kMiB);
 }
 
+TEST_F(BudgetTest, APartitionOfACardIsLeftToHip) {
+  describe("vram", 192 * kGiB, 1 * kGiB);
+  offerPool(192 * kGiB - 16 * kMiB);
+  EXPECT_EQ(read(/*isIntegrated=*/false).value().bytes, 191 * kGiB);
+  offerPool(96 * kGiB);
+  EXPECT_FALSE(read(/*isIntegrated=*/false));
+}
+
 TEST_F(BudgetTest, TheOldestKernelsServeOnlyTheCarveOut) {
   describe("vram", 4 * kGiB, 1 * kGiB);
   describe("gtt", 62 * kGiB, 0);
