@@ -111,8 +111,18 @@ MUTANTS = {
     "the sampler takes one lane's winner": Mutant(
         "Draw.h", "Lanes::reduce(leader, Max())", "leader", "llama", "gfx1201", "draw_r8",
     ),
+    # The 625 peaks of 20,000 tokens take 2,500 bytes. What follows them is padding up to the next
+    # buffer, so no result changes.
+    "the sampler writes past its peaks": Mutant(
+        "Penalize.h", "== 0 && begin + first < kTokens", "== 0", "llama", "gfx1201", "penalize_r1",
+        "outside the 2500 bytes of argument",
+    ),
 }  # fmt: skip
-DEFAULT_MUTANTS = ["a matmul lacks its last barrier", "gfx12 has the matrix layout of gfx11"]
+DEFAULT_MUTANTS = [
+    "a matmul lacks its last barrier",
+    "gfx12 has the matrix layout of gfx11",
+    "the sampler writes past its peaks",
+]
 
 
 @pytest.mark.quick

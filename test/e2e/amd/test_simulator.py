@@ -14,79 +14,11 @@ import pytest
 
 from support.amd import CLANG, FAMILIES
 from support.harness import SIMULATOR
+from support.hip import PRELUDE, Hip, compile_hip
 
 # These are values of hipError_t.
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, INVALID_CONFIGURATION = 1, 2, 3, 9
 NO_BINARY_FOR_GPU, NOT_READY, LAUNCH_FAILURE, CAPTURE_UNSUPPORTED = 209, 600, 719, 900
-
-PRELUDE = """
-typedef unsigned u32;
-typedef unsigned long u64;
-#define KERNEL extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, 128))) void
-#define SHARED __attribute__((shared))
-#define THREAD __builtin_amdgcn_workitem_id_x()
-#define BLOCK __builtin_amdgcn_workgroup_id_x()
-#define FENCE(order) __builtin_amdgcn_fence(order, "workgroup")
-#define BARRIER FENCE(__ATOMIC_RELEASE), __builtin_amdgcn_s_barrier(), FENCE(__ATOMIC_ACQUIRE)
-"""
-
-
-def compile_hip(source, target):
-    command = [CLANG, "-x", "hip", "-std=c++20", "-O2", "-ffp-contract=off", "-fwrapv"]
-    command += ["-nogpulib", "-nogpuinc", "--offload-device-only", "--no-gpu-bundle-output"]
-    command += [f"--offload-arch={target}", "-mcode-object-version=5", "-", "-o", "-"]
-    text = (PRELUDE + source).encode()
-    return subprocess.run(command, input=text, stdout=subprocess.PIPE, check=True).stdout
-
-
-class Hip:
-    """One stream of a simulator. A method returns HIP's error code, or asserts that it is 0."""
-
-    def __init__(self, library, target):
-        self.api, self.target = library, target
-        self.stream = self.create("hipStreamCreateWithFlags", 1)
-
-    def create(self, function, *arguments):
-        handle = c_void_p()
-        assert self.api[function](byref(handle), *arguments) == 0
-        return handle
-
-    def load(self, source):
-        return self.create("hipModuleLoadData", compile_hip(source, self.target))
-
-    def function(self, module, name="k"):
-        return self.create("hipModuleGetFunction", module, name.encode())
-
-    def kernel(self, body):
-        return self.function(self.load(f"KERNEL k(u32 *data) {{ {body} }}"))
-
-    def allocate(self, size):
-        return self.create("hipMalloc", c_size_t(size))
-
-    def copy_in(self, address, array):
-        host, size = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
-        return self.api.hipMemcpyHtoDAsync(address, host, size, self.stream)
-
-    def upload(self, array):
-        address = self.allocate(array.nbytes)
-        assert self.copy_in(address, array) == 0
-        return address
-
-    def download(self, address, shape, dtype=np.uint32):
-        array = np.empty(shape, dtype)
-        host, size = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
-        assert self.api.hipMemcpyDtoHAsync(host, address, size, self.stream) == 0
-        return array
-
-    def launch(self, kernel, *arguments, blocks=1, threads=1, lds=0, extra=None):
-        pointers = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-        shape = (blocks, 1, 1, threads, 1, 1, lds)
-        parameters = pointers if arguments else None
-        return self.api.hipModuleLaunchKernel(kernel, *shape, self.stream, parameters, extra)
-
-    def run(self, kernel, *arguments, **shape):
-        assert self.launch(kernel, *arguments, **shape) == 0
-        return self.api.hipStreamSynchronize(self.stream)
 
 
 @pytest.fixture
@@ -357,6 +289,24 @@ def test_a_mistake_stops_the_run(start, capfd, mistake):
     assert hip.run(kernel, data, blocks=blocks, threads=threads) == LAUNCH_FAILURE
     assert message in capfd.readouterr().err
     assert hip.launch(kernel, data) == LAUNCH_FAILURE
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("a[3] = b[11];", ""),
+        ("a[THREAD + 4] = 0;", "writes 4 bytes at offset 16, outside the 16 bytes of argument 0"),
+        ("*a = b[-1];", "reads 4 bytes at offset -4, outside the 48 bytes of argument 1"),
+        ("*b = (THREAD ? b : a)[5];", "at offset 20, outside the 16 bytes of argument 0"),
+    ],
+)
+def test_an_access_stays_in_the_buffer_of_its_pointer(start, capfd, body, message):
+    """Every address here is inside the one allocation, and inside one of the two buffers."""
+    hip = start()
+    kernel = hip.function(hip.load(f"KERNEL k(u32 *a, u32 *b) {{ {body} }}"))
+    arena = hip.allocate(64)
+    assert hip.run(kernel, arena, c_void_p(arena.value + 16)) == (LAUNCH_FAILURE if message else 0)
+    assert message in capfd.readouterr().err
 
 
 def test_fresh_memory_lds_and_registers_are_nan(start):

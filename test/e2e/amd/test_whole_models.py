@@ -15,6 +15,7 @@ from support.harness import (
     SMALL_CHUNKS,
     choose,
     inspect,
+    run,
 )
 from support.logits import assert_within_limit, check_all_entries, generate
 
@@ -125,6 +126,15 @@ def test_graphs_change_nothing_and_nothing_is_allocated_late(
     assert sum(kernel["launches"] for kernel in kernels) > 5 * decode["launches"]
     assert sum(kernel["bytes_fetched"] for kernel in kernels) > 5 * decode["weight_bytes"]
     assert all(kernel["vector_instructions"] > 0 for kernel in kernels)
+    assert all(kernel["has_buffer_sizes"] for kernel in kernels)
     # The gate and up matrices of the first layer are Q4_K and Q5_K, of 144 and 176 bytes a block.
     gating = report["kernels"]["matmul_q4_k_q5_k_1536x512_r1"]
     assert 1 <= gating["distinct_bytes"] / gating["launches"] / (768 * 2 * (144 + 176)) <= 1.03
+
+
+def test_buffers_are_bounded_when_a_model_compiles_on_demand(workspace, simulate, tmp_path):
+    simulate("gfx1151", report=tmp_path / "report.json")
+    flags = (*SMALL_CHUNKS, "--toolchain", "clang", "-p", "a", "--raw", "-n", 1)
+    run("ds4-run", workspace.case("mixed.gguf").path, *flags)
+    kernels = json.loads((tmp_path / "report.json").read_text())["kernels"]
+    assert {kernel["has_buffer_sizes"] for kernel in kernels.values()} == {True}

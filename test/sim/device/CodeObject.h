@@ -11,6 +11,7 @@ struct Argument {
   uint32_t offset, size;
   bool mayBeWritten;
 
+  bool isPointer() const { return kind == "global_buffer"; }
   bool isHidden() const { return kind.starts_with("hidden_"); }
 };
 

@@ -62,6 +62,39 @@ Processor::Processor(AddressSpace &memory) : memory(memory), block(std::make_uni
   block->memory = &memory;
 }
 
+bool Processor::tagPointers(const Launch &launch, std::span<uint8_t> arguments) {
+  if (!bufferSizes)
+    bufferSizes = findBufferSizes();
+  const std::vector<uint64_t> &sizes = (*bufferSizes)[launch.kernel->name];
+  const std::vector<Argument> &parameters = launch.kernel->arguments;
+  std::vector<uint64_t> addresses(parameters.size());
+  for (size_t i = 0; i < parameters.size(); ++i)
+    if (parameters[i].isPointer())
+      std::memcpy(&addresses[i], &arguments[parameters[i].offset], sizeof addresses[i]);
+
+  block->buffers.clear();
+  for (unsigned i = 0; i < parameters.size(); ++i) {
+    uint64_t address = addresses[i];
+    Allocation *allocation = memory.find(launch.module->memory->device, address, 0);
+    if (!allocation)
+      continue;
+    if (parameters[i].mayBeWritten)
+      allocation->watch();
+    uint64_t bytes = allocation->base + allocation->size - address;
+    if (i < sizes.size())
+      bytes = std::min(bytes, sizes[i]);
+    // Buffers of one launch do not overlap. This bound holds without an artifact, and for the
+    // self-test's states, which are smaller than the plan's.
+    for (uint64_t other : addresses)
+      if (other > address)
+        bytes = std::min(bytes, other - address);
+    uint64_t pointer = block->buffers.add(
+        {.allocation = allocation, .address = address, .bytes = bytes, .argument = i});
+    std::memcpy(&arguments[parameters[i].offset], &pointer, sizeof pointer);
+  }
+  return !sizes.empty();
+}
+
 void Processor::startWave(Wave &wave, const Launch &launch, Extent blockIndex,
                           unsigned firstThread) const {
   const Program &program = *block->program;
@@ -176,20 +209,13 @@ Status Processor::run(const Launch &launch, Corruption corruption, Work &work) {
   }
 
   std::vector<uint8_t> segment = makeArgumentSegment(launch);
+  work.hasSizes = tagPointers(launch, std::span(segment).subspan(sizeof(DispatchPacket)));
   Allocation *arguments = memory.allocate(module.memory->device, segment.size());
   if (!arguments)
     return fail("the host is out of memory");
   arguments->write(arguments->base, segment);
   arguments->readOnly = true;
   packetAddress = arguments->base;
-  for (const Argument &argument : launch.kernel->arguments) {
-    if (!argument.mayBeWritten)
-      continue;
-    uint64_t address = 0;
-    std::memcpy(&address, &launch.arguments[argument.offset], sizeof address);
-    if (Allocation *target = memory.near(address))
-      target->watch();
-  }
 
   block->program = &*module.program;
   block->codeBase = module.memory->base;
@@ -197,6 +223,8 @@ Status Processor::run(const Launch &launch, Corruption corruption, Work &work) {
   block->corruption = corruption;
   block->globalTurn.startLaunch();
   block->bytesFetched = 0;
+  if (block->lines)
+    block->ldsCounter.emplace(module.object.isa, work.lds);
   Status status;
   for (uint64_t i = 0; status && i < launch.grid.volume(); ++i)
     status = runBlock(launch, launch.grid.position(i), work);

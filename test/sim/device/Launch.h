@@ -1,6 +1,7 @@
 // Runs the thread blocks of one launch, one after another.
 #pragma once
 
+#include "test/sim/device/BufferSizes.h"
 #include "test/sim/device/CodeObject.h"
 #include "test/sim/isa/Wave.h"
 
@@ -34,6 +35,9 @@ struct Launch {
 /// The counters of one kernel that DS4_SIM_REPORT lists.
 struct Work {
   uint64_t launches = 0, bytesFetched = 0, distinctBytes = 0, vectorInstructions = 0;
+  LdsCounts lds;
+  /// Whether an artifact gave the sizes of the kernel's buffers.
+  bool hasSizes = false;
 };
 
 /// Interprets launches, and checks their accesses to memory.
@@ -41,20 +45,24 @@ class Processor {
 public:
   explicit Processor(AddressSpace &memory);
 
-  /// Turns on the counting of `Work::distinctBytes`, which slows every load and so is off by
-  /// default.
-  void countLines() { block->lines.emplace(); }
+  /// Turns on the counting of `Work::distinctBytes` and `Work::lds`, which slows every access and
+  /// so is off by default.
+  void countAccesses() { block->lines.emplace(); }
   Status run(const Launch &launch, Corruption corruption, Work &work);
   /// Returns the number of the next wave's turn, with which its accesses will be stamped.
   uint32_t nextTurn() const { return block->globalTurn.current + 1; }
 
 private:
+  /// Finds the launch's buffers, and replaces its pointers in `arguments` with tagged ones. Returns
+  /// whether an artifact gave their sizes.
+  bool tagPointers(const Launch &launch, std::span<uint8_t> arguments);
   void startWave(Wave &wave, const Launch &launch, Extent blockIndex, unsigned firstThread) const;
   Status runBlock(const Launch &launch, Extent index, Work &work);
 
   AddressSpace &memory;
   std::unique_ptr<Block> block;
   std::vector<Wave> waves;
+  std::optional<BufferSizes> bufferSizes; ///< The sizes are read at the first launch.
   uint64_t packetAddress = 0;
 };
 

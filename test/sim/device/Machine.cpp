@@ -52,9 +52,21 @@ Status Machine::configure() {
     devices.push_back(std::move(device));
   }
   if (environmentVariable("DS4_SIM_REPORT"))
-    processor.countLines();
+    processor.countAccesses();
   DS4_ASSIGN(faults, Faults::parse(environmentVariable("DS4_SIM_FAULT").value_or("")));
   return {};
+}
+
+/// Returns the members of a JSON object, such as `"read_b128": {"instructions": 2, ...}`.
+static std::string describe(const LdsCounts &counts) {
+  constexpr std::string_view kNames[] = {"read", "write", "atomic"};
+  std::string text;
+  for (const auto &[form, count] : counts)
+    text +=
+        fmt::format(R"({}"{}_b{}": {{"instructions": {}, "cycles": {}, "conflict_cycles": {}}})",
+                    text.empty() ? "" : ", ", kNames[static_cast<int>(form.first)], 8 * form.second,
+                    count.instructions, count.cycles, count.conflictCycles);
+  return text;
 }
 
 std::string Machine::report() const {
@@ -62,9 +74,9 @@ std::string Machine::report() const {
   for (const auto &[name, work] : workByKernel)
     kernels +=
         fmt::format(R"({}    "{}": {{"launches": {}, "bytes_fetched": {}, "distinct_bytes": {}, )"
-                    R"("vector_instructions": {}}})",
+                    R"("vector_instructions": {}, "has_buffer_sizes": {}, "lds": {{{}}}}})",
                     kernels.empty() ? "" : ",\n", name, work.launches, work.bytesFetched,
-                    work.distinctBytes, work.vectorInstructions);
+                    work.distinctBytes, work.vectorInstructions, work.hasSizes, describe(work.lds));
   auto leaks =
       std::ranges::count_if(devices, [](const Device &device) { return device.used > 0; }) +
       std::ssize(pinned) + std::ranges::distance(modules) + std::ranges::distance(streams) +

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_map>
 
 namespace ds4::sim {
 
@@ -63,9 +64,39 @@ static void serialize(Steps &steps) {
 
 namespace {
 
+/// Remembers the text of each encoding for the life of the process. LLVM's disassembler is slow,
+/// and a model's kernels have most of their instructions in common. Only one launch decodes at a
+/// time.
+class CachingDisassembler {
+public:
+  explicit CachingDisassembler(const Isa &isa) : disassembler(isa) {}
+
+  static CachingDisassembler &of(const Isa &isa) {
+    // It is never destroyed, since a launch may still run while the process exits.
+    static auto &all = *new std::map<std::pair<std::string, unsigned>, CachingDisassembler>();
+    return all.try_emplace({isa.target, isa.lanes}, isa).first->second;
+  }
+
+  /// Returns the text and the length of the instruction at the start of `code`.
+  std::pair<std::string_view, size_t> read(std::span<const uint8_t> code) {
+    constexpr size_t kMaxBytes = 12;
+    std::string_view bytes(reinterpret_cast<const char *>(code.data()), code.size());
+    // No encoding starts with another, so at most one length matches.
+    for (size_t length = sizeof(Word); length <= kMaxBytes; length += sizeof(Word))
+      if (auto found = texts.find(std::string(bytes.substr(0, length))); found != texts.end())
+        return {found->second, found->first.size()};
+    auto [text, length] = disassembler.read(code);
+    return {texts[std::string(bytes.substr(0, length))] = std::move(text), length};
+  }
+
+private:
+  Disassembler disassembler;
+  std::unordered_map<std::string, std::string> texts;
+};
+
 class Decoder {
 public:
-  explicit Decoder(const Isa &isa) : isa(isa), disassembler(isa) {}
+  explicit Decoder(const Isa &isa) : isa(isa), disassembler(CachingDisassembler::of(isa)) {}
 
   Status decodeFunction(std::span<const uint8_t> image, CodeRange range) {
     for (uint32_t address = range.address, end = address + range.bytes; address < end;) {
@@ -148,7 +179,7 @@ private:
   }
 
   const Isa &isa;
-  Disassembler disassembler;
+  CachingDisassembler &disassembler;
   Program program;
 };
 

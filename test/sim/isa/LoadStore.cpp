@@ -18,7 +18,12 @@ std::string_view verb(Access access) { return access == Access::Read ? "reads" :
 [[gnu::cold, gnu::noinline]] uint8_t *stopOutsideGlobal(Wave &wave, Access access, uint64_t address,
                                                         unsigned bytes) {
   const Block &block = *wave.block;
-  if (block.memory->find(block.device, address, bytes))
+  const Buffer *buffer = block.buffers.find(address);
+  if (buffer && !buffer->contains(address, bytes))
+    wave.stop(fmt::format("{} {} bytes at offset {}, outside the {} bytes of argument {}",
+                          verb(access), bytes, int64_t(address - buffer->pointer), buffer->bytes,
+                          buffer->argument));
+  else if (buffer || block.memory->find(block.device, address, bytes))
     wave.stop("writes to its code or its arguments");
   else
     wave.stop(fmt::format("{} {}", verb(access),
@@ -62,14 +67,22 @@ public:
   }
 
   template <Access How, unsigned Bytes>
-  uint8_t *at(uint64_t address) {
-    if (!allocation || !allocation->contains(address, Bytes)) {
-      allocation = block.memory->find(block.device, address, Bytes);
-      if (!allocation || (How != Access::Read && allocation->readOnly))
-        return stopOutsideGlobal(wave, How, address, Bytes);
+  uint8_t *at(uint64_t pointer) {
+    if (!buffer.contains(pointer, Bytes)) {
+      if (const Buffer *tagged = block.buffers.find(pointer))
+        buffer = *tagged;
+      else if (Allocation *found = block.memory->find(block.device, pointer, Bytes))
+        buffer = Buffer::whole(*found);
+      if (!buffer.contains(pointer, Bytes) ||
+          (How != Access::Read && buffer.allocation->readOnly)) {
+        buffer = {};
+        return stopOutsideGlobal(wave, How, pointer, Bytes);
+      }
       if (How != Access::Read)
-        allocation->watch();
+        buffer.allocation->watch();
     }
+    Allocation *allocation = buffer.allocation;
+    uint64_t address = buffer.untag(pointer);
     if (allocation->isWatched() && address != checked)
       if (Race race = allocation->record<How, Bytes>(address, block.globalTurn); race != Race::None)
         return stopAtRace(wave, How, "an allocation", address - allocation->base, race);
@@ -85,7 +98,7 @@ private:
   const Vgpr *registers;
   bool hasHighWord;
   uint64_t base;
-  Allocation *allocation = nullptr;
+  Buffer buffer;        ///< The buffer of the last access.
   uint64_t checked = 0; ///< The last address checked, which the next lane often shares.
 };
 
@@ -96,6 +109,11 @@ public:
   Lds(Wave &wave, const Instruction &instruction)
       : wave(wave), block(*wave.block), bytes(block.lds),
         addresses(wave.v[instruction.sources[0].reg]), offset(instruction.immediate) {}
+
+  void countCycles(Access access, unsigned size) const {
+    if (block.ldsCounter)
+      block.ldsCounter->add(access, size, addresses, offset, wave.exec());
+  }
 
   template <Access How, unsigned Bytes>
   uint8_t *locate(unsigned lane) {
@@ -170,6 +188,8 @@ template <class Space, unsigned Bytes>
 void load(Wave &wave, const Instruction &instruction) {
   const Operand &result = instruction.result;
   Space space(wave, instruction);
+  if constexpr (std::is_same_v<Space, Lds>)
+    space.countCycles(Access::Read, Bytes);
   uint64_t exec = wave.exec();
   Vgpr narrow;
   Vgpr *registers = Bytes < 4 ? &narrow : &wave.v[result.reg];
@@ -197,6 +217,8 @@ void store(Wave &wave, const Instruction &instruction) {
   constexpr Word kSignBits = Bytes == 1 ? 0x80 : 0x80008000;
   Word flipped = corruption == Corruption::WrongValue ? kSignBits : 0;
   Space space(wave, instruction);
+  if constexpr (std::is_same_v<Space, Lds>)
+    space.countCycles(Access::Write, Bytes);
   forEachActive(wave.exec(), [&](unsigned lane) {
     Words<Bytes> words;
     for (unsigned i = 0; i < words.size(); ++i)
@@ -209,6 +231,7 @@ void store(Wave &wave, const Instruction &instruction) {
 template <class T, class Combine>
 void ldsAtomic(Wave &wave, const Instruction &instruction) {
   Lds space(wave, instruction);
+  space.countCycles(Access::Atomic, sizeof(T));
   forEachActive(wave.exec(), [&](unsigned lane) {
     uint8_t *bytes = space.locate<Access::Atomic, sizeof(T)>(lane);
     if (!bytes)

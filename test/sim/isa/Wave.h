@@ -1,8 +1,9 @@
 // The state of a wave and of its thread block, on which instructions act.
 #pragma once
 
+#include "test/sim/isa/Buffers.h"
 #include "test/sim/isa/Instruction.h"
-#include "test/sim/isa/Memory.h"
+#include "test/sim/isa/LdsBanks.h"
 
 #include <bit>
 #include <cmath>
@@ -23,6 +24,7 @@ struct Block {
   const Program *program;
   uint64_t codeBase;
   AddressSpace *memory;
+  Buffers buffers;
   int device;
   Corruption corruption;
   Turn<uint32_t> globalTurn;
@@ -35,6 +37,7 @@ struct Block {
   /// The cache lines of global memory that the launch has read. It is absent unless they are
   /// counted.
   std::optional<std::unordered_set<uint64_t>> lines;
+  std::optional<LdsCounter> ldsCounter; ///< It is present whenever `lines` is.
 };
 
 /// One wave's vector registers `v`, scalar registers `s`, scratch memory and next instruction.
