@@ -59,16 +59,23 @@ Controls readControls(const Json &body, const Service &service, Exchange &exchan
   refuseUnsupported(body, unsupportedControls());
   readCacheSalt(body, exchange);
 
-  Controls controls = {.sampling = readSampling(body, service.options),
-                       .maxTokens = service.options.maxTokens,
-                       .stopStrings = readStopStrings(body),
-                       .choices = readChoices(body, service),
-                       .logitBias = readLogitBias(body, service),
-                       .stopTokens = readTokenIds(arrayField(body, "stop_token_ids"),
-                                                  "stop_token_ids", service.options.tokenCount),
-                       .ignoresStopTokens = flagField(body, "ignore_eos").value_or(false),
-                       .usesCache = flagField(body, "cache_prompt").value_or(true),
-                       .streams = flagField(body, "stream").value_or(false)};
+  const Json &defaults = service.options.requestDefaults;
+  auto orDefaults = [&](std::string_view name) -> const Json & {
+    return memberOf(body, name).is_null() ? defaults : body;
+  };
+  Controls controls = {
+      .sampling = readSampling(body, service.options),
+      .maxTokens = service.options.maxTokens,
+      .stopStrings = readStopStrings(body),
+      .choices = readChoices(body, service),
+      .logitBias = readLogitBias(orDefaults("logit_bias"), service),
+      .stopTokens = readTokenIds(arrayField(body, "stop_token_ids"), "stop_token_ids",
+                                 service.options.tokenCount),
+      .ignoresStopTokens = flagField(orDefaults("ignore_eos"), "ignore_eos").value_or(false),
+      .usesCache = flagField(orDefaults("cache_prompt"), "cache_prompt").value_or(true),
+      .streams = flagField(body, "stream").value_or(false)};
+  if (controls.stopStrings.empty())
+    controls.stopStrings = readStopStrings(defaults);
   for (const char *name : {"n_predict", "max_tokens", "max_completion_tokens", "max_output_tokens"})
     if (std::optional<int> most = integerField(body, name, -1); most >= 0)
       controls.maxTokens = most;

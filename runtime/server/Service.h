@@ -27,6 +27,8 @@ struct ServiceOptions {
   std::optional<int> reasoningBudget;
   bool separatesReasoning = true;
   Json templateVariables = Json::object();
+  /// The values of `stop`, `logit_bias`, `ignore_eos` and `cache_prompt`, as a request gives them.
+  Json requestDefaults = Json::object();
 };
 
 class Service {

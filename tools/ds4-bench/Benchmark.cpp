@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <thread>
 
 namespace ds4 {
 namespace {
@@ -25,6 +26,8 @@ Result<std::vector<BenchTest>> listTests(const BenchOptions &options, int contex
         if (generation > 0)
           tests.push_back(
               {.generation = generation, .depth = depth, .sequences = sequences, .step = step});
+    for (auto [prompt, generation] : options.pairs)
+      tests.push_back({.prompt = prompt, .generation = generation, .depth = depth});
   }
   for (const BenchTest &test : tests)
     if (int64_t needed = int64_t{test.depth} + test.prompt + test.generation; needed > context)
@@ -43,6 +46,7 @@ public:
   }
 
   Status measure(BenchTest &test, const BenchOptions &options) {
+    std::this_thread::sleep_for(std::chrono::seconds(options.delaySeconds));
     for (Sequence &sequence : std::span(sequences).first(test.sequences)) {
       if (sequence.length() < test.depth)
         DS4_TRY(sequence.prefill(randomTokens(test.depth - sequence.length())));
@@ -50,14 +54,15 @@ public:
         DS4_TRY(rewind(sequence, test.depth));
     }
 
-    if (decoder.isDrafting() && test.generation > 0 && test.sequences == 1 && test.step == 1)
+    if (decoder.isDrafting() && test.prompt == 0 && test.sequences == 1 && test.step == 1)
       test.drafts.emplace();
 
     constexpr int kWarmUpSteps = 8;
     BenchTest warmUp = test;
     warmUp.prompt = std::min(test.prompt, static_cast<int>(engine.program().chunk));
     warmUp.generation = std::min(test.generation, kWarmUpSteps);
-    DS4_TRY(runOnce(warmUp));
+    if (options.warmsUp)
+      DS4_TRY(runOnce(warmUp));
 
     for (int repetition = 0; repetition < options.repetitions; ++repetition) {
       DS4_ASSIGN(double rate, runOnce(test));
@@ -96,11 +101,11 @@ private:
     std::vector<int> text = randomTokens(test.drafts ? test.depth + 1 : 0);
     Stopwatch stopwatch;
     if (test.prompt > 0)
-      DS4_TRY(sequences.front().prefill(tokens));
-    else if (test.drafts)
+      DS4_TRY(sequences.front().prefill(std::span(tokens).first(test.prompt)));
+    if (test.drafts)
       DS4_TRY(generate(text, test.generation));
     else
-      DS4_TRY(decode(test, tokens));
+      DS4_TRY(decode(test, std::span(tokens).subspan(test.prompt)));
     double seconds = stopwatch.seconds();
     for (Sequence &sequence : std::span(sequences).first(test.sequences))
       DS4_TRY(rewind(sequence, test.depth));
@@ -135,7 +140,8 @@ private:
     size_t batchRows = maxBatchRows(engine.program());
     std::vector<Row> rows;
     auto token = tokens.begin();
-    for (int first = test.depth, end = first + test.generation; first < end; first += test.step) {
+    int start = test.depth + test.prompt;
+    for (int first = start, end = start + test.generation; first < end; first += test.step) {
       rows.clear();
       for (int sequence = 0; sequence < test.sequences; ++sequence)
         for (int position = first; position < std::min(first + test.step, end); ++position)

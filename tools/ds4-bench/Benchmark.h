@@ -12,17 +12,20 @@ struct BenchOptions {
   SamplingFlags sampling;
   std::vector<int> prompts = {512};
   std::vector<int> generations = {128};
+  /// The lengths of a prompt and of the decode after it, which are timed together.
+  std::vector<std::pair<int, int>> pairs;
   std::vector<int> depths = {0};
   std::vector<int> steps = {1};
   /// If set, each decoded token gets its log probability and this many alternatives.
   std::optional<int> alternatives;
   int repetitions = 5;
+  bool warmsUp = true;
+  int delaySeconds = 0; ///< The pause before each test.
   bool profile = false;
 };
 
-/// A test times either the prefill of `prompt` tokens in one sequence, or the decode of
-/// `generation` tokens in each of `sequences`; the other count is 0. The context already holds
-/// `depth` tokens.
+/// A test times the prefill of `prompt` tokens in one sequence, and then the decode of `generation`
+/// tokens in each of `sequences`. Usually one count is 0. The context already holds `depth` tokens.
 struct BenchTest {
   int prompt = 0;
   int generation = 0;
@@ -37,7 +40,13 @@ struct BenchTest {
   std::vector<KernelProfile> profile;
 };
 
+/// The value of a flag that was given several, under the name of llama-bench's column.
+struct SweptValue {
+  std::string name, value;
+};
+
 struct BenchResults {
+  std::vector<SweptValue> swept;
   std::string model;
   std::string device;
   double bandwidth = 0;           ///< The measured memory bandwidth, in bytes per second.

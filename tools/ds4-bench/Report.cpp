@@ -5,6 +5,8 @@
 #include "tools/common/report/Json.h"
 #include "tools/common/report/Table.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -28,7 +30,9 @@ double standardDeviation(const std::vector<double> &values) {
 }
 
 std::string nameOf(const BenchTest &test) {
-  return fmt::format("{}{}{}{}{}", test.prompt > 0 ? "pp" : "tg", test.prompt + test.generation,
+  return fmt::format("{}{}{}{}{}{}", test.prompt > 0 ? fmt::format("pp{}", test.prompt) : "",
+                     test.prompt > 0 && test.generation > 0 ? "+" : "",
+                     test.generation > 0 ? fmt::format("tg{}", test.generation) : "",
                      test.sequences > 1 ? fmt::format(" x{}", test.sequences) : "",
                      test.step > 1 ? fmt::format(" by {}", test.step) : "",
                      test.depth > 0 ? fmt::format(" @ d{}", test.depth) : "");
@@ -71,7 +75,10 @@ std::vector<KernelFigures> figuresOf(const std::vector<KernelProfile> &profile) 
 
 std::string percent(double share) { return fmt::format("{:.1f}%", share * 100); }
 
-std::string profileAsMarkdown(const BenchTest &test) {
+std::string profileAsMarkdown(const BenchTest &test, const BenchResults &results) {
+  std::string name = nameOf(test);
+  for (const SweptValue &swept : results.swept)
+    name += fmt::format(", {} {}", swept.name, printable(swept.value));
   Table table = {{"kernel", "launches", "mean µs", "share", "weights GB/s"}};
   for (const KernelFigures &kernel : figuresOf(test.profile))
     table.push_back({kernel.name, std::to_string(kernel.launches),
@@ -79,37 +86,47 @@ std::string profileAsMarkdown(const BenchTest &test) {
                      kernel.weightGigabytesPerSecond > 0
                          ? fmt::format("{:.1f}", kernel.weightGigabytesPerSecond)
                          : ""});
-  return fmt::format("\nKernels of {}, timed one by one:\n\n{}", nameOf(test),
-                     formatMarkdownTable(table));
+  return fmt::format("\nKernels of {}, timed one by one:\n\n{}", name, formatMarkdownTable(table));
 }
 
-} // namespace
-
-std::string resultsAsMarkdown(const BenchResults &results) {
-  Table table = {{"test", "t/s", "of bandwidth"}};
-  for (const BenchTest &test : results.tests)
-    table.push_back({nameOf(test),
-                     fmt::format("{:.2f} ± {:.2f}", mean(test.tokensPerSecond),
-                                 standardDeviation(test.tokensPerSecond)),
-                     test.generation > 0 ? percent(bandwidthShare(test, results)) : ""});
-  if (std::ranges::any_of(results.tests,
-                          [](const BenchTest &test) { return test.drafts.has_value(); })) {
+std::string resultsAsMarkdown(std::span<const BenchResults> runs) {
+  auto hasDrafts = [](const BenchResults &results) {
+    return std::ranges::any_of(results.tests, [](auto &test) { return test.drafts.has_value(); });
+  };
+  bool showsDrafts = std::ranges::any_of(runs, hasDrafts);
+  Table table(1);
+  for (const SweptValue &swept : runs.front().swept)
+    table.front().push_back(swept.name);
+  table.front().insert(table.front().end(), {"test", "t/s", "of bandwidth"});
+  if (showsDrafts)
     table.front().emplace_back("drafts accepted");
-    for (size_t row = 1; const BenchTest &test : results.tests)
-      table[row++].push_back(
-          test.drafts ? fmt::format("{} of {}", test.drafts->accepted, test.drafts->drafted) : "");
+
+  std::string heading, profiles;
+  for (const BenchResults &results : runs) {
+    std::string subject = fmt::format("{} on {};", printable(results.model), results.device);
+    if (heading.find(subject) == heading.npos)
+      heading += fmt::format("{} measured memory bandwidth {:.1f} GB/s\n", subject,
+                             results.bandwidth / kBytesPerGigabyte);
+    for (const BenchTest &test : results.tests) {
+      std::vector<std::string> &row = table.emplace_back();
+      for (const SweptValue &swept : results.swept)
+        row.push_back(printable(swept.value));
+      row.insert(row.end(), {nameOf(test),
+                             fmt::format("{:.2f} ± {:.2f}", mean(test.tokensPerSecond),
+                                         standardDeviation(test.tokensPerSecond)),
+                             test.prompt == 0 ? percent(bandwidthShare(test, results)) : ""});
+      if (showsDrafts)
+        row.push_back(test.drafts
+                          ? fmt::format("{} of {}", test.drafts->accepted, test.drafts->drafted)
+                          : "");
+      if (!test.profile.empty())
+        profiles += profileAsMarkdown(test, results);
+    }
   }
-  std::string text = fmt::format("{} on {}; measured memory bandwidth {:.1f} GB/s\n\n{}",
-                                 printable(results.model), results.device,
-                                 results.bandwidth / kBytesPerGigabyte, formatMarkdownTable(table));
-  for (const BenchTest &test : results.tests)
-    if (!test.profile.empty())
-      text += profileAsMarkdown(test);
-  return text;
+  return heading + "\n" + formatMarkdownTable(table, runs.front().swept.size() + 1) + profiles;
 }
 
-std::string resultsAsJson(const BenchResults &results) {
-  Json rows = Json::array();
+void addRows(const BenchResults &results, Json &rows) {
   for (const BenchTest &test : results.tests) {
     Json row = {{"model", results.model},
                 {"device", results.device},
@@ -122,7 +139,9 @@ std::string resultsAsJson(const BenchResults &results) {
                 {"stddev_ts", standardDeviation(test.tokensPerSecond)},
                 {"samples_ts", test.tokensPerSecond},
                 {"bandwidth_gbs", results.bandwidth / kBytesPerGigabyte}};
-    if (test.generation > 0)
+    for (const auto &[name, value] : results.swept)
+      row[name] = name.starts_with("n_") ? Json(std::stoll(value, nullptr, 0)) : Json(value);
+    if (test.prompt == 0)
       row["bandwidth_share"] = bandwidthShare(test, results);
     if (test.drafts) {
       row["n_drafted"] = test.drafts->drafted;
@@ -136,7 +155,42 @@ std::string resultsAsJson(const BenchResults &results) {
                                 {"weights_gbs", kernel.weightGigabytesPerSecond}});
     rows.push_back(std::move(row));
   }
-  return formatJson(rows);
+}
+
+/// Lists, such as the samples, have no column. As in llama-bench, every value is in quotes.
+std::string rowsAsCsv(const Json &rows) {
+  std::vector<std::string> columns;
+  for (const Json &row : rows)
+    for (const auto &[name, value] : row.items())
+      if (!value.is_array() && std::ranges::count(columns, name) == 0)
+        columns.push_back(name);
+  std::string text = fmt::format("{}\n", fmt::join(columns, ","));
+  for (const Json &row : rows) {
+    for (const std::string &name : columns) {
+      const Json &value = memberOf(row, name);
+      text += '"';
+      for (char c : value.is_number() ? dumpJson(value) : std::string(textOf(row, name)))
+        text.append(c == '"' ? 2 : 1, c);
+      text += name == columns.back() ? "\"\n" : "\",";
+    }
+  }
+  return text;
+}
+
+} // namespace
+
+std::string formatResults(std::span<const BenchResults> runs, std::string_view format) {
+  if (format == "md")
+    return resultsAsMarkdown(runs);
+  Json rows = Json::array();
+  for (const BenchResults &results : runs)
+    addRows(results, rows);
+  if (format != "jsonl")
+    return format == "csv" ? rowsAsCsv(rows) : formatJson(rows);
+  std::string lines;
+  for (const Json &row : rows)
+    lines += dumpJson(row) + "\n";
+  return lines;
 }
 
 } // namespace ds4

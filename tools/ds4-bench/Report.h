@@ -5,7 +5,7 @@
 
 namespace ds4 {
 
-std::string resultsAsMarkdown(const BenchResults &results);
-std::string resultsAsJson(const BenchResults &results);
+/// `format` is md, json, jsonl or csv. There is at least one run.
+std::string formatResults(std::span<const BenchResults> runs, std::string_view format);
 
 } // namespace ds4

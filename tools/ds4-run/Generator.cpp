@@ -44,7 +44,7 @@ Result<bool> Generator::emit(std::span<const int> tokens, const std::function<St
       sequence.record(tokens[i - 1]);
     ++report.generatedTokens;
     DS4_TRY(onToken(tokens[i]));
-    if (std::cmp_equal(report.generatedTokens, limits.maxTokens) ||
+    if (std::exchange(isEnded, false) || std::cmp_equal(report.generatedTokens, limits.maxTokens) ||
         std::ranges::count(limits.stopTokens, tokens[i]) > 0)
       return false;
   }

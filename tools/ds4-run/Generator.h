@@ -37,6 +37,9 @@ public:
   /// `onToken` sees each token, including a stop token. Ctrl-C ends the reply early.
   Result<ReplyReport> reply(std::span<const int> prompt, const std::function<Status(int)> &onToken);
 
+  /// Lets `onToken` make the token that it was given the reply's last.
+  void endReply() { isEnded = true; }
+
 private:
   /// Passes on the tokens of one step, and returns whether the reply goes on.
   Result<bool> emit(std::span<const int> tokens, const std::function<Status(int)> &onToken,
@@ -46,6 +49,7 @@ private:
   Sequence sequence;
   Decoder decoder;
   ReplyLimits limits;
+  bool isEnded = false;
 };
 
 } // namespace ds4

@@ -3,9 +3,9 @@
 #include "runtime/support/Log.h"
 #include "runtime/support/Stopwatch.h"
 #include "runtime/text/tokenizer/Detokenizer.h"
-#include "tools/ds4-run/Conversation.h"
+#include "runtime/text/tokenizer/StopStrings.h"
+#include "tools/ds4-run/Chat.h"
 #include "tools/ds4-run/Generator.h"
-#include "tools/ds4-run/LineReader.h"
 #include "tools/ds4-run/Perplexity.h"
 #include "tools/ds4-run/SelfTest.h"
 #include "tools/ds4-run/TokenFiles.h"
@@ -20,18 +20,19 @@ public:
   Runner(const RunOptions &options, const OpenedModel &model) : options(options), model(model) {}
 
   Status run() {
+    DS4_ASSIGN(std::optional<std::string> given, options.chat.readTemplate());
+    chatTemplate = given.value_or(model.artifact.chatTemplate);
     // A run from token ids to ids or logits needs no tokenizer, so it works for a model without
     // one.
     if (!options.tokenFile || !(options.printIds || options.logitsFile)) {
-      DS4_ASSIGN(tokenizer,
-                 Tokenizer::create(model.artifact.vocabulary, model.artifact.chatTemplate));
+      DS4_ASSIGN(tokenizer, Tokenizer::create(model.artifact.vocabulary, chatTemplate));
     }
     if (options.tokenize)
       return printTokens();
     if (options.perplexityFile)
       return scoreText();
-    if (!options.hasPrompt())
-      return chat();
+    if (!options.hasPrompt() || (options.interactive && !options.singleTurn))
+      return startChat();
 
     DS4_ASSIGN(std::vector<int> prompt, promptTokens());
     DS4_TRY(checkPromptLength(prompt.size(), model.context));
@@ -45,16 +46,15 @@ public:
   }
 
 private:
-  bool usesTemplate() const {
-    return !options.raw && !options.tokenFile && !model.artifact.chatTemplate.empty();
-  }
+  bool usesTemplate() const { return !options.raw && !options.tokenFile && !chatTemplate.empty(); }
 
   Result<std::string> promptText() const {
     return options.prompt ? *options.prompt : readTextFile(*options.promptFile);
   }
 
   Result<Conversation> startConversation() const {
-    return Conversation::start(model.artifact, *tokenizer, options.system);
+    return Conversation::start(model.artifact, chatTemplate, *tokenizer, options.chat,
+                               options.system);
   }
 
   Result<std::vector<int>> promptTokens() const {
@@ -72,7 +72,7 @@ private:
 
   Result<Generator> loadGenerator() const {
     ReplyLimits limits = {.context = model.context, .maxTokens = options.maxTokens};
-    if (!options.ignoreEos)
+    if (!options.chat.ignoresEos)
       limits.stopTokens = model.artifact.vocabulary.stopTokens;
     Sampling sampling = resolveSampling(options.sampling, model.artifact.program);
     Stopwatch stopwatch;
@@ -118,47 +118,42 @@ private:
 
   /// Streams a reply to standard output, and returns its text.
   Result<std::string> printReply(Generator &generator, std::span<const int> prompt) const {
-    Detokenizer detokenizer(*tokenizer, {.startsText = usesTemplate()});
+    Detokenizer detokenizer(
+        *tokenizer, {.startsText = usesTemplate(), .showControl = options.showsSpecialTokens});
+    StopStrings stops(options.chat.stopStrings());
     std::string reply;
     auto print = [&](const std::string &text) {
       reply += text;
       return printResult(text);
     };
     auto onToken = [&](int token) {
-      return tokenizer->isStop(token) ? Status() : print(detokenizer.push(token));
+      if (tokenizer->isStop(token))
+        return options.showsSpecialTokens ? printResult(tokenizer->tokenBytes(token)) : Status();
+      Status printed = print(stops.push(detokenizer.push(token)));
+      if (stops.found())
+        generator.endReply();
+      return printed;
     };
     Result<ReplyReport> report = generator.reply(prompt, onToken);
-    if (report)
-      DS4_TRY(print(detokenizer.finish()));
+    if (report && !stops.found()) {
+      DS4_TRY(print(stops.push(detokenizer.finish())));
+      DS4_TRY(print(stops.flush()));
+    }
     DS4_TRY(endReply(report, !reply.empty()));
     return reply;
   }
 
-  Status chat() const {
+  Status startChat() const {
+    DS4_ASSIGN(std::string opening, options.hasPrompt() ? promptText() : std::string());
     DS4_ASSIGN(Conversation conversation, startConversation());
     DS4_ASSIGN(Generator generator, loadGenerator());
-    LineReader reader;
-    if (reader.isInteractive())
-      note("Ctrl-C stops a reply, /clear starts again, and /exit or Ctrl-D ends the chat");
-    for (auto line = reader.next(); line && *line != "/exit"; line = reader.next()) {
-      if (*line == "/clear")
-        conversation.clear();
-      if (*line == "/clear" || line->empty())
-        continue;
-      DS4_ASSIGN(std::vector<int> prompt, conversation.promptFor(*line));
-      if (Status fits = checkPromptLength(prompt.size(), model.context);
-          !fits && reader.isInteractive()) {
-        logLine("error", fits.error().message + ", or start again with /clear");
-        continue;
-      }
-      DS4_ASSIGN(std::string reply, printReply(generator, prompt));
-      conversation.addTurn(std::move(*line), std::move(reply));
-    }
-    return {};
+    return chat(options, opening, conversation, model.context,
+                [&](std::span<const int> prompt) { return printReply(generator, prompt); });
   }
 
   const RunOptions &options;
   const OpenedModel &model;
+  std::string chatTemplate;
   std::optional<Tokenizer> tokenizer;
 };
 

@@ -1,6 +1,7 @@
 // The options of ds4-run, and the function that carries them out.
 #pragma once
 
+#include "tools/common/flags/ChatFlags.h"
 #include "tools/common/flags/RunFlags.h"
 
 namespace ds4 {
@@ -8,7 +9,10 @@ namespace ds4 {
 struct RunOptions {
   ModelFlags model;
   SamplingFlags sampling;
+  ChatFlags chat;
   std::optional<std::string> prompt;
+  /// The turns and commands of a chat, one on each line.
+  std::string script;
   std::optional<std::string> promptFile;
   std::optional<std::string> tokenFile;
   std::optional<std::string> system;
@@ -18,7 +22,9 @@ struct RunOptions {
   bool dumpsDrafts = false;
   int maxTokens = -1;
   bool raw = false;
-  bool ignoreEos = false;
+  bool interactive = false;
+  bool singleTurn = false;
+  bool showsSpecialTokens = false;
   bool printIds = false;
   bool tokenize = false;
   bool selfTest = false;

@@ -1,9 +1,10 @@
 // ds4-server serves a model over HTTP. This file defines its flags, and Serve.cpp starts it.
-#include "runtime/support/json/Json.h"
 #include "tools/common/flags/LlamaFlags.h"
 #include "tools/common/flags/Options.h"
 #include "tools/ds4-server/Keys.h"
 #include "tools/ds4-server/Serve.h"
+
+#include <charconv>
 
 using namespace ds4;
 
@@ -39,40 +40,34 @@ static void addNetworkFlags(CLI::App &app, ServeOptions &options) {
     flag->group("Serving");
 }
 
+/// Parses llama.cpp's form of a bias, such as `15043+1` or `15043-inf`.
+static std::pair<int, float> parseLogitBias(const std::string &text) {
+  const char *end = text.data() + text.size();
+  int token = -1;
+  float bias = NAN;
+  const char *sign = std::from_chars(text.data(), end, token).ptr;
+  if (token < 0 || (*sign != '+' && *sign != '-') ||
+      std::from_chars(sign + (*sign == '+' ? 1 : 0), end, bias).ptr != end || !(bias < INFINITY))
+    throw CLI::ValidationError("--logit-bias", fmt::format("'{:.40}' is not a token id and a bias, "
+                                                           "such as 15043+1 or 15043-inf",
+                                                           text));
+  return {token, bias};
+}
+
+/// Adds the defaults for requests that do not say.
 static void addReplyFlags(CLI::App &app, ServeOptions &options) {
-  auto setReasoning = [&options](const std::string &mode) {
-    options.reasons = mode == "auto" ? std::nullopt : std::optional(mode == "on");
+  auto setBiases = [&options](const std::vector<std::string> &texts) {
+    std::ranges::transform(texts, std::back_inserter(options.logitBias), parseLogitBias);
   };
-  auto checkObject = [](const std::string &text) -> std::string {
-    Result<Json> parsed = parseJson(text);
-    if (!parsed)
-      return parsed.error().message;
-    return parsed->is_object() ? "" : "it must be an object";
-  };
+  addChatFlags(app, options.chat);
   std::initializer_list<CLI::Option *> flags = {
-      addOptional(app, "--chat-template-file", options.templateFile,
-                  "A Jinja template, in place of the model's own"),
-      app.add_option("--chat-template-kwargs", options.templateVariables,
-                     "Variables for the template, as a JSON object")
-          ->check(checkObject),
-      app.add_option_function<std::string>("--reasoning", setReasoning,
-                                           "For requests that do not say (default: auto)")
-          ->check(CLI::IsMember({"on", "off", "auto"})),
-      app.add_option("--reasoning-effort", options.reasoningEffort,
-                     "For requests that do not say (default: the template's)")
-          ->check(CLI::IsMember(
-              {"default", "none", "minimal", "low", "medium", "high", "xhigh", "max"})),
-      app.add_option("--reasoning-budget", options.reasoningBudget,
-                     "The most tokens of reasoning, for requests that do not say (default: -1, no "
-                     "limit)")
-          ->check(atLeast(-1)),
+      app.add_option_function<std::vector<std::string>>("-l,--logit-bias", setBiases,
+                                                        "Add to a token's logit; repeatable")
+          ->allow_extra_args(false)
+          ->type_name("ID+BIAS|ID-BIAS"),
       app.add_option("--reasoning-format", options.reasoningFormat,
                      "none leaves reasoning in the content, with its tags (default: auto)")
           ->check(CLI::IsMember({"auto", "deepseek", "none"})),
-      app.add_flag_function(
-          "--reasoning-preserve,!--no-reasoning-preserve",
-          [&options](int64_t count) { options.preservesReasoning = count > 0; },
-          "Whether earlier turns keep their reasoning, if the template has such a switch"),
       app.add_option("-n,--n-predict,--predict,--tokens", options.maxTokens,
                      "The most tokens in a reply, for requests that do not say (default: no limit)")
           ->check(atLeast(-1)),
@@ -88,6 +83,8 @@ static void addCacheFlags(CLI::App &app, ServeOptions &options) {
       addOptional(app, "--cache-ram", options.cacheMebibytes,
                   "MiB for snapshots of prompts; -1 is all that is free (default: up to 8192)")
           ->check(atLeast(-1)),
+      app.add_flag("--cache-prompt,!--no-cache-prompt", options.cachesPrompts,
+                   "Whether to reuse earlier prompts, for requests that do not say (default: yes)"),
       folder,
       app.add_option("--kv-disk-space-mb", options.diskMebibytes, "MiB for them in that folder")
           ->capture_default_str()

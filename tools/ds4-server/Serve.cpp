@@ -24,17 +24,19 @@ static constexpr uint64_t kMinRequestBytes = uint64_t{64} << 20;
 /// as a constrained reply is generated.
 static constexpr uint64_t kSequenceBytes = uint64_t{16} << 20;
 
-/// Returns the chat template's variables. Templates use several names for whether the reasoning of
-/// earlier turns stays in the prompt, so all of them are set.
-static Result<Json> templateVariables(const ServeOptions &options) {
-  DS4_ASSIGN(Json variables, parseJson(options.templateVariables));
-  if (options.preservesReasoning) {
-    for (const char *name : {"preserve_reasoning", "preserve_thinking"})
-      variables.emplace(name, *options.preservesReasoning);
-    for (const char *name : {"clear_thinking", "truncate_history_thinking", "drop_thinking"})
-      variables.emplace(name, !*options.preservesReasoning);
+/// Returns the flags that stand for fields of a request, as those fields.
+static Result<Json> requestDefaults(const ServeOptions &options, size_t tokenCount) {
+  Json biases = Json::array();
+  for (auto [token, bias] : options.logitBias) {
+    if (std::cmp_greater_equal(token, tokenCount))
+      return fail("--logit-bias names the token {}, but the model's ids are below {}", token,
+                  tokenCount);
+    biases.push_back({static_cast<uint32_t>(token), std::isinf(bias) ? Json(false) : Json(bias)});
   }
-  return variables;
+  return Json{{"stop", options.chat.stopStrings()},
+              {"logit_bias", biases},
+              {"ignore_eos", options.chat.ignoresEos},
+              {"cache_prompt", options.cachesPrompts}};
 }
 
 static Result<std::unique_ptr<Service>> createService(const ServeOptions &options,
@@ -53,14 +55,13 @@ static Result<std::unique_ptr<Service>> createService(const ServeOptions &option
       .sampling = resolveSampling(options.sampling, program),
       .repeatsSeed = options.sampling.seed >= 0,
       .maxTokens = options.maxTokens < 0 ? std::nullopt : std::optional(options.maxTokens),
-      .reasons = options.reasons,
-      .reasoningEffort = options.reasoningEffort == "default" ? "" : options.reasoningEffort,
+      .reasons = options.chat.reasoning(),
+      .reasoningEffort = options.chat.reasoningEffort,
       .separatesReasoning = options.reasoningFormat != "none"};
-  if (options.reasoningBudget >= 0)
-    service.reasoningBudget = options.reasoningBudget;
-  if (!service.reasons && (options.reasoningBudget == 0 || options.reasoningEffort == "none"))
-    service.reasons = false;
-  DS4_ASSIGN(service.templateVariables, templateVariables(options));
+  if (options.chat.reasoningBudget >= 0)
+    service.reasoningBudget = options.chat.reasoningBudget;
+  DS4_ASSIGN(service.templateVariables, parseJson(options.chat.templateVariables()));
+  DS4_ASSIGN(service.requestDefaults, requestDefaults(options, service.tokenCount));
   if (service.chatTemplate.empty())
     warn("the model has no chat template, so only /v1/completions works; name one with "
          "--chat-template-file");
@@ -119,10 +120,7 @@ Status serve(ServeOptions options) {
   keepAllocatorLean();
   DS4_ASSIGN(options.access.keys, gatherKeys(options.keyLists, options.keyFiles));
   options.access.hosts.push_back(options.host);
-  std::optional<std::string> chatTemplate;
-  if (options.templateFile) {
-    DS4_ASSIGN(chatTemplate, readTextFile(*options.templateFile));
-  }
+  DS4_ASSIGN(std::optional<std::string> chatTemplate, options.chat.readTemplate());
   options.access.listensOnLoopback = isLoopbackHost(options.host);
   if (!options.access.listensOnLoopback && options.access.keys.empty())
     warn("anyone who reaches {} can use this server; set --api-key, or --host 127.0.0.1",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/server/Access.h"
+#include "tools/common/flags/ChatFlags.h"
 #include "tools/common/flags/RunFlags.h"
 
 namespace ds4 {
@@ -20,16 +21,12 @@ struct ServeOptions {
   std::optional<int> requestMebibytes;
   std::string alias;
 
-  std::optional<std::string> templateFile;
-  /// The template's variables, as the text of a JSON object.
-  std::string templateVariables = "{}";
-  std::optional<bool> reasons;
-  std::string reasoningEffort = "default";
-  /// The most tokens of reasoning, or -1 for no limit.
-  int reasoningBudget = -1;
+  ChatFlags chat;
   std::string reasoningFormat = "auto";
-  std::optional<bool> preservesReasoning;
+  /// Token ids, each with its bias.
+  std::vector<std::pair<int, float>> logitBias;
 
+  bool cachesPrompts = true;
   /// The memory for snapshots. A negative value means all free memory.
   std::optional<int> cacheMebibytes;
   std::string diskFolder;

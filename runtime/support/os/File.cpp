@@ -1,5 +1,6 @@
 #include "runtime/support/os/File.h"
 
+#include "runtime/support/SavedText.h"
 #include "runtime/support/os/Process.h"
 
 #include <fcntl.h>
@@ -156,13 +157,7 @@ Result<std::string> readFile(const Path &path) {
 
 Result<std::string> readTextFile(const Path &path) {
   DS4_ASSIGN(std::string saved, readFile(path));
-  if (saved.starts_with("\xFF\xFE") || saved.starts_with("\xFE\xFF"))
-    return fail("'{}' is in UTF-16; save it as UTF-8", path.string());
-  std::string text;
-  for (size_t at = saved.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < saved.size(); ++at)
-    if (saved.compare(at, 2, "\r\n") != 0)
-      text += saved[at];
-  return text;
+  return plainText(saved, fmt::format("'{}'", path.string()));
 }
 
 Status writeFile(const Path &path, std::string_view contents) {

@@ -15,7 +15,7 @@ from models.chat_models import (
 from models.model_files import write_gguf
 from models.tiny_models import MODELS
 from support.harness import refusal, run
-from support.serving import CHAT, Server, message_of, text_of
+from support.serving import CHAT, COMPLETIONS, Server, cached_tokens, message_of, text_of
 
 QUESTION = [say("user", "Hi")]
 
@@ -88,11 +88,10 @@ def artifact(workspace):
         (["--typical", "1", "--typical-p=0.9"], "--typical-p '0.9' is not supported"),
         (["--dry-multiplier", "0.8"], "--dry-multiplier '0.8' is not supported"),
         (["--samplers", "temperature;top_k;top_p;min_p;penalties"], "the order is always"),
-        (["--sampler-seq", "ekpt"], "the order is always"),
+        (["--sampler-seq", "ektp"], "the order is always"),
         (["--rope-freq-base", "1e6"], "model's file"),
         (["--no-context-shift", "--context-shift"], "raise --ctx"),
         (["--no-jinja"], "--chat-template-file"),
-        (["-l", "5+1"], "logit_bias"),
         (["--reasoning-format", "deepseek-legacy"], "--reasoning-format"),
         (["--reasoning-effort", "hgih"], "--reasoning-effort"),
     ],
@@ -182,6 +181,49 @@ def test_flags_are_the_defaults_of_requests(artifact):
         assert message_of(first) == message_of(second)
     with Server("-m", artifact) as server:
         assert len({text_of(server.complete("a", temperature=2)) for _ in range(3)}) == 3
+
+
+def test_flags_that_stand_for_fields_of_a_request(artifact):
+    def complete(server, **fields):
+        return server.request(COMPLETIONS, {"prompt": "Once", "max_tokens": 6, **fields})
+
+    with Server("-m", artifact, "--temp", 0) as server:
+        a, z = server.request("/tokenize", {"content": "az"})["tokens"]
+        usual = text_of(complete(server, ignore_eos=True))
+    flags = ("--temp", 0, "-l", f"{a}+2000", "-l", f"{z}+1000", "--no-cache-prompt")
+    with Server("-m", artifact, *flags, "-r", r"\x7a", "-r", "aaa", "--ignore-eos") as server:
+        reply = complete(server)
+        assert (text_of(reply), reply["usage"]["completion_tokens"]) == ("", 3)
+        assert text_of(complete(server, stop="b")) == "aaaaaa"
+        assert complete(server, logit_bias=[[z, 1000]])["usage"]["completion_tokens"] == 1
+        assert text_of(complete(server, logit_bias=[], stop="never")) == usual
+        long = "Once upon a time. " * 8
+        replies = [complete(server, prompt=long, cache_prompt=use) for use in [True, True, None]]
+        assert [cached_tokens(reply) > 0 for reply in replies] == [False, True, False]
+    assert "ids are below" in refusal("ds4-server", "-m", artifact, "--port", 0, "-l", "999999-inf")
+
+
+def test_samplers_that_are_not_listed_are_off(artifact):
+    def texts(*flags):
+        with Server("-m", artifact, "--temp", 100, *flags) as server:
+            return {text_of(server.complete("a", temperature=None, seed=n)) for n in range(3)}
+
+    assert len(texts("--samplers", "top_k;temperature;dry", "--top-k", 1)) == 1
+    assert len(texts("--samplers", "temperature", "--top-k", 1)) == 3
+
+
+def test_which_repeated_flags_add_up(artifact):
+    line = (
+        "--cors-origins * --cors-origins https://a.example "
+        '--chat-template-kwargs {"a":1,"b":1} --chat-template-kwargs {"b":2} '
+        "--chat-template-file absent --chat-template {{a}}{{b}}{{messages[0].content}} "
+        "--kv-unified-per-slot 100 -c 200"
+    )
+    with Server("-m", artifact, *line.split()) as server:
+        assert server.request("/apply-template", {"messages": QUESTION})["prompt"] == "12Hi"
+        assert " x 100 tokens" in server.log
+        server.request("/health", headers={"Origin": "https://a.example"})
+        server.refusal("/health", headers={"Origin": "https://b.example"}, status=403)
 
 
 def test_a_template_file_as_windows_saves_it(artifact, tmp_path):

@@ -1,5 +1,6 @@
 """What the tools promise about artifacts, stages and reports."""
 
+import csv
 import json
 import re
 import subprocess
@@ -190,6 +191,24 @@ def test_bench_gives_a_row_for_each_measurement(artifact):
     measured = sorted((row["n_prompt"], row["n_gen"], row["n_depth"]) for row in rows)
     assert measured == [(0, 4, 0), (0, 4, 32), (16, 0, 0), (16, 0, 32)]
     assert all(row["avg_ts"] > 0 and row["stddev_ts"] >= 0 for row in rows)
+
+
+def test_bench_takes_the_lists_and_ranges_of_llama_bench(artifact):
+    line = "-p 4-8*2 -n 0 -pg 5,3 -t 1 -t 2 -fa 0,1 -nkvo 0 -r 1 --no-warmup -o csv -oe jsonl"
+    result = run("ds4-bench", "-m", artifact, *line.split())
+    expected = [(t, p, n) for t in (1, 2) for p, n in [(4, 0), (8, 0), (5, 3)]]
+    lines = [json.loads(line) for line in result.stderr.splitlines() if line.startswith("{")]
+    for rows in [lines, list(csv.DictReader(result.stdout.splitlines()))]:
+        assert [
+            (int(r["n_threads"]), int(r["n_prompt"]), int(r["n_gen"])) for r in rows
+        ] == expected
+        assert all(f"{row['n_threads']} thread" in row["device"] for row in rows)
+
+    # The artifact has no second type of cache, but the first result is not lost.
+    line = "-p 0 -n 0 -pg 5,3 -r 1 -ctk f16,q8_0"
+    result = run("ds4-bench", artifact, *line.split(), status=1)
+    assert re.findall(r"\| (\w+) +\| (pp\S+)", result.stdout) == [("f16", "pp5+tg3")]
+    assert "not q8_0" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
-// Tabulates how each flag of llama-server, and of antirez/ds4's server, is handled. A flag that a
-// tool defines itself needs no row. Lists of names and of values are separated by spaces.
+// Tabulates how each flag of llama-server, llama-cli, llama-bench and antirez/ds4's server is
+// handled. A tool that defines a flag itself does not look here. Lists of names and of values are
+// separated by spaces. test/data/llama-flags.txt has the flags that the tests try.
 #pragma once
 
 #include <string_view>
@@ -18,11 +19,14 @@ constexpr std::string_view kIgnoredSwitches =
     "--cont-batching -cb --no-cont-batching -nocb --kv-unified -kvu --no-kv-unified -no-kvu "
     "--swa-full --cache-idle-slots --no-cache-idle-slots "
     // Endpoints, the web page and logs.
-    "--metrics --slots --no-slots --props --reuse-port --cors-credentials --no-cors-credentials "
+    "--metrics --slots --no-slots --props --reuse-port "
     "--ui-mcp-proxy --webui-mcp-proxy --no-ui-mcp-proxy --no-webui-mcp-proxy "
     "--ui-mcp-proxy-allow-private-urls --verbose -v --log-verbose --log-disable --log-prefix "
     "--no-log-prefix --log-timestamps --no-log-timestamps --log-jsonl --no-log-jsonl --perf "
     "--no-perf "
+    // The terminal and the prompt cache of llama-cli, and the progress of llama-bench.
+    "--verbose-prompt --display-prompt --no-display-prompt --show-timings --no-show-timings "
+    "--simple-io --multiline-input -mli --prompt-cache-all --prompt-cache-ro --progress "
     // Drafting.
     "--spec-draft-cpu-moe -cmoed --cpu-moe-draft --spec-draft-backend-sampling "
     "--no-spec-draft-backend-sampling "
@@ -44,9 +48,11 @@ constexpr std::string_view kIgnoredOptions =
     "--defrag-thold -dt --kv-cache-min-tokens --kv-cache-cold-max-tokens "
     "--kv-cache-continued-interval-tokens "
     // Endpoints, the web page and logs.
-    "--timeout -to --sse-ping-interval --cors-methods --cors-headers --tags --ui-config "
+    "--timeout -to --sse-ping-interval --tags --ui-config "
     "--webui-config --ui-config-file --webui-config-file --verbosity --log-verbosity -lv "
     "--log-prompts-dir "
+    // These matter to a server, but not to one conversation whose text is printed as it is.
+    "--cache-ram --reasoning-format --prompt-cache --print-token-count -ptc "
     // Drafting.
     "--draft-min --draft-n-min --spec-draft-n-min --draft-p-min --spec-draft-p-min --draft-p-split "
     "--spec-draft-p-split --spec-draft-n-ubatch --spec-draft-sampling --mtp-margin "
@@ -71,10 +77,30 @@ constexpr std::string_view kIgnoredOptions =
     // Features that are absent.
     "--keep --mmproj-device -mmdev --image-min-tokens --image-max-tokens --mtmd-batch-max-tokens "
     "--video-fps --video-timestamp-interval --video-ffmpeg-dir --media-path --tts-lang --tts-voice "
-    "--embd-normalize --models-memory-margin --tools-runtime --connect-code";
+    "--embd-normalize --models-memory-margin --tools-runtime --connect-code --grp-attn-w -gaw";
 
 /// Ignored flags whose value is optional, since older versions of llama.cpp take none.
-constexpr std::string_view kIgnoredToggles = "--flash-attn -fa --fit -fit --log-colors";
+constexpr std::string_view kIgnoredToggles = "--flash-attn -fa --fit -fit --log-colors --color -co";
+
+/// The switches that take a list of 0 and 1 in llama-bench.
+constexpr std::string_view kBenchToggles =
+    "--mmap -mmp --direct-io -dio --repack --no-host --no-op-offload -nopo --no-kv-offload -nkvo "
+    "--embeddings -embd";
+/// Of those, the ones that must be 0.
+constexpr std::string_view kAbsentBenchToggles = "--no-kv-offload -nkvo --embeddings -embd";
+/// The options that ds4-bench, like llama-bench, measures with each of several values. The values
+/// of a repeated flag add up, and numbers may be ranges such as `128-512*2`.
+constexpr std::string_view kBenchLists = "--n-prompt --n-gen --n-depth";
+constexpr std::string_view kBenchSweeps =
+    "--model --threads --ubatch --cache-type-k --cache-type-v --n-cpu-moe";
+
+/// The flags below that only llama-server has. The other tools leave their variables alone.
+constexpr std::string_view kServerFlags =
+    "--agent --api-prefix --connect --cors-credentials --cors-headers "
+    "--cors-methods --embeddings --kv-unified-per-slot --mcp-servers-config --mcp-servers-json "
+    "--models-dir --models-max --models-preset --no-prefill-assistant --path "
+    "--pooling --prefill-assistant --reranking --slot-save-path --ssl-cert-file --ssl-key-file "
+    "--tools";
 
 constexpr std::string_view kTrueWords = "on enabled true 1";
 constexpr std::string_view kFalseWords = "off disabled false 0";
@@ -101,6 +127,14 @@ constexpr Respelling kRespellings[] = {
     {"-ncmoe", "--n-cpu-moe"},
     {"-cmoe", "--cpu-moe"},
     {"-sys", "--system"},
+    {"-sysf", "--system-prompt-file"},
+    {"-sp", "--special"},
+    {"-st", "--single-turn"},
+    {"-cnv --conversation -if --interactive-first", "--interactive"},
+    {"-no-cnv --no-conversation", "--raw"},
+    {"-oe", "--output-err"},
+    {"-pg", "--prompt-gen"},
+    {"-ot", "--override-tensor"},
     {"-dev", "--device"},
     {"--cors-origins", "--cors-origin"},
     {"-ngl --gpu-layers", "--n-gpu-layers"},
@@ -110,7 +144,13 @@ constexpr Respelling kRespellings[] = {
 
 /// The options whose translation depends on their value.
 constexpr std::string_view kTranslatedOptions =
-    "--n-gpu-layers --spec-type --mmproj --samplers --sampler-seq";
+    "--n-gpu-layers --spec-type --mmproj --samplers --sampler-seq --override-tensor "
+    "--kv-unified-per-slot --cors-methods";
+
+/// The usual values of --override-tensor that mean --cpu-moe.
+constexpr std::string_view kAllExpertsOnCpu =
+    R"(exps=CPU _exps=CPU .*_exps.*=CPU .ffn_.*_exps.=CPU \.ffn_.*_exps\.=CPU ffn_.*_exps=CPU )"
+    R"(ffn_.*_exps.*=CPU \.ffn_(up|down|gate)_exps=CPU .ffn_(up|down|gate)_exps.=CPU)";
 
 /// A switch that is short for one of our flags with a fixed value.
 struct Shorthand {
@@ -122,7 +162,7 @@ struct Shorthand {
 constexpr Shorthand kShorthands[] = {
     {"--cpu", "--device", "cpu"},
     {"--cors", "--cors-origin", "*"},
-    {"--spec-default", "--draft", "ngram"},
+    {"--spec-default", "--spec-type", "ngram"},
     {"--completion-bash", "--completion", "bash"},
 };
 
@@ -137,7 +177,8 @@ struct AbsentFeature {
 constexpr std::string_view kUseOurSamplers =
     "use --top-k, --top-p, --min-p, --temp or the penalties";
 constexpr std::string_view kChangeTheFile = "this comes from the model's file; change it there";
-constexpr std::string_view kSendASchema = "send a JSON schema with each request";
+constexpr std::string_view kSendASchema = "send a JSON schema with each request to ds4-server";
+constexpr std::string_view kUseRaw = "write the whole prompt yourself, and give it with --raw";
 constexpr std::string_view kUseTheClientsTools =
     "the server runs no tools; let the client run them";
 constexpr std::string_view kSteerThePlanner =
@@ -159,7 +200,10 @@ constexpr AbsentFeature kAbsentOptions[] = {
     {"--yarn-beta-slow", "-1", kChangeTheFile},
     {"--yarn-beta-fast", "-1", kChangeTheFile},
     {"--grammar", "''", kSendASchema},
-    {"--chat-template", "''", "put the template in a file, and name it with --chat-template-file"},
+    {"--grp-attn-n -gan", "1", "Self-Extend is absent; use a model with a longer context"},
+    {"--in-prefix", "''", kUseRaw},
+    {"--in-suffix", "''", kUseRaw},
+    {"--cors-headers", "*", "an allowed origin may send any header; limit them with --cors-origin"},
     {"--reasoning-budget-message", "''", "leave it out; reasoning then ends without a message"},
     {"--api-prefix", "''", "let a reverse proxy remove the prefix"},
     {"--n-cpu-ffn -ncffn", "0", kSteerThePlanner},
@@ -172,12 +216,12 @@ constexpr AbsentFeature kAbsentSwitches[] = {
      "a layer's cache lives on its device; shrink it with --ctx or --cache-type-k"},
     {"--no-jinja", "--jinja",
      "the model's own template is used; leave it out, or name another with --chat-template-file"},
-    {"--no-cache-prompt", "--cache-prompt", "send \"cache_prompt\": false with each request"},
     {"--skip-chat-parsing", "--no-skip-chat-parsing",
      "use --reasoning-format none, or /apply-template with /v1/completions"},
     {"--no-prefill-assistant", "--prefill-assistant",
      "a last message of the assistant's is continued; end with a user's message instead"},
-    {"--escape -e", "--no-escape", "let the shell expand escapes, as in $'\\n'"},
+    {"--cors-credentials", "--no-cors-credentials",
+     "leave it out; pages of the origins in --cors-origin send their key in a header"},
     {"--agent -ag", "--no-agent -no-ag", kUseTheClientsTools},
 };
 
@@ -188,14 +232,13 @@ struct Refusal {
 };
 
 constexpr Refusal kRefusals[] = {
-    {"--rpc", "name the hosts with --hosts, or each device with --device HOST/TARGET:SIZE"},
+    {"--rpc -rpc", "name the hosts with --hosts, or each device with --device HOST/TARGET:SIZE"},
     {"--models-preset --models-dir --models-max",
      "one server holds one model; start one for each, with --model and its own --port"},
     {"--lora --lora-scaled --control-vector --control-vector-scaled --control-vector-layer-range",
      "merge it into the model's weights first"},
-    {"--embedding --embeddings --rerank --reranking --pooling --embd-gemma-default",
+    {"--embedding --embeddings -embd --rerank --reranking --pooling --embd-gemma-default",
      "this server generates text; use another for embeddings and ranking"},
-    {"--override-tensor -ot", kSteerThePlanner},
     {"--hf-repo -hf -hfr --hf-file -hff --model-url -mu --docker-repo -dr --fim-qwen-1.5b-default "
      "--fim-qwen-3b-default --fim-qwen-7b-default --fim-qwen-7b-spec --fim-qwen-14b-spec "
      "--fim-qwen-30b-default --gpt-oss-20b-default --gpt-oss-120b-default "
@@ -205,20 +248,38 @@ constexpr Refusal kRefusals[] = {
     {"--hf-token -hft", "set HF_TOKEN"},
     {"--shard --ple", "name the first shard with --model, and keep the others beside it"},
     {"--grammar-file --json-schema -j --json-schema-file -jf", kSendASchema},
-    {"--logit-bias -l", "send \"logit_bias\" with each request"},
-    {"--ignore-eos", "send \"ignore_eos\": true with each request"},
-    {"--reverse-prompt -r", "send \"stop\" with each request"},
-    {"--special -sp", "special tokens are left out of a reply; ask for logprobs to see them"},
+    {"--logit-bias -l", "use ds4-server, which takes this flag"},
+    {"--in-prefix-bos", kUseRaw},
+    {"--binary-file -bf", "give text with -f, or token ids with --tokens"},
+    {"--image --audio --video", "the model takes text only; leave it out"},
+    {"--output --output-file -o", "redirect standard output"},
+    {"--server-base", "ds4-run loads the model itself; open the server's chat page in a browser"},
+    {"--special", "special tokens are left out of a reply; ask for logprobs to see them"},
     {"--spec-synth-len --spec-synth-rates", "drafts are always verified; leave it out"},
-    {"--kv-unified-per-slot", "use --ctx, which is the context of each sequence"},
     {"--slot-save-path", "use --kv-disk-dir, which saves and restores by itself"},
     {"--ssl-key-file --ssl-cert-file", "put a reverse proxy in front for TLS"},
     {"--path --connect", "put a reverse proxy in front"},
     {"--tools --mcp-servers-config --mcp-servers-json", kUseTheClientsTools},
     {"--rope-scaling --rope-scale --override-kv", kChangeTheFile},
     {"--log-file", "redirect standard error"},
-    {"--list-devices", "ds4-compile lists the devices that it plans for"},
     {"--cache-list -cl", "list the models with `hf cache ls`"},
+};
+
+/// Values that llama.cpp's flag takes, and that our flag of the same name does not.
+struct RefusedValues {
+  std::string_view names;
+  std::string_view values;
+  std::string_view remedy;
+};
+
+constexpr std::string_view kCacheTypes = "--cache-type-k --cache-type-v";
+constexpr RefusedValues kRefusedValues[] = {
+    {kCacheTypes, "bf16", "use f16, which has the same size"},
+    {kCacheTypes, "q5_0 q5_1", "use q8_0, or the smaller q4_0"},
+    {kCacheTypes, "q4_1 iq4_nl", "use q4_0"},
+    {kCacheTypes, "f8_e4m3", "use q8_0, or fp8 for DeepSeek V4"},
+    {"--reasoning-format", "deepseek-legacy", "use deepseek, or none to keep it in the content"},
+    {"--output --output-err", "sql", "use csv, which databases can import"},
 };
 
 /// The environment variables with irregular names. Any other `LLAMA_ARG_SOME_NAME` means
@@ -233,7 +294,8 @@ constexpr Respelling kVariables[] = {
     {"LLAMA_ARG_STATIC_PATH", "--path"},
     {"LLAMA_ARG_ENDPOINT_METRICS", "--metrics"},
     {"LLAMA_ARG_ENDPOINT_PROPS", "--props"},
-    {"LLAMA_ARG_ENDPOINT_SLOTS LLAMA_ARG_NO_ENDPOINT_SLOTS", "--slots"},
+    {"LLAMA_ARG_ENDPOINT_SLOTS", "--slots"},
+    {"LLAMA_ARG_NO_ENDPOINT_SLOTS", "--no-slots"},
     {"LLAMA_ARG_CHECKPOINT_MIN_SPACING_NT", "--checkpoint-min-step"},
     {"LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K", "--spec-draft-type-k"},
     {"LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V", "--spec-draft-type-v"},
@@ -245,6 +307,18 @@ constexpr Respelling kVariables[] = {
 
 /// For these options a flag adds to the environment variable's value, as in llama-server, and does
 /// not replace it.
-constexpr std::string_view kAdditiveOptions = "--api-key --api-key-file";
+constexpr std::string_view kAdditiveOptions = "--api-key --api-key-file --chat-template-kwargs";
+
+/// As in llama.cpp, each use of these counts. So does each use of one of our own list options.
+constexpr std::string_view kAccumulatingOptions = "--spec-type --override-tensor";
+
+/// Flags that set one thing in different ways, so that the last of them wins.
+constexpr std::string_view kAlternatives[] = {
+    "--chat-template --chat-template-file",
+    "--system --system-prompt --system-prompt-file",
+    "--samplers --sampler-seq",
+    "--cpu-moe --n-cpu-moe",
+    "--interactive --raw",
+};
 
 } // namespace ds4::llama_flags

@@ -19,4 +19,14 @@ void translateLlamaFlags(const CLI::App &app, std::vector<std::string> &argument
 /// that flag is given.
 void translateLlamaFlagsAndVariables(const CLI::App &app, std::vector<std::string> &arguments);
 
+/// These two do the same for llama-cli's flags and variables, and for llama-bench's flags.
+void translateLlamaCliFlags(const CLI::App &app, std::vector<std::string> &arguments);
+void translateLlamaBenchFlags(const CLI::App &app, std::vector<std::string> &arguments);
+
+/// Returns the words of a command line that mean the same as `key = value` in one of llama-server's
+/// presets. The key is a flag's long or short name without the dashes, or its variable. Throws a
+/// `CLI::ValidationError` for a key that is unknown or refused.
+std::vector<std::string> flagsOfPresetEntry(const CLI::App &server, const std::string &key,
+                                            const std::string &value);
+
 } // namespace ds4

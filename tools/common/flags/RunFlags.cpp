@@ -1,6 +1,8 @@
 #include "tools/common/flags/RunFlags.h"
 
+#include "runtime/core/device/Discovery.h"
 #include "runtime/format/Step.h"
+#include "runtime/support/Size.h"
 #include "tools/common/flags/Options.h"
 
 #include <cstdlib>
@@ -30,6 +32,20 @@ void addLoadFlags(CLI::App &app, LoadOptions &load) {
     option->group("Loading");
 }
 
+/// Prints the devices under the names that llama.cpp's -dev takes, and exits as --version does.
+static void printDevices() {
+  std::string text = "Available devices:";
+  for (const DeviceInfo &device : listDevices()) {
+    const char *backend = device.target.starts_with("gfx") ? "ROCm" : "CUDA";
+    text += fmt::format("\n  {}: {} ({}, {} usable)",
+                        device.isGpu() ? backend + std::to_string(device.ordinal) : "cpu",
+                        device.description, device.target, formatSize(device.budgetBytes));
+    if (!device.hipProblem.empty())
+      text += fmt::format("\nNo AMD GPU is usable: {}", device.hipProblem);
+  }
+  throw CLI::CallForVersion(text, 0);
+}
+
 void addModelFlags(CLI::App &app, ModelFlags &flags) {
   app.add_option("model,-m,--model", flags.model,
                  "A .ds4bin, or a model to compile into the cache first")
@@ -43,6 +59,8 @@ void addModelFlags(CLI::App &app, ModelFlags &flags) {
   app.add_flag_callback(
          "--no-peer-copies", [&flags] { flags.load.gpu.usePeerCopies = false; },
          "Copy between GPUs through host memory, without trying the direct path")
+      ->group("Loading");
+  app.add_flag_callback("--list-devices", printDevices, "Print this machine's devices, and stop")
       ->group("Loading");
   addCompileFlags(app, flags.compile);
   addHostWeightsFlag(app, flags.compile.hostOptions);
