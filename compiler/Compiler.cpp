@@ -2,6 +2,7 @@
 
 #include "compiler/BackEnd.h"
 #include "compiler/PlanHash.h"
+#include "compiler/import/DraftLayer.h"
 #include "compiler/passes/placement/PlacementRecord.h"
 #include "compiler/planner/Defaults.h"
 #include "compiler/planner/Recipe.h"
@@ -180,6 +181,12 @@ Result<std::string> emitStage(const CompileOptions &options, CompileStage stage,
 Result<Compilation> compileModel(const CompileOptions &options, const NeedsCode &needsCode) {
   DS4_ASSIGN(ModelSource source, openSource(options.model, options.draftLayer));
   return Compiler(options, std::move(source)).compile(needsCode);
+}
+
+Result<Compilation> planModel(const CompileOptions &options, ModelSource source) {
+  if (options.draftLayer)
+    DS4_TRY(addDraftLayer(source, *options.draftLayer));
+  return Compiler(options, std::move(source)).compile([](fb::ProgramT &) { return false; });
 }
 
 Result<CompiledKit> compileKit(const CompileOptions &options, std::optional<double> seconds) {

@@ -9,6 +9,8 @@
 
 namespace ds4 {
 
+struct ModelSource;
+
 /// The points in the pipeline at which `--emit` can stop.
 enum class CompileStage : uint8_t { Graph, Placed, Fused, Planned, Hip };
 
@@ -34,6 +36,10 @@ struct Compilation {
 using NeedsCode = std::function<bool(fb::ProgramT &)>;
 
 Result<Compilation> compileModel(const CompileOptions &options, const NeedsCode &needsCode);
+
+/// Plans `source` in place of `options.model`, and compiles no kernel. The source's files need not
+/// be on the disk.
+Result<Compilation> planModel(const CompileOptions &options, ModelSource source);
 
 struct CompiledKit {
   fb::TuningKitT kit;

@@ -42,7 +42,7 @@ static Result<uint64_t> tensorBytes(const Path &path, const GgufTensor &tensor) 
   return tensor.rows * type->rowBytes(tensor.columns);
 }
 
-static Status checkLayout(const InputFile &file, std::vector<GgufTensor> tensors) {
+static Status checkLayout(const FileReader &file, std::vector<GgufTensor> tensors) {
   std::ranges::sort(tensors, {}, &GgufTensor::offset);
   uint64_t end = 0;
   std::string_view previous;
@@ -62,7 +62,7 @@ static Status checkLayout(const InputFile &file, std::vector<GgufTensor> tensors
   return {};
 }
 
-Status addFile(ModelSource &model, const InputFile &file, uint64_t headerBytes,
+Status addFile(ModelSource &model, const FileReader &file, uint64_t headerBytes,
                std::vector<GgufTensor> tensors) {
   DS4_TRY(checkLayout(file, tensors));
   std::set<std::string> names;

@@ -2,6 +2,7 @@
 // errors.
 #pragma once
 
+#include "compiler/import/FileReader.h"
 #include "compiler/import/ModelSource.h"
 
 namespace ds4 {
@@ -16,7 +17,7 @@ tl::unexpected<Error> notAGenerator(const Path &model, std::string_view evidence
 /// Appends `file` and its `tensors` to the model, with a fingerprint of the first `headerBytes`.
 /// Fails unless the tensors have supported types, are whole quantization blocks wide, are inside
 /// the file and do not overlap.
-Status addFile(ModelSource &model, const InputFile &file, uint64_t headerBytes,
+Status addFile(ModelSource &model, const FileReader &file, uint64_t headerBytes,
                std::vector<GgufTensor> tensors);
 
 } // namespace ds4

@@ -34,7 +34,7 @@ constexpr std::string_view kDownloadSuffixes[] = {
 
 } // namespace
 
-Status checkFileKind(const InputFile &file, FileKind expected) {
+Status checkFileKind(const FileReader &file, FileKind expected) {
   auto refuse = [&](std::string_view explanation) {
     return fail("'{}' {}", file.path().string(), explanation);
   };
@@ -86,7 +86,7 @@ Status explainAbsence(const Path &path) {
   return {};
 }
 
-bool endsInZeros(const InputFile &file) {
+bool endsInZeros(const FileReader &file) {
   std::array<uint8_t, 4096> tail{};
   return file.size() >= tail.size() && file.readAt(file.size() - tail.size(), tail) &&
          std::ranges::all_of(tail, [](uint8_t byte) { return byte == 0; });

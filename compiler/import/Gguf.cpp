@@ -1,5 +1,6 @@
 #include "compiler/import/Gguf.h"
 
+#include "compiler/import/GgufModel.h"
 #include "runtime/format/WeightType.h"
 #include "runtime/support/Size.h"
 
@@ -41,7 +42,7 @@ enum class ValueType : uint32_t {
 /// parsing code needs no check after each field.
 class HeaderParser {
 public:
-  explicit HeaderParser(const InputFile &file) : file(file) {}
+  explicit HeaderParser(const FileReader &file) : file(file) {}
 
   Result<GgufHeader> parse() {
     readPreamble();
@@ -90,9 +91,10 @@ private:
   }
 
   void slideWindow(uint64_t count) {
-    constexpr uint64_t kWindowBytes = 1 << 18;
+    // The window starts small, since a shard's header is short and may be read over the network.
+    uint64_t usual = std::clamp<uint64_t>(position, 1 << 14, 1 << 18);
     windowStart = position;
-    window.resize(std::min(std::max(count, kWindowBytes), file.size() - position));
+    window.resize(std::min(std::max(count, usual), file.size() - position));
     if (Status status = file.readAt(position, window); !status)
       error = status.error();
   }
@@ -246,7 +248,7 @@ private:
     }
   }
 
-  const InputFile &file;
+  const FileReader &file;
   std::optional<Error> error;
   uint64_t position = 0;
   uint64_t elementsLeft = kMaxArrayElements;
@@ -256,7 +258,11 @@ private:
 
 } // namespace
 
-Result<GgufHeader> readGgufHeader(const InputFile &file) { return HeaderParser(file).parse(); }
+Result<GgufHeader> readGgufHeader(const FileReader &file) { return HeaderParser(file).parse(); }
+
+Result<GgufHeader> readGgufHeader(const InputFile &file) {
+  return readGgufHeader(FileReader(file));
+}
 
 std::string ggmlTypeName(uint32_t type) {
   static constexpr std::pair<uint32_t, std::string_view> kWithoutKernels[] = {

@@ -11,7 +11,7 @@ namespace ds4 {
 namespace {
 
 struct Shard {
-  InputFile file;
+  FileReader file;
   GgufHeader header;
   int64_t index;
   int64_t count;
@@ -30,7 +30,7 @@ static bool endsBlank(const GgufHeader &header) {
                                 : header.tensors.back().name.empty();
 }
 
-static Result<GgufHeader> readHeader(const InputFile &file) {
+static Result<GgufHeader> readHeader(const FileReader &file) {
   Result<GgufHeader> header = readGgufHeader(file);
   if (!header && endsInZeros(file))
     return fail("{} (it ends in zeros, like an unfinished download)", header.error().message);
@@ -41,9 +41,9 @@ static Result<GgufHeader> readHeader(const InputFile &file) {
   return header;
 }
 
-static Result<Shard> openShard(const Path &path) {
+static Result<Shard> openShard(const Path &path, const FileSet &files) {
   constexpr int64_t kMaxShards = 99999;
-  DS4_ASSIGN(InputFile file, InputFile::open(path));
+  DS4_ASSIGN(FileReader file, files.open(path));
   DS4_TRY(checkFileKind(file, FileKind::Gguf));
   DS4_ASSIGN(GgufHeader header, readHeader(file));
   DS4_ASSIGN(int64_t index, header.metadata.integer("split.no", 0));
@@ -78,15 +78,16 @@ static Result<std::string> shardPrefix(const Shard &shard) {
       shard.file.path().string(), shard.index + 1, shard.count, suffix);
 }
 
-static Result<Shard> openSibling(const std::string &prefix, int64_t index, int64_t count) {
+static Result<Shard> openSibling(const std::string &prefix, int64_t index, int64_t count,
+                                 const FileSet &files) {
   Path path = prefix + shardSuffix(index, count);
-  if (std::error_code ignored; !exists(path, ignored)) {
+  if (!files.contains(path)) {
     if (Status cause = explainAbsence(path); !cause)
       return fail("shard {} of {} is missing: {}", index + 1, count, cause.error().message);
     return fail("shard {} of {} is missing: there is no '{}'; download all shards into one folder",
                 index + 1, count, path.string());
   }
-  DS4_ASSIGN(Shard shard, openShard(path));
+  DS4_ASSIGN(Shard shard, openShard(path, files));
   if (shard.index != index || shard.count != count)
     return fail("'{}' is really shard {} of {}; download it again", path.string(), shard.index + 1,
                 shard.count);
@@ -157,7 +158,7 @@ static Status normalizeTensors(ModelSource &model) {
 
 Result<ModelSource> openGgufFile(const Path &path) {
   std::error_code ignored;
-  DS4_ASSIGN(Shard shard, openShard(absolute(path, ignored).lexically_normal()));
+  DS4_ASSIGN(Shard shard, openShard(absolute(path, ignored).lexically_normal(), {}));
   ModelSource source{.path = shard.file.path(), .metadata = std::move(shard.header.metadata)};
   DS4_ASSIGN(source.architecture, source.metadata.text("general.architecture", "none"));
   DS4_TRY(addFile(source, shard.file, shard.header.bytes, std::move(shard.header.tensors)));
@@ -165,13 +166,13 @@ Result<ModelSource> openGgufFile(const Path &path) {
   return source;
 }
 
-Result<ModelSource> openGgufModel(const Path &path,
-                                  std::span<const std::string_view> architectures) {
-  DS4_ASSIGN(Shard shard, openShard(path));
+Result<ModelSource> openGgufModel(const Path &path, std::span<const std::string_view> architectures,
+                                  const FileSet &files) {
+  DS4_ASSIGN(Shard shard, openShard(path, files));
   std::string prefix;
   if (shard.count > 1) {
     DS4_ASSIGN(prefix, shardPrefix(shard));
-    DS4_ASSIGN(shard, openSibling(prefix, 0, shard.count));
+    DS4_ASSIGN(shard, openSibling(prefix, 0, shard.count, files));
   }
 
   ModelSource model{.path = shard.file.path(), .metadata = std::move(shard.header.metadata)};
@@ -179,7 +180,7 @@ Result<ModelSource> openGgufModel(const Path &path,
   DS4_TRY(checkArchitecture(model.path, model.architecture, architectures));
   for (int64_t index = 0; index < shard.count; ++index) {
     if (index > 0) {
-      DS4_ASSIGN(shard, openSibling(prefix, index, shard.count));
+      DS4_ASSIGN(shard, openSibling(prefix, index, shard.count, files));
     }
     DS4_TRY(addFile(model, shard.file, shard.header.bytes, std::move(shard.header.tensors)));
   }

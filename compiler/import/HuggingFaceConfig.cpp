@@ -281,7 +281,9 @@ Result<HuggingFaceConfig> readHuggingFaceConfig(const Path &folder,
   for (const Family &family : kFamilies)
     if (std::ranges::find(architectures, family.architecture) != architectures.end())
       supported.push_back(family.modelType);
-  DS4_TRY(checkArchitecture(folder, *modelType, supported));
+  if (Status known = checkArchitecture(folder, *modelType, supported); !known)
+    return fail("{}; a GGUF file of the model may work, since more architectures load from those",
+                known.error().message);
   DS4_TRY(checkGeneratesText(folder, config));
 
   const Family *family = std::ranges::find(kFamilies, *modelType, &Family::modelType);

@@ -1,11 +1,11 @@
 #include "compiler/import/HuggingFaceModel.h"
 
 #include "compiler/import/Checks.h"
-#include "compiler/import/Hub.h"
 #include "compiler/import/HuggingFaceConfig.h"
 #include "compiler/import/Json.h"
 #include "compiler/import/Safetensors.h"
 #include "compiler/import/TokenizerJson.h"
+#include "compiler/import/hub/HubSnapshot.h"
 
 #include <algorithm>
 #include <optional>
@@ -82,11 +82,11 @@ static bool isCalledFor(std::string_view name, std::span<const std::string_view>
   });
 }
 
-static Status addWeights(ModelSource &model, const Path &path,
+static Status addWeights(ModelSource &model, const Path &path, const FileSet &files,
                          std::span<const std::string_view> optionalTensors) {
-  if (!isPresent(path))
+  if (!files.contains(path))
     return fail("a shard is missing: there is no '{}'; finish the download", path.string());
-  DS4_ASSIGN(InputFile file, InputFile::open(path));
+  DS4_ASSIGN(FileReader file, files.open(path));
   DS4_ASSIGN(GgufHeader header, readSafetensorsHeader(file));
   // Old checkpoints carry rope's frequencies. transformers ignores them too, and recomputes them.
   std::erase_if(header.tensors, [](const GgufTensor &tensor) {
@@ -203,16 +203,17 @@ static Status checkFolderKind(const Path &folder) {
 }
 
 Result<ModelSource> openHuggingFaceModel(const Path &folder,
-                                         std::span<const std::string_view> architectures) {
+                                         std::span<const std::string_view> architectures,
+                                         const FileSet &files) {
   DS4_TRY(checkFolderKind(folder));
   DS4_ASSIGN(HuggingFaceConfig config, readHuggingFaceConfig(folder, architectures));
   ModelSource model{.path = folder,
                     .architecture = std::move(config.architecture),
                     .metadata = std::move(config.metadata)};
 
-  DS4_ASSIGN(std::vector<std::string> files, listSafetensors(folder));
-  for (const std::string &file : files)
-    DS4_TRY(addWeights(model, folder / file, config.optionalTensors));
+  DS4_ASSIGN(std::vector<std::string> names, listSafetensors(folder, files));
+  for (const std::string &name : names)
+    DS4_TRY(addWeights(model, folder / name, files, config.optionalTensors));
   model.files.front().settings_hash = config.settingsHash;
   DS4_TRY(resolveTiedOutput(model, config.tiedEmbeddings));
 
@@ -223,10 +224,9 @@ Result<ModelSource> openHuggingFaceModel(const Path &folder,
   return model;
 }
 
-Result<Path> downloadHuggingFaceModel(const std::string &repository,
-                                      std::span<const std::string_view> architectures) {
-  DS4_ASSIGN(HubSnapshot snapshot, HubSnapshot::open(repository));
-  // Small files are fetched first, so that a model which would be refused costs no large download.
+Result<std::vector<std::string>>
+fetchHuggingFaceSettings(const HubSnapshot &snapshot,
+                         std::span<const std::string_view> architectures) {
   DS4_TRY(snapshot.fetch("config.json"));
   DS4_TRY(readHuggingFaceConfig(snapshot.folder(), architectures));
   for (const char *file : kPoolingFiles)
@@ -237,14 +237,10 @@ Result<Path> downloadHuggingFaceModel(const std::string &repository,
                            kToolTemplateFile})
     DS4_TRY(snapshot.fetchIfPresent(file));
 
-  DS4_ASSIGN(bool isIndexed, snapshot.fetchIfPresent(kSafetensorsIndex));
-  if (!isIndexed)
-    DS4_TRY(snapshot.fetch(kSafetensorsFile));
-  DS4_ASSIGN(std::vector<std::string> files, listSafetensors(snapshot.folder()));
-  for (const std::string &file : files)
-    DS4_TRY(snapshot.fetch(file));
-  DS4_TRY(snapshot.recordCommit());
-  return snapshot.folder();
+  DS4_TRY(snapshot.fetchIfPresent(kSafetensorsIndex));
+  if (!isPresent(snapshot.folder() / kSafetensorsIndex))
+    return std::vector<std::string>{kSafetensorsFile};
+  return listSafetensors(snapshot.folder(), {});
 }
 
 } // namespace ds4

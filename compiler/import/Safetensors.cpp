@@ -54,7 +54,7 @@ static Result<GgufTensor> readTensor(const Path &path, const std::string &name,
                     .offset = dataStart + range->front()};
 }
 
-Result<GgufHeader> readSafetensorsHeader(const InputFile &file) {
+Result<GgufHeader> readSafetensorsHeader(const FileReader &file) {
   DS4_TRY(checkFileKind(file, FileKind::Safetensors));
   uint64_t length = 0;
   DS4_TRY(file.readAt(0, {reinterpret_cast<uint8_t *>(&length), sizeof length}));
@@ -77,12 +77,11 @@ Result<GgufHeader> readSafetensorsHeader(const InputFile &file) {
   return header;
 }
 
-Result<std::vector<std::string>> listSafetensors(const Path &folder) {
-  std::error_code ignored;
+Result<std::vector<std::string>> listSafetensors(const Path &folder, const FileSet &files) {
   Path indexPath = folder / kSafetensorsIndex;
-  if (exists(folder / kSafetensorsFile, ignored))
+  if (files.contains(folder / kSafetensorsFile))
     return std::vector<std::string>{kSafetensorsFile};
-  if (!exists(indexPath, ignored))
+  if (!files.contains(indexPath))
     return fail("'{}' has neither {} nor {}; finish the download, or save the model as safetensors",
                 folder.string(), kSafetensorsFile, kSafetensorsIndex);
 

@@ -1,5 +1,6 @@
 add_library(ds4-support STATIC
-  BackgroundTasks.cpp Log.cpp MemoryBudget.cpp ProgressBar.cpp Size.cpp os/CacheFolder.cpp
+  BackgroundTasks.cpp HubName.cpp Log.cpp MemoryBudget.cpp ProgressBar.cpp Size.cpp
+  os/CacheFolder.cpp
   os/ChildProcess.cpp os/Console.cpp os/ControlGroup.cpp os/File.cpp os/Ipv4.cpp os/LoadedImage.cpp
   os/Machine.cpp os/Process.cpp os/ResumableFile.cpp os/Socket.cpp os/Spawn.cpp os/System.cpp
   os/TemporaryFolder.cpp os/UserSocket.cpp)

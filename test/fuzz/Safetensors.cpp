@@ -8,7 +8,7 @@ void ds4::fuzz(std::string_view input) {
   uint64_t size = input.size();
   std::string framed = std::string(reinterpret_cast<char *>(&size), sizeof size).append(input);
   for (std::string_view contents : {input, std::string_view(framed)})
-    if (Result<GgufHeader> header = readSafetensorsHeader(*InputFile::open(fileWith(contents))))
+    if (Result<GgufHeader> header = readSafetensorsHeader(*FileSet().open(fileWith(contents))))
       for (const GgufTensor &tensor : header->tensors)
         require(tensor.columns > 0 && tensor.rows <= kMaxTensorExtent / tensor.columns);
 }

@@ -21,7 +21,8 @@ struct Sweep {
 /// These are the options of `kBenchSweeps`, whose lists arrive here as repeated flags.
 static std::vector<Sweep> allowSweeps(CLI::App &app) {
   std::vector<Sweep> sweeps = {
-      {"model_filename", app.get_option("--model")}, {"n_cpu_moe", app.get_option("--n-cpu-moe")},
+      {"model_filename", app.get_option("--model")}, {"hf_repo", app.get_option("--hf-repo")},
+      {"hf_file", app.get_option("--hf-file")},      {"n_cpu_moe", app.get_option("--n-cpu-moe")},
       {"n_ubatch", app.get_option("--ubatch")},      {"type_k", app.get_option("--cache-type-k")},
       {"type_v", app.get_option("--cache-type-v")},  {"n_threads", app.get_option("--threads")}};
   for (Sweep &sweep : sweeps)
@@ -96,8 +97,8 @@ int main(int argc, char **argv) {
   app.add_flag("--profile", options.profile, "Run each test once more, and time each kernel");
   app.footer(
       "Decode is greedy unless a sampling flag is given. With --parallel N it is summed over "
-      "N sequences. One sequence with --step 1 drafts, if drafting is on. -m, -t, -ub, -ctk, -ctv "
-      "and -ncmoe take lists, and every combination is measured.\n\n"
+      "N sequences. One sequence with --step 1 drafts, if drafting is on. -m, -hf, -t, -ub, -ctk, "
+      "-ctv and -ncmoe take lists, and every combination is measured.\n\n"
       "Example:\n  ds4-bench model.ds4bin -p 2048 -n 128 -d 0,16384 -r 3");
 
   std::vector<Sweep> sweeps = allowSweeps(app);

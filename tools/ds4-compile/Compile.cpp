@@ -8,6 +8,8 @@
 #include "runtime/support/os/System.h"
 #include "tools/common/report/PlanReport.h"
 #include "tools/ds4-compile/Devices.h"
+#include "tools/ds4-compile/Download.h"
+#include "tools/ds4-compile/QuantizationReport.h"
 #include "tools/ds4-compile/RecordedFlags.h"
 #include "tools/ds4-compile/Reuse.h"
 #include "tools/ds4-compile/Tune.h"
@@ -57,6 +59,8 @@ static Result<CompileOptions> resolveOptions(const CompileCommand &command) {
 }
 
 static Path defaultOutput(std::string model) {
+  if (isHubName(model))
+    return HubName::parse(model).value().shortName() + ".ds4bin";
   while (model.ends_with('/'))
     model.pop_back();
   Path name = absolute(Path(model)).lexically_normal().filename();
@@ -171,8 +175,8 @@ static Status deliver(Compilation &result, const CompileCommand &command, const 
   return printResult(report);
 }
 
-static Status runOnModel(const CompileCommand &command, const std::vector<std::string> &warnings) {
-  DS4_ASSIGN(CompileOptions options, resolveOptions(command));
+static Status runOnModel(const CompileCommand &command, CompileOptions options,
+                         const std::vector<std::string> &warnings) {
   if (!command.tuneKit.empty())
     return writeTuningKit(command, options);
   if (command.tunes)
@@ -194,6 +198,32 @@ static Status runOnModel(const CompileCommand &command, const std::vector<std::s
     return {};
   noteSpill(result, options);
   return deliver(result, command, output);
+}
+
+static Status runOnHub(const CompileCommand &command, const std::vector<std::string> &warnings) {
+  DS4_ASSIGN(HubName name, HubName::parse(command.model));
+  DS4_ASSIGN(HubSettings settings, HubSettings::fromEnvironment());
+  DS4_ASSIGN(HubSearch found, findHubModel(name, settings));
+  if (found.model.path() == command.compiledModel)
+    return {};
+  DS4_ASSIGN(CompileOptions options, resolveOptions(command));
+  bool printsOrTunes = command.emit || command.tunes || !command.tuneKit.empty();
+  if (command.planOnly && !printsOrTunes) {
+    if (found.model.gguf && !name.selects())
+      return printQuantizations(found, name, options, command.json);
+    DS4_ASSIGN(Compilation result, planWithoutDownload(found.model, options));
+    recordCommand(result.artifact.program, command.flags, warnings);
+    noteSpill(result, options);
+    return deliver(result, command, {});
+  }
+
+  if (!printsOrTunes)
+    DS4_TRY(prepareOutput(command));
+  bool mustFit = command.emit != CompileStage::Graph;
+  DS4_ASSIGN(options.model, downloadModel(found, name, options, mustFit));
+  if (options.model == command.compiledModel)
+    return {};
+  return runOnModel(command, std::move(options), warnings);
 }
 
 /// Returns the flags that `stage` has recorded, except that `given` may override the toolchain, the
@@ -238,9 +268,12 @@ static Status runOnStage(CompileCommand command, const std::vector<std::string> 
 
 Status runCompile(const CompileCommand &command) {
   WarningRecorder recorder;
+  if (isHubName(command.model))
+    return runOnHub(command, recorder.warnings);
   if (isPrintedStage(command.model))
     return runOnStage(command, recorder.warnings);
-  return runOnModel(command, recorder.warnings);
+  DS4_ASSIGN(CompileOptions options, resolveOptions(command));
+  return runOnModel(command, std::move(options), recorder.warnings);
 }
 
 } // namespace ds4

@@ -15,6 +15,9 @@ struct CompileCommand {
   bool planOnly = false;
   /// Whether an artifact at `output` is kept if its plan still suits the free memory.
   bool updates = false;
+  /// The path of the model that `output` was compiled from. If an `hf:` name still leads there,
+  /// nothing is done.
+  std::string compiledModel;
   bool json = false;
   /// Whether to time candidate schedules on this machine first.
   bool tunes = false;

@@ -1,6 +1,7 @@
 // The command line of ds4-compile.
 
 #include "compiler/PrintedStage.h"
+#include "tools/common/flags/HubFlags.h"
 #include "tools/common/flags/Options.h"
 #include "tools/ds4-compile/Compile.h"
 #include "tools/ds4-compile/Devices.h"
@@ -10,9 +11,9 @@ using namespace ds4;
 
 /// For a .mlir input, refuses each given flag whose effect is already fixed in the IR.
 static void refuseSettledFlags(const CLI::App &app) {
-  constexpr std::string_view kOpenFlags[] = {"model",       "--output",       "--emit",
-                                             "--plan-only", "--json",         "--toolchain",
-                                             "--cpu-isa",   "--embed-weights"};
+  constexpr std::string_view kOpenFlags[] = {"model",       "--output",        "--emit",
+                                             "--plan-only", "--json",          "--toolchain",
+                                             "--cpu-isa",   "--embed-weights", "--offline"};
   for (const CLI::Option *option : app.get_options()) {
     // A hidden option, such as --update, has an empty name and is allowed.
     std::string name = option->get_name();
@@ -33,19 +34,25 @@ int main(int argc, char **argv) {
                                                       {"fused", CompileStage::Fused},
                                                       {"planned", CompileStage::Planned},
                                                       {"hip", CompileStage::Hip}};
-  app.add_option("model", command.model,
-                 "A GGUF file, a Hugging Face folder, hf:OWNER/NAME, or a .mlir file from --emit");
+  CLI::Option *model = app.add_option(
+      "model", command.model,
+      "A GGUF file, a Hugging Face folder, hf:OWNER/NAME[:QUANT], or a .mlir file from --emit");
   app.add_option("-o,--output", command.output, "The file to write (default: NAME.ds4bin)");
   addCompileFlags(app, command.flags);
   addCpuIsaFlag(app, command.flags);
+  addHubFlags(app, model, command.model);
   app.add_option("--emit", stage, "Print this stage and stop")->check(CLI::IsMember(stages));
   app.add_option(
       "--twin", command.twin,
       "Build the launches of this target or recipe for the CPU, as ds4-run --self-test does");
-  app.add_flag("--plan-only", command.planOnly, "Print the plan and compile no kernel");
-  // The other tools pass this hidden flag to keep a cached artifact that still suits the free
-  // memory. Their cache's file names already identify the model and the compiler.
+  app.add_flag(
+      "--plan-only", command.planOnly,
+      "Print the plan, or which of a repository's quantizations fit; compile and download nothing");
+  // The other tools pass these hidden flags to keep a cached artifact that still suits the free
+  // memory, or the Hub's newest commit. Their cache's file names already identify the model and the
+  // compiler.
   app.add_flag("--update", command.updates)->group("");
+  app.add_option("--compiled-model", command.compiledModel)->group("");
   CLI::Option *tune =
       app.add_flag("--tune", command.tunes,
                    "Time candidate schedules on this machine, write the best to the tuning file, "

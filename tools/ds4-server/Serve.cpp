@@ -7,6 +7,7 @@
 #include "runtime/server/Router.h"
 #include "runtime/server/Service.h"
 #include "runtime/server/http/HttpServer.h"
+#include "runtime/support/HubName.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
 #include "runtime/support/os/Console.h"
@@ -46,6 +47,8 @@ static Result<std::unique_ptr<Service>> createService(const ServeOptions &option
   Path path = (Path(options.model.model) / "").parent_path().filename();
   if (path.extension() == ".gguf" || path.extension() == ".ds4bin")
     path = path.stem();
+  if (isHubName(options.model.model))
+    path = HubName::parse(options.model.model).value().shortName();
   ServiceOptions service = {
       .name = options.alias.empty() ? path.string() : options.alias,
       .context = model.context,

@@ -15,6 +15,8 @@ public:
   ResumableFile &operator=(ResumableFile &&) = delete;
   ~ResumableFile();
 
+  static Path partialPath(const Path &path) { return path.string() + ".incomplete"; }
+
   /// Returns the size so far, including what earlier runs wrote.
   uint64_t size() const { return fileSize; }
 
@@ -23,7 +25,7 @@ public:
   Status commit();
 
 private:
-  explicit ResumableFile(const Path &path) : path(path), partial(path.string() + ".incomplete") {}
+  explicit ResumableFile(const Path &path) : path(path), partial(partialPath(path)) {}
 
   Path path;
   Path partial;

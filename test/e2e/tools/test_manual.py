@@ -55,7 +55,7 @@ def follow(workspace, tmp_path, monkeypatch):
     def follow(commands):
         assert commands
         for command in commands:
-            command = re.sub(r"hf:\S+", "model.gguf", command).replace("~/", "")
+            command = re.sub(r"(hf:|-hf )\S+", "model.gguf", command).replace("~/", "")
             tool, *arguments = shlex.split(command, comments=True)
             if tool == "ds4-server":
                 # Tests listen on the loopback only.

@@ -92,7 +92,7 @@ constexpr std::string_view kAbsentBenchToggles = "--no-kv-offload -nkvo --embedd
 /// of a repeated flag add up, and numbers may be ranges such as `128-512*2`.
 constexpr std::string_view kBenchLists = "--n-prompt --n-gen --n-depth";
 constexpr std::string_view kBenchSweeps =
-    "--model --threads --ubatch --cache-type-k --cache-type-v --n-cpu-moe";
+    "--model --hf-repo --hf-file --threads --ubatch --cache-type-k --cache-type-v --n-cpu-moe";
 
 /// The flags below that only llama-server has. The other tools leave their variables alone.
 constexpr std::string_view kServerFlags =
@@ -140,6 +140,9 @@ constexpr Respelling kRespellings[] = {
     {"-ngl --gpu-layers", "--n-gpu-layers"},
     {"-mm -mmu --mmproj-url", "--mmproj"},
     {"--sampling-seq", "--sampler-seq"},
+    {"-hf -hfr", "--hf-repo"},
+    {"-hff", "--hf-file"},
+    {"-hft", "--hf-token"},
 };
 
 /// The options whose translation depends on their value.
@@ -239,13 +242,12 @@ constexpr Refusal kRefusals[] = {
      "merge it into the model's weights first"},
     {"--embedding --embeddings -embd --rerank --reranking --pooling --embd-gemma-default",
      "this server generates text; use another for embeddings and ranking"},
-    {"--hf-repo -hf -hfr --hf-file -hff --model-url -mu --docker-repo -dr --fim-qwen-1.5b-default "
+    {"--model-url -mu --docker-repo -dr --fim-qwen-1.5b-default "
      "--fim-qwen-3b-default --fim-qwen-7b-default --fim-qwen-7b-spec --fim-qwen-14b-spec "
      "--fim-qwen-30b-default --gpt-oss-20b-default --gpt-oss-120b-default "
      "--vision-gemma-4b-default --vision-gemma-12b-default",
-     "download the GGUF file, or use --model hf:OWNER/NAME for safetensors"},
+     "name a repository with -hf, or download the GGUF file"},
     {"--spec-draft-hf --hf-repo-draft -hfd -hfrd", "download the MTP file, and name it with --mtp"},
-    {"--hf-token -hft", "set HF_TOKEN"},
     {"--shard --ple", "name the first shard with --model, and keep the others beside it"},
     {"--grammar-file --json-schema -j --json-schema-file -jf", kSendASchema},
     {"--logit-bias -l", "use ds4-server, which takes this flag"},

@@ -3,9 +3,9 @@
 #include "runtime/core/device/Discovery.h"
 #include "runtime/format/Step.h"
 #include "runtime/support/Size.h"
+#include "tools/common/flags/HubFlags.h"
 #include "tools/common/flags/Options.h"
 
-#include <cstdlib>
 #include <random>
 
 namespace ds4 {
@@ -47,15 +47,12 @@ static void printDevices() {
 }
 
 void addModelFlags(CLI::App &app, ModelFlags &flags) {
-  app.add_option("model,-m,--model", flags.model,
-                 "A .ds4bin, or a model to compile into the cache first")
-      ->required(flags.model.empty())
-      ->capture_default_str();
+  CLI::Option *model = app.add_option("model,-m,--model", flags.model,
+                                      "A .ds4bin, or a model to compile into the cache first")
+                           ->required(flags.model.empty())
+                           ->capture_default_str();
+  addHubFlags(app, model, flags.model);
   addLoadFlags(app, flags.load);
-  // --offline sets an environment variable, since only ds4-compile, a child process, downloads.
-  app.add_flag_callback(
-         "--offline", [] { setenv("HF_HUB_OFFLINE", "1", 1); }, "Never download a model")
-      ->group("Loading");
   app.add_flag_callback(
          "--no-peer-copies", [&flags] { flags.load.gpu.usePeerCopies = false; },
          "Copy between GPUs through host memory, without trying the direct path")

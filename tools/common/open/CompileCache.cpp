@@ -3,6 +3,7 @@
 #include "runtime/format/SourceFiles.h"
 #include "runtime/format/Warnings.h"
 #include "runtime/support/Hash.h"
+#include "runtime/support/HubName.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/os/CacheFolder.h"
 #include "runtime/support/os/Process.h"
@@ -63,11 +64,10 @@ static Result<ArtifactFile> readCached(const Path &path) {
 }
 
 static Status runCompiler(const std::string &model, const CompileFlags &flags, const Path &output,
-                          bool updates) {
+                          const std::vector<std::string> &more) {
   std::vector<std::string> command = toArguments(flags);
   command.insert(command.begin(), {compilerPath().string(), model, "-o", output.string()});
-  if (updates)
-    command.emplace_back("--update");
+  command.insert(command.end(), more.begin(), more.end());
   std::ranges::copy(toArguments(flags.hostOptions), std::back_inserter(command));
   DS4_ASSIGN(ProcessExit exit, runProcess(command));
   if (exit.signal != 0)
@@ -87,7 +87,7 @@ static void trimArtifacts(const Path &folder, uint64_t limitBytes) {
 
 Result<ArtifactFile> compileIntoCache(const std::string &model, const CompileFlags &flags) {
   std::error_code ignored;
-  if (!model.starts_with("hf:") && !exists(Path(model), ignored))
+  if (!isHubName(model) && !exists(Path(model), ignored))
     return fail("'{}' does not exist; name an artifact, a GGUF file, a Hugging Face folder or "
                 "hf:OWNER/NAME",
                 model);
@@ -110,23 +110,35 @@ Result<ArtifactFile> compileIntoCache(const std::string &model, const CompileFla
   // The .record file starts with `stampModel` of the files that were compiled, which the cache's
   // key lacks for a model from the Hub. It then lists the budgets for which the plan was last
   // checked.
-  bool isCurrent = false;
+  std::vector<std::string> reuse;
+  std::string checkedModel;
   if (exists(path, ignored)) {
     Result<ArtifactFile> cached = readCached(path);
     std::string recorded = readFile(record).value_or("");
     std::string stamp = cached ? stampModel(cached->program.model) : "";
-    isCurrent = cached && recorded.starts_with(stamp);
+    bool isCurrent = cached && recorded.starts_with(stamp);
+    if (isCurrent)
+      reuse = {"--update"};
     if (!cached)
       note("the cached artifact '{}' is damaged or out of date; compiling it again", path.string());
     if (isCurrent &&
         budgets.areAsRecorded(recorded.substr(stamp.size()), *cached->program.plans.front())) {
-      repeatWarnings(cached->program);
-      return cached;
+      if (!isHubName(model)) {
+        repeatWarnings(cached->program);
+        return cached;
+      }
+      // Only the compiler can ask the Hub whether there is a newer commit.
+      checkedModel = cached->program.model;
+      reuse = {"--compiled-model", checkedModel};
     }
   }
 
-  DS4_TRY(runCompiler(model, flags, path, /*updates=*/isCurrent));
+  DS4_TRY(runCompiler(model, flags, path, reuse));
   DS4_ASSIGN(ArtifactFile artifact, readArtifact(path));
+  if (!checkedModel.empty() && artifact.program.model == checkedModel) {
+    repeatWarnings(artifact.program);
+    return artifact;
+  }
   // A failure to write the record is ignored, since it only makes the next start run the compiler.
   std::ignore = writeFile(record, fmt::format("{} {}\n", stampModel(artifact.program.model),
                                               budgets.record(*artifact.program.plans.front())));
