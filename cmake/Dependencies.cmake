@@ -14,6 +14,9 @@ pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 # MPI is optional, since only ds4-worker needs it, to run a model on several hosts.
 pkg_check_modules(mpi IMPORTED_TARGET ompi-c)
 find_program(DS4_FLATC flatc REQUIRED)
+# The chat page's libraries, each as one script for a browser.
+find_file(DS4_HIGHLIGHT_JS highlight.min.js PATHS /usr/share/javascript/highlight.js REQUIRED)
+find_file(DS4_MARKDOWN_IT markdown-it.js PATHS /usr/share/javascript/markdown-it REQUIRED)
 if(DS4_BUILD_COMPILER)
   find_package(CURL REQUIRED)
 endif()

@@ -47,6 +47,13 @@ ds4_install_completions(runtime ${runtime_tools})
 ds4_install_bundle(runtime PROGRAMS $<TARGET_FILE:ds4-run> $<TARGET_FILE:ds4-server>)
 install(TARGETS ds4-listen-only LIBRARY DESTINATION ${bundle} COMPONENT runtime)
 install(FILES LICENSE README.md TYPE DOC COMPONENT runtime)
+# ds4-server holds a copy of the chat page's libraries, so their licences go wherever it goes.
+install(CODE "
+  include(\"${CMAKE_CURRENT_LIST_DIR}/Bundle.cmake\")
+  set(folder \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${bundle}/licenses\")
+  file(MAKE_DIRECTORY \"\${folder}\")
+  ds4_copy_licence(\"${DS4_HIGHLIGHT_JS}\" \"\${folder}\")
+  ds4_copy_licence(\"${DS4_MARKDOWN_IT}\" \"\${folder}\")" COMPONENT runtime)
 install(DIRECTORY docs examples TYPE DOC COMPONENT runtime)
 
 set_target_properties(ds4 PROPERTIES INSTALL_RPATH $ORIGIN/${prefix_from_libraries}/${bundle}/lib)

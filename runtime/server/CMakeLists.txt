@@ -1,14 +1,22 @@
 add_subdirectory(http)
 
-set(page_files chat.html chat.css chat.js)
+# The chat page and its libraries are built into the server, under the names in page_files.
+set(page_files api.js chat.css chat.html chat.js dom.js history.js markdown.css markdown.js
+               message.js settings.js)
 list(TRANSFORM page_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/page/ OUTPUT_VARIABLE page_paths)
+list(APPEND page_files highlight.js markdown-it.js)
 set(embedded ${PROJECT_BINARY_DIR}/include/runtime/server/PageFiles.inc)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/page)
 add_custom_command(
   OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -E copy ${page_paths} .
+  COMMAND ${CMAKE_COMMAND} -E copy ${DS4_HIGHLIGHT_JS} highlight.js
+  COMMAND ${CMAKE_COMMAND} -E copy ${DS4_MARKDOWN_IT} markdown-it.js
   COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=${embedded}
           -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/page
-  DEPENDS ${page_paths} ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
+  WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/page
+  DEPENDS ${page_paths} ${DS4_HIGHLIGHT_JS} ${DS4_MARKDOWN_IT}
+          ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
   VERBATIM)
 
 add_library(ds4-api STATIC

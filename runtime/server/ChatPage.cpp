@@ -21,7 +21,8 @@ bool serveChatPage(Exchange &exchange) {
       continue;
     exchange.setHeader("Content-Security-Policy",
                        "default-src 'none'; script-src 'self'; style-src 'self'; "
-                       "connect-src 'self'; img-src data:; frame-ancestors 'none'");
+                       "connect-src 'self'; img-src data:; base-uri 'none'; "
+                       "form-action 'none'; frame-ancestors 'none'");
     exchange.respond(200, typeOf(name), text);
     return true;
   }

@@ -1,125 +1,229 @@
-// The script of the built-in chat page. Whatever a user or the model wrote enters the page as text,
-// never as markup.
+// The main script of the built-in chat page. It shows the chat that the address names after its
+// `#`, and asks the server for replies.
+import { ApiError, streamReply } from "./api.js";
+import { find, instantiate, submitOnEnter } from "./dom.js";
+import { Chat } from "./history.js";
+import { createMessage, updateMessage } from "./message.js";
+import * as settings from "./settings.js";
 
-/** @param {string} id */
-const byId = (id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
-const [log, text, key, error, send] = ["log", "text", "key", "error", "send"].map(byId);
+/** @typedef {import("./history.js").Message} Message */
 
-/** @type {{role: string, content: string}[]} */
-let messages = [];
-/** @type {AbortController | null} */
+const [log, scroller, box, send] = ["#log", "#scroller", "#text", "#send"].map((id) => find(id));
+const [error, menu] = [find("#error"), find("#menu")];
+
+const LOADING = "The model is loading.";
+
+let chat = new Chat();
+/** @type {{chat: Chat, reply: Message, controller: AbortController} | null} */
 let running = null;
 
-/**
- * @param {HTMLElement} parent
- * @param {string} tag
- * @param {string} className
- */
-function add(parent, tag, className, content = "") {
-  const element = Object.assign(document.createElement(tag), { className, textContent: content });
-  return parent.appendChild(element);
+/** @param {unknown} failure */
+function showError(failure) {
+  error.textContent = /** @type {Error} */ (failure).message;
+  if (failure instanceof ApiError && failure.status === 401) settings.askForKey();
 }
 
-/**
- * @param {string} path
- * @param {RequestInit} options
- */
-async function call(path, options = {}) {
-  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${key.value}` };
-  const response = await fetch(path, { ...options, headers });
-  if (response.ok) return response;
-  if (response.status !== 401) throw new Error((await response.json()).error.message);
-  key.hidden = false;
-  throw new Error("Enter the server's API key above.");
-}
-
-/** @param {Response} response */
-async function* chunksOf(response) {
-  const body = /** @type {ReadableStream<Uint8Array>} */ (response.body);
-  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
-    const { value, done } = await reader.read();
-    if (done) throw new Error("The connection to the server broke.");
-    const events = (rest + value).split("\n\n");
-    rest = events.pop() ?? "";
-    for (const event of events.filter((event) => event.startsWith("data: "))) {
-      if (event === "data: [DONE]") return;
-      const chunk = JSON.parse(event.slice(6));
-      if (chunk.error) throw new Error(chunk.error.message);
-      yield chunk;
-    }
-  }
-}
-
-/**
- * @param {Response} response
- * @param {{content: string}} reply
- */
-async function show(response, reply) {
-  const article = add(log, "article", "assistant");
-  const details = Object.assign(add(article, "details", ""), { hidden: true });
-  add(details, "summary", "", "Reasoning");
-  const [reasoning, content] = [add(details, "div", "reasoning"), add(article, "div", "content")];
-  for await (const { choices, timings } of chunksOf(response)) {
-    const follows = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-    const { delta, finish_reason: reason } = choices[0];
-    reply.content += delta.content ?? "";
-    content.append(delta.content ?? "");
-    reasoning.append(delta.reasoning_content ?? "");
-    details.hidden &&= !delta.reasoning_content;
-    if (reason) {
-      const speed = `${timings.predicted_n} tokens, ${timings.predicted_per_second.toFixed(1)}/s`;
-      add(article, "small", "", reason === "length" ? `${speed}; cut at the limit` : speed);
-    }
-    if (follows) log.scrollTop = log.scrollHeight;
-  }
-}
-
-async function ask() {
-  const history = messages;
-  const question = { role: "user", content: text.value };
-  const reply = { role: "assistant", content: "" };
-  const controller = (running = new AbortController());
-  error.textContent = "";
-  send.textContent = "Stop";
+/** @param {Chat} changed */
+function save(changed) {
   try {
-    const body = JSON.stringify({ messages: [...history, question], stream: true });
-    const options = { method: "POST", body, signal: controller.signal };
-    const response = await call("v1/chat/completions", options);
-    // The box is cleared only now, so that a question that the server refuses stays in it.
-    text.value = "";
-    history.push(question, reply);
-    add(log, "article", "user", question.content).scrollIntoView();
-    await show(response, reply);
-  } catch (failure) {
-    if (!controller.signal.aborted) error.textContent = /** @type {Error} */ (failure).message;
+    changed.save();
+  } catch {
+    error.textContent = "The browser's storage is full, so this chat is not saved. Delete others.";
   }
-  running = null;
-  send.textContent = "Send";
 }
 
-function showModel() {
+/** @param {boolean} isOpen Whether a narrow screen shows the list of chats. */
+const showSidebar = (isOpen) => menu.setAttribute("aria-expanded", String(isOpen));
+
+/** @param {Chat} doomed */
+function deleteChat(doomed) {
+  if (!confirm(`Delete the chat "${doomed.title}"?`)) return;
+  if (running?.chat.id === doomed.id) {
+    running.chat.messages = [];
+    running.controller.abort();
+  }
+  doomed.remove();
+  if (doomed.id === chat.id) openChat("");
+  else showChats();
+}
+
+function showChats() {
+  const items = Chat.all().map((saved) => {
+    const item = instantiate("#chat-template");
+    const link = Object.assign(find("a", item), { href: `#${saved.id}`, textContent: saved.title });
+    if (saved.id === chat.id) link.setAttribute("aria-current", "page");
+    link.addEventListener("click", () => showSidebar(false));
+    find("button", item).addEventListener("click", () => deleteChat(saved));
+    return item;
+  });
+  find("#chats").replaceChildren(...items);
+}
+
+function showMessages() {
+  const articles = chat.path().map((index) => {
+    const { parent, role } = chat.messages[index];
+    const article = createMessage(chat, index, {
+      choose: (version) => change(() => chat.choose(version)),
+      edit: (content) =>
+        role === "user" ? ask(parent, content) : change(() => chat.add({ parent, role, content })),
+      retry: () => ask(parent),
+    });
+    article.setAttribute("aria-busy", String(chat.messages[index] === running?.reply));
+    return article;
+  });
+  log.replaceChildren(...articles);
+  showChats();
+  showProgress();
+}
+
+/** One reply is written at a time, so the buttons that would change the chat wait for it. */
+function showProgress() {
+  send.textContent = running ? "Stop" : "Send";
+  const changers = "[data-action=edit], [data-action=retry], .editor .primary";
+  for (const button of log.querySelectorAll(changers))
+    button.toggleAttribute("disabled", running !== null);
+}
+
+/** @param {() => void} action */
+function change(action) {
+  action();
+  save(chat);
+  showMessages();
+}
+
+/** @param {string} id The id of a saved chat. Any other starts a new one. */
+function openChat(id) {
+  chat = running?.chat.id === id ? running.chat : (Chat.load(id) ?? new Chat());
+  if (chat.id !== id) history.replaceState(null, "", location.pathname + location.search);
+  showMessages();
+  scroller.scrollTop = scroller.scrollHeight;
+}
+
+/** Brings the reply that is being written up to date, if it is shown. */
+function showReply() {
+  const article = /** @type {HTMLElement | null} */ (log.querySelector("[aria-busy=true]"));
+  if (!article || !running) return;
+  const follows = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+  updateMessage(article, running.reply);
+  if (follows) scroller.scrollTop = scroller.scrollHeight;
+}
+
+/**
+ * @param {object[]} messages
+ * @param {Message} reply
+ * @param {AbortSignal} signal
+ */
+async function receive(messages, reply, signal) {
+  const request = { ...settings.requestFields(), messages };
+  let [isDue, pause] = [false, 0];
+  // A long reply takes longer to render, and is then rendered less often.
+  const render = () => {
+    const start = performance.now();
+    showReply();
+    [isDue, pause] = [false, 30 + 4 * (performance.now() - start)];
+  };
+  for await (const { choices, model, timings } of streamReply(request, settings.apiKey(), signal)) {
+    const { delta, finish_reason: reason } = choices[0] ?? {};
+    reply.content += delta?.content ?? "";
+    const thought = delta?.reasoning_content;
+    if (thought) reply.reasoning = (reply.reasoning ?? "") + thought;
+    if (reason) {
+      const speed = `${timings.predicted_per_second.toFixed(1)} tokens/s`;
+      const parts = [model, `${timings.predicted_n} tokens`, speed];
+      reply.summary = [...parts, ...(reason === "length" ? ["cut at the limit"] : [])].join(" · ");
+    }
+    if (!isDue) setTimeout(render, pause);
+    isDue = true;
+  }
+}
+
+/**
+ * Asks for a reply to the message at `parent`, or to a `question` that follows it.
+ * @param {number} parent
+ * @param {string} [question]
+ */
+async function ask(parent, question) {
+  if (running) return;
+  const asked = chat;
+  const before = { messages: [...asked.messages], last: asked.last };
+  asked.last = parent;
+  if (question) asked.add({ parent, role: "user", content: question });
+  /** @type {object[]} */
+  const messages = asked.path().map((index) => {
+    const { role, content, reasoning } = asked.messages[index];
+    return { role, content, reasoning_content: reasoning };
+  });
+  const system = settings.systemPrompt();
+  if (system) messages.unshift({ role: "system", content: system });
+
+  /** @type {Message} */
+  const reply = { parent: asked.last, role: "assistant", content: "", summary: "Stopped" };
+  const { controller } = (running = { chat: asked, reply, controller: new AbortController() });
   error.textContent = "";
-  call("v1/models")
-    .then((response) => response.json())
-    .then((models) => (byId("model").textContent = models.data[0].id))
-    .catch((failure) => (error.textContent = failure.message));
+  change(() => asked.add(reply));
+  history.replaceState(null, "", `#${asked.id}`);
+  scroller.scrollTop = scroller.scrollHeight;
+
+  let isRefused = false;
+  try {
+    await receive(messages, reply, controller.signal);
+  } catch (failure) {
+    if (!controller.signal.aborted) showError(failure);
+    isRefused = !controller.signal.aborted && !reply.content && !reply.reasoning;
+  }
+  showReply();
+  log.querySelector("[aria-busy=true]")?.setAttribute("aria-busy", "false");
+  running = null;
+  if (isRefused) {
+    // The question returns to the box, where it can be changed or sent again.
+    Object.assign(asked, before);
+    box.value = [question, box.value].filter(Boolean).join("\n\n");
+    showMessages();
+  }
+  save(asked);
+  showChats();
+  showProgress();
 }
 
-byId("form").addEventListener("submit", (event) => {
+async function connect() {
+  try {
+    await settings.loadModels();
+    if (error.textContent === LOADING) error.textContent = "";
+  } catch (failure) {
+    const isLoading = failure instanceof ApiError && failure.status === 503;
+    showError(isLoading ? new Error(LOADING) : failure);
+    if (isLoading) setTimeout(connect, 2000);
+  }
+}
+
+find("#composer").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (running) running.abort();
-  else if (text.value.trim()) ask();
+  const question = box.value;
+  if (running) return running.controller.abort();
+  if (!question.trim()) return;
+  box.value = "";
+  ask(chat.last, question);
 });
-text.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  if (!running) send.click();
+submitOnEnter(box, () => running || send.click());
+find("#new").addEventListener("click", () => {
+  history.pushState(null, "", location.pathname + location.search);
+  openChat("");
+  showSidebar(false);
+  box.focus();
 });
-byId("clear").addEventListener("click", () => {
-  running?.abort();
-  messages = [];
-  log.replaceChildren();
+menu.addEventListener("click", () => showSidebar(true));
+find("#shade").addEventListener("click", () => showSidebar(false));
+find("#settings").addEventListener("submit", () => {
+  error.textContent = "";
+  connect();
 });
-key.addEventListener("change", showModel);
-showModel();
+addEventListener("hashchange", () => openChat(location.hash.slice(1)));
+addEventListener("pagehide", () => running && save(running.chat));
+// Another tab has changed a chat. This tab takes that version, so that it cannot overwrite it.
+addEventListener("storage", ({ key }) => {
+  if (key?.endsWith(chat.id)) openChat(chat.id);
+  else showChats();
+});
+
+openChat(location.hash.slice(1));
+connect();

@@ -9,25 +9,71 @@ from playwright.sync_api import expect, sync_playwright
 from models.chat_models import CONTEXT, chat_artifact, say
 from support.serving import PATIENCE, Server, wait_for
 
-MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script> &amp; <b>é</b>'
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script> <b>é</b>'
+CODE = f"def f():\n\treturn '''{MARKUP}'''"
+TEX = r"\(a*\{b\}*c\)"
+MARKDOWN = f"""## Plan
+
+**Bold**, `a<b`, setup.py and a [link](https://example.invalid/a).
+
+| Name | Size |
+|---|--:|
+| {TEX} | 1 |
+
+```python
+{CODE}
+```"""
+HOSTILE = f"""{MARKUP}
+
+[a](javascript:document.title=3) [b](JaVaScRiPt&colon;x) <javascript:x> [c](data:text/html,x)
+[d](/v1/models) ![e](data:image/png;base64,AAAA) ![<i>f</i>](https://example.invalid/"f.png)
+
+```"><img/src=x>
+{MARKUP}
+```"""
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     expect.set_options(timeout=PATIENCE * 100)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_page()
+        # The page under this name is no secure context, as when it comes from another machine.
+        rules = "--host-resolver-rules=MAP lan.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[rules])
+        yield browser
         browser.close()
 
 
-def add_to_requests(page, **fields):
-    """Adds fields to the page's chat requests. Returns a list that collects the originals."""
+@pytest.fixture
+def page(browser):
+    """Gives a page, which must raise no error, and load only from its own server."""
+    page = browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+    page.set_default_timeout(PATIENCE * 100)
+    faults, hosts = [], set()
+    page.on("pageerror", faults.append)
+    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+    page.on("request", lambda request: hosts.add(request.url.split("/")[2].split(":")[0]))
+    yield page
+    page.close()
+    assert faults == []
+    assert hosts <= {"127.0.0.1", "lan.test"}
+
+
+@pytest.fixture(scope="module")
+def server(workspace):
+    flags = ("--alias", MARKUP, "--allow-host", "lan.test")
+    with Server("-m", chat_artifact(workspace, "small"), *flags) as server:
+        yield server
+
+
+def script(page, *replies, **fields):
+    """Makes the model give these replies in turn. Returns a list that collects the requests."""
     sent = []
 
     def forward(route):
         sent.append(route.request.post_data_json)
-        route.continue_(post_data=json.dumps(sent[-1] | fields))
+        choice = {"guided_choice": [replies[(len(sent) - 1) % len(replies)]]} if replies else {}
+        route.continue_(post_data=json.dumps(sent[-1] | choice | fields))
 
     page.route("**/v1/chat/completions", forward)
     return sent
@@ -38,42 +84,145 @@ def ask(page, text):
     page.get_by_label("Message").press("Enter")
 
 
-def test_a_chat_whose_text_stays_text(workspace, page):
-    sent = add_to_requests(page, guided_choice=[f"<think>{MARKUP}</think>{MARKUP}"])
-    with Server("-m", chat_artifact(workspace, "small"), "--alias", MARKUP) as server:
-        page.goto(server.url)
-        expect(page.locator("h1")).to_have_text(MARKUP)
-        for turn in (1, 2):
-            ask(page, MARKUP)
-            expect(page.locator("small")).to_have_count(turn)
-            expect(page.locator("#send")).to_have_text("Send")
-        for kind in (".user", ".reasoning", ".content"):
-            assert page.locator(kind).all_text_contents() == [MARKUP, MARKUP]
-        assert (page.title(), page.locator("body img, body b, body script").count()) == ("ds4", 0)
-        assert sent[1]["messages"] == [say(role, MARKUP) for role in ("user", "assistant", "user")]
-
-        ask(page, "x" * CONTEXT)
-        expect(page.get_by_role("alert")).to_contain_text("prompt is too long")
-        expect(page.get_by_label("Message")).to_have_value("x" * CONTEXT)
-        page.get_by_text("New chat").click()
-        ask(page, "Again")
-        expect(page.locator("small")).to_have_count(1)
-        assert sent[-1]["messages"] == [say("user", "Again")]
+def click(page, name, place=-1):
+    page.get_by_role("button", name=name, exact=True).nth(place).click()
 
 
-def test_the_key_is_asked_for_and_a_reply_can_be_stopped(workspace, simulate, page):
+def expect_chat(page, *texts):
+    expect(page.locator(".content")).to_have_text(list(texts))
+    expect(page.locator("#send")).to_have_text("Send")
+
+
+def pasted(page):
+    box = page.get_by_label("Message")
+    box.fill("")
+    box.press("Control+V")
+    return box.input_value()
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", pytest.param("lan.test", marks=pytest.mark.full)])
+def test_markdown_and_code_are_rendered_and_copied(server, page, host):
+    script(page, MARKDOWN)
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.goto(f"http://{host}:{server.port}")
+    ask(page, "**Plain**")
+    expect(page.locator(".assistant small")).to_contain_text("tokens/s")
+    shown = {
+        ".user .content": "**Plain**",
+        ".content h2": "Plan",
+        ".content strong": "Bold",
+        "p code": "a<b",
+        ".content a": "link",
+        "td code": TEX,
+        "td[align=right]": "1",
+        "pre .hljs-title": "f",
+    }
+    assert {selector: page.locator(selector).text_content() for selector in shown} == shown
+    assert "monospace" in page.locator("pre code").evaluate("e => getComputedStyle(e).fontFamily")
+    # The long line of code scrolls in its own block.
+    overflows = "e => e.scrollWidth > e.clientWidth"
+    assert [page.locator(s).evaluate(overflows) for s in ["pre", "#scroller"]] == [True, False]
+    for name, text in [("Copy code", CODE), ("Copy", MARKDOWN)]:
+        click(page, name)
+        wait_for(lambda text=text: pasted(page) == text)
+
+
+def test_text_stays_text(server, page):
+    script(page, f"<think>{MARKUP}</think>{HOSTILE}")
+    page.goto(server.url)
+    ask(page, MARKUP)
+    expect(page.locator(".assistant small")).to_contain_text(MARKUP)
+    expect(page.get_by_label("Model")).to_have_value(MARKUP)
+    for selector in [".user .content", ".assistant .reasoning", ".content p", "nav a", "#model"]:
+        assert page.locator(selector).first.text_content() == MARKUP
+    assert page.locator("pre").text_content() == f"{MARKUP}\n"
+    links = page.locator(".content a").evaluate_all("all => all.map(a => [a.text, a.href])")
+    assert links == [["<i>f</i>", "https://example.invalid/%22f.png"]]
+    assert (page.title(), page.locator("body :is(img, b, i, script)").count()) == ("ds4", 0)
+
+
+def test_edits_retries_and_chats_survive_a_reload(server, page):
+    sent = script(page, "A", "B", "C", "D", "E", "F")
+    page.goto(server.url)
+    ask(page, "One")
+    expect_chat(page, "One", "A")
+    ask(page, "Two")
+    expect_chat(page, "One", "A", "Two", "B")
+    click(page, "Retry")
+    expect_chat(page, "One", "A", "Two", "C")
+    history = [say("user", "One"), say("assistant", "A"), say("user", "Two")]
+    assert sent[1]["messages"] == sent[2]["messages"] == history
+    for place, text in [(0, "Uno"), (1, "Z")]:
+        click(page, "Edit", place)
+        page.get_by_label("Edited text").fill(text)
+        click(page, "Save")
+        expect_chat(page, "Uno", "DZ"[place])
+    assert [request["messages"] for request in sent[3:]] == [[say("user", "Uno")]]
+
+    page.reload()
+    expect_chat(page, "Uno", "Z")
+    click(page, "Previous version", 0)
+    expect_chat(page, "One", "A", "Two", "C")
+    ask(page, "x" * CONTEXT)
+    expect(page.get_by_role("alert")).to_contain_text("prompt is too long")
+    expect(page.get_by_label("Message")).to_have_value("x" * CONTEXT)
+    expect_chat(page, "One", "A", "Two", "C")
+
+    click(page, "New chat")
+    ask(page, "Again")
+    expect_chat(page, "Again", "F")
+    assert sent[-1]["messages"] == [say("user", "Again")]
+    page.get_by_role("link", name="One").click()
+    expect_chat(page, "One", "A", "Two", "C")
+    page.once("dialog", lambda dialog: dialog.accept())
+    click(page, "Delete")
+    expect_chat(page)
+    page.reload()
+    expect(page.locator("nav a")).to_have_text(["Again"])
+
+
+def test_settings_and_the_model_reach_the_request(server, page):
+    sent = script(page, "A")
+    page.route(
+        "**/v1/models", lambda route: route.fulfill(json={"data": [{"id": n} for n in "xy"]})
+    )
+    page.goto(server.url)
+    page.get_by_label("Model").select_option("y")
+    click(page, "Settings")
+    for label, text in {"System prompt": "Be brief.", "Temperature": "0", "Top-k": "7"}.items():
+        page.get_by_label(label).fill(text)
+    page.get_by_label("Reasoning").select_option("Off")
+    page.get_by_label("Theme").select_option("Dark")
+    click(page, "Done")
+    page.reload()
+    expect(page.get_by_label("Model")).to_have_value("y")
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    ask(page, "Hi")
+    expect_chat(page, "Hi", "A")
+    messages = [say("system", "Be brief."), say("user", "Hi")]
+    fields = {"model": "y", "temperature": 0, "top_k": 7, "reasoning_effort": "none"}
+    assert sent == [fields | {"messages": messages, "stream": True}]
+
+
+def test_the_key_is_asked_for_and_a_stopped_reply_is_kept(workspace, simulate, page):
     flags = ("--toolchain", "clang")
     artifact = chat_artifact(workspace, "small", *flags, device="gfx1201", precision="fast")
     simulate("gfx1201")
-    add_to_requests(page, ignore_eos=True)
+    script(page, ignore_eos=True)
     with Server("-m", artifact, "--api-key", "secret", "--alias", "tiny") as server:
         page.goto(server.url)
-        expect(page.get_by_role("alert")).to_contain_text("API key")
+        expect(page.locator("#error")).to_contain_text("API key")
         page.get_by_label("API key").fill("secret")
+        click(page, "Done")
+        expect(page.get_by_label("Model")).to_have_value("tiny")
         ask(page, "Go on for ever.")
-        expect(page.locator("h1")).to_have_text("tiny")
-        expect(page.locator(".content")).not_to_be_empty()
-        page.get_by_role("button", name="Stop").click()
+        expect(page.locator(".assistant .content")).not_to_be_empty()
+        click(page, "Stop")
         expect(page.locator("#send")).to_have_text("Send")
         wait_for(lambda: "the client left" in server.log)
-        expect(page.get_by_role("alert")).to_be_empty()
+        reply = page.locator(".assistant .content").text_content()
+        page.reload()
+        expect(page.get_by_label("Model")).to_have_value("tiny")
+        expect(page.locator(".assistant small")).to_have_text("Stopped")
+        assert page.locator(".assistant .content").text_content() == reply
+        expect(page.locator("#error")).to_be_empty()

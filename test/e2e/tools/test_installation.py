@@ -59,6 +59,8 @@ def test_a_debian_package_installs_under_usr(tmp_path):
     output_of("cmake", "-E", "tar", "x", package, cwd=tmp_path)
     listing = output_of("cmake", "-E", "tar", "t", tmp_path / "data.tar.gz")
     assert {"./usr/bin/ds4-run", "./usr/bin/ds4-tune"} <= set(listing.split())
+    for library in ["libjs-highlight.js", "libjs-markdown-it"]:
+        assert f"./usr/lib/ds4/licenses/{library}" in listing.split()
 
 
 def make_root(root, *libraries):
