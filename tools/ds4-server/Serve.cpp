@@ -92,8 +92,8 @@ struct RequestMemory {
 /// free.
 static RequestMemory sizeRequestMemory(const ServeOptions &options, int sequences,
                                        uint64_t available) {
-  uint64_t fixed =
-      HttpServer::kConnectionBytes + Service::kRunCacheBytes + (sequences * kSequenceBytes);
+  uint64_t fixed = HttpServer::connectionBytes(sequences) + Service::kRunCacheBytes +
+                   (sequences * kSequenceBytes);
   uint64_t free = std::max(available, fixed) - fixed;
   uint64_t bytes = options.requestMebibytes
                        ? static_cast<uint64_t>(*options.requestMebibytes) << 20
@@ -153,6 +153,7 @@ Status serve(ServeOptions options) {
   RequestMemory requests =
       sizeRequestMemory(options, sequences, freeBesideModel(engine.runner().plan()));
   budget.resize(requests.shared);
+  server.setSequences(sequences);
   SchedulerOptions scheduling = {sequences, model.drafting, cacheOptions(options, requests.left)};
   Scheduler scheduler(engine, copier, service->queue, scheduling);
 

@@ -19,7 +19,31 @@ static constexpr auto kAdmissionPollTime = 2ms;
 /// real work, so it gets more time than an idle client.
 static constexpr auto kMemoryTolerance = 1s;
 
-size_t HttpServer::connectionLimit() { return std::min(kMaxConnections, descriptorLimit() / 2); }
+static constexpr size_t kUsualConnections = 256;
+/// These are for the requests that wait in the queue, and for /health and the like.
+static constexpr size_t kSpareConnections = 192;
+static constexpr size_t kBufferAndStackBytes = size_t{256} << 10;
+
+static size_t wantedConnections(int sequences) {
+  return std::max(kUsualConnections, sequences + kSpareConnections);
+}
+
+size_t HttpServer::connectionLimit(int sequences) {
+  return std::min(wantedConnections(sequences), descriptorLimit() / 2);
+}
+
+size_t HttpServer::connectionBytes(int sequences) {
+  return wantedConnections(sequences) * (MemoryBudget::kUnbudgetedBytes + kBufferAndStackBytes);
+}
+
+void HttpServer::setSequences(int sequences) {
+  limit = connectionLimit(sequences);
+  if (size_t wanted = wantedConnections(sequences); wanted > kUsualConnections && limit < wanted)
+    warn(
+        "only {} connections can be open, so {} requests at once may leave none for /health; raise "
+        "ulimit -n to {}",
+        limit.load(), sequences, 2 * wanted);
+}
 
 HttpServer::HttpServer(Listener listener, MemoryBudget &budget, HttpHandler handler)
     : listener(std::move(listener)), budget(budget), handler(std::move(handler)),

@@ -13,19 +13,19 @@ namespace ds4 {
 
 class HttpServer {
 public:
-  static constexpr size_t kMaxConnections = 256;
-  /// The memory for all connections' buffers and stacks, and for what each request may use outside
-  /// the memory budget.
-  static constexpr size_t kConnectionBytes =
-      kMaxConnections * (MemoryBudget::kUnbudgetedBytes + (size_t{256} << 10));
-
   /// Starts accepting connections at once. The budget must outlive the server.
   HttpServer(Listener listener, MemoryBudget &budget, HttpHandler handler);
   /// Gives the handlers a moment to respond, and then cuts their connections and waits for them.
   ~HttpServer();
 
-  /// Returns at most `kMaxConnections`, and few enough to leave descriptors for files and devices.
-  static size_t connectionLimit();
+  /// Returns the limit on connections for a server that runs this many requests at once. It leaves
+  /// connections for other requests, and descriptors for files and devices.
+  static size_t connectionLimit(int sequences = 1);
+  /// Returns the memory for those connections' buffers and stacks, and for what each request may
+  /// use outside the memory budget.
+  static size_t connectionBytes(int sequences);
+  /// Sets the limit on connections to `connectionLimit(sequences)`.
+  void setSequences(int sequences);
 
 private:
   struct Client {
@@ -48,7 +48,7 @@ private:
   Listener listener;
   MemoryBudget &budget;
   HttpHandler handler;
-  size_t limit = connectionLimit();
+  std::atomic<size_t> limit = connectionLimit();
   /// Whether a new connection is waiting for a free slot.
   std::atomic<bool> isFull = false;
   std::list<Client> clients;

@@ -4,12 +4,13 @@ import base64
 import random
 import resource
 import socket
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
 
+from models.agent_models import agent_artifact
 from models.chat_models import CONTEXT, chat_artifact, say
-from support.serving import CHAT, COMPLETIONS, MESSAGES, RESPONSES, Server, wait_for
+from support.serving import CHAT, COMPLETIONS, ENDLESS, MESSAGES, RESPONSES, Server, wait_for
 from support.worst_requests import flood, resident_mebibytes, worst_requests
 
 BUDGET = 32  # MiB, for --request-memory
@@ -68,6 +69,16 @@ def test_stalled_clients_make_room(server, stall):
         # This request needs memory that the stalled bodies may hold.
         body = {"content": "a", "unused": "x" * (2 << 20)}
         assert len(server.request("/tokenize", body)["tokens"]) == 1
+
+
+def test_a_server_that_runs_256_requests_has_a_connection_left(workspace):
+    artifact = agent_artifact(workspace, "qwen35", context=16384, sequences=256)
+    with Server("-m", artifact) as server, ExitStack() as stack:
+        for count in range(1, 257):
+            stack.enter_context(closing(server.send(COMPLETIONS, ENDLESS | {"stream": False})))
+            if count % 32 == 0:  # More at once could overflow the queue.
+                wait_for(lambda count=count: server.metric("requests_running") == count)
+        assert server.request("/health") == {"status": "ok"}
 
 
 def test_a_request_over_the_limit_for_one_is_told_the_remedy(server):
