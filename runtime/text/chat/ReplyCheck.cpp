@@ -25,12 +25,16 @@ Result<ReplyCheck> ReplyCheck::create(const ChatRequest &request) {
   return check;
 }
 
-Status ReplyCheck::checkCall(const ToolCall &call) const {
-  if (!request->restrictsCalls())
-    return {};
-  if (!request->allowsTool(call.name) || findTool(request->tools, call.name).is_null())
+Status ReplyCheck::checkName(std::string_view tool) const {
+  if (request->restrictsCalls() &&
+      (!request->allowsTool(tool) || findTool(request->tools, tool).is_null()))
     return fail("the model called '{:.80}', which is not one of the tools that it may call; {}",
-                call.name, kRemedy);
+                tool, kRemedy);
+  return {};
+}
+
+Status ReplyCheck::checkCall(const ToolCall &call) const {
+  DS4_TRY(checkName(call.name));
   auto schema = toolSchemas.find(call.name);
   if (schema == toolSchemas.end())
     return {};

@@ -13,6 +13,7 @@ public:
   /// Fails if one of the request's schemas is malformed. The request must outlive the check.
   static Result<ReplyCheck> create(const ChatRequest &request);
 
+  Status checkName(std::string_view tool) const;
   Status checkCall(const ToolCall &call) const;
   /// Checks a finished reply that has no call.
   Status checkContent(std::string_view content) const;

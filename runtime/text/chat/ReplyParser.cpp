@@ -12,7 +12,7 @@ using Kind = ReplyPart::Kind;
 /// An unfinished call is parsed from its start each time. Beyond `kShortCallBytes` it is parsed
 /// again only after growing by a fraction of its size, which keeps the work linear.
 static constexpr size_t kShortCallBytes = 1024;
-static constexpr size_t kGrowthDivisor = 16;
+static constexpr size_t kGrowthDivisor = 64;
 
 /// Returns the special token that the tag starts with, or nothing.
 static std::string_view firstTokenOf(std::string_view tag) {
@@ -49,6 +49,7 @@ std::vector<ReplyPart> ReplyParser::finish(bool wasCut) {
 
 void ReplyParser::parse() {
   hasBegunCall = false;
+  unfinishedCalls.clear();
   std::string_view rest = pending;
   while (!rest.empty()) {
     size_t textSize = std::min(rest.find_first_of(tagStarts), rest.size());
@@ -122,6 +123,17 @@ void ReplyParser::readFinalCalls(Scanner &scanner, std::vector<ToolCall> &calls)
   }
 }
 
+void ReplyParser::keepUnfinished(std::vector<ToolCall> calls, bool isSure) {
+  // A call that is followed by another counts as finished, and a quotation must never be finished.
+  if (!isSure && calls.size() > 1)
+    calls.resize(1);
+  if (!calls.empty() && calls.back().name.empty())
+    calls.pop_back();
+  if (!calls.empty() && calls.back().arguments.ends_with('}'))
+    calls.back().arguments.pop_back();
+  unfinishedCalls = std::move(calls);
+}
+
 void ReplyParser::readCalls(Scanner &scanner) {
   if (syntax.calls.empty())
     return scanner.reject();
@@ -132,12 +144,16 @@ void ReplyParser::readCalls(Scanner &scanner) {
   // If the opening tag was just emitted as ordinary text, it was quoted, and so is the rest of its
   // call.
   bool continuesQuotation = !block.isOpened && !opening.empty() && fences.endsWith(opening);
+  bool isSure = isInProse && (block.hasToken || (block.isUnmistakable && startsLine));
 
   if (scanner.verdict() == Verdict::NeedsMore) {
     bool namesTool =
         !block.calls.empty() && !findTool(*syntax.tools, block.calls.front().name).is_null();
     hasBegunCall = !continuesQuotation && (startsLine ? block.isUnmistakable || namesTool
                                                       : isInProse && block.isUnmistakable);
+    // Llama's calls have no tag. One that opens the answer is unlikely to be a quotation.
+    if (hasBegunCall && (isSure || (isInProse && !hasContent)))
+      keepUnfinished(std::move(block.calls), isSure);
     return;
   }
   // Markup that could be prose must start its line. A form without tags, such as Llama's, need only
@@ -145,7 +161,7 @@ void ReplyParser::readCalls(Scanner &scanner) {
   bool isMisplaced = !block.isUnmistakable && (opening.empty() ? fences.isQuoting() : !startsLine);
   if (continuesQuotation || isMisplaced)
     scanner.reject();
-  if (!isInProse || !(block.hasToken || (block.isUnmistakable && startsLine)))
+  if (!isSure)
     readFinalCalls(scanner, block.calls);
   if (!scanner.isGood())
     return;

@@ -54,6 +54,9 @@ public:
   bool isReasoning() const { return section == ReplyPart::Kind::Reasoning; }
   /// If the model has clearly begun a block of calls, returns the block's text so far.
   std::string_view begunCall() const { return hasBegunCall ? pending : std::string_view(); }
+  /// Returns the calls of an unfinished block that is very likely no quotation. The last has only
+  /// the start of its arguments. They become parts when the block ends, unless it is then rejected.
+  std::span<const ToolCall> callsSoFar() const { return unfinishedCalls; }
 
 private:
   using Verdict = Scanner::Verdict;
@@ -61,6 +64,7 @@ private:
   void parse();
   bool readReasoningTag(Scanner &scanner);
   void readCalls(Scanner &scanner);
+  void keepUnfinished(std::vector<ToolCall> calls, bool isSure);
   void readFinalCalls(Scanner &scanner, std::vector<ToolCall> &calls) const;
   void passTag(std::string_view tag, ReplyPart::Kind next);
   void emitText(std::string_view marked);
@@ -76,6 +80,7 @@ private:
   /// The size of `pending` when it was last parsed.
   size_t parsedSize = 0;
   bool hasBegunCall = false;
+  std::vector<ToolCall> unfinishedCalls;
 
   /// Whether nothing but white space has come so far.
   bool isAtStart = false;

@@ -116,7 +116,7 @@ private:
     do {
       std::string key = readKey(scanner);
       if (key == "name")
-        call.name = scanner.quoted();
+        readName(call);
       else if (key == "function" && isOutermost && scanner.sees("{"))
         readObject(call, false);
       else if (key == "arguments" || key == "parameters")
@@ -128,6 +128,11 @@ private:
     } while (scanner.take(","));
     if (!scanner.sees(form.block.close))
       scanner.expect("}");
+  }
+
+  void readName(ToolCall &call) {
+    std::string name = scanner.quoted();
+    call.name = scanner.isGood() ? std::move(name) : "";
   }
 
   /// Reads the arguments: an object, null, or an object's JSON text in a string, as the APIs send

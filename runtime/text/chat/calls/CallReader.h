@@ -17,7 +17,8 @@ struct ToolCall {
 };
 
 struct CallBlock {
-  /// If the scanner needs more text, these are the calls so far, and the last may lack its name.
+  /// If the scanner needs more text, these are the calls so far. The last may lack its name, and
+  /// have only the start of its arguments (see `readValue`).
   std::vector<ToolCall> calls;
   /// Whether the text starts with a block's opening tag, and not directly with a call.
   bool isOpened = false;

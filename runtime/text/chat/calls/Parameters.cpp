@@ -18,6 +18,8 @@ struct Parameter {
   /// Whether the value is a string. This is unset if only the tool's schema can tell.
   std::optional<bool> isString;
   std::string_view text;
+  /// If false, `text` is only the part that is sure to belong to the value.
+  bool isWhole = true;
 };
 
 class ParameterReader {
@@ -38,6 +40,7 @@ public:
       Parameter &parameter = parameters.emplace_back(readHead(scanner));
       given.insert(parameter.name);
       parameter.text = readText(scanner);
+      parameter.isWhole = scanner.isGood();
     }
     // If a declared parameter is missing, the text after a stray closing tag may be its value,
     // whose opening tag was lost. The call is then rejected rather than misread.
@@ -49,7 +52,8 @@ public:
 private:
   /// A place where a value may end.
   struct End {
-    enum class Kind : uint8_t { Closed, Unclosed, Doubtful };
+    /// With `NotYet`, the text has run out, and the value ends at `at` or later.
+    enum class Kind : uint8_t { Closed, Unclosed, Doubtful, NotYet };
 
     Kind kind;
     size_t at;
@@ -109,12 +113,13 @@ private:
   /// models also forget closing tags. Tags that pair up within a value are taken as its text. If
   /// the call ends before the value does, the value is cut at the first place where it could have
   /// ended.
-  std::optional<End> findEnd(Scanner &scanner) {
+  End findEnd(Scanner &scanner) {
     std::string_view text = scanner.rest();
     int parameters = 0, calls = 0, blocks = 0;
     bool isInQuotedCall = false;
     std::optional<End> earliest, firstClosing;
-    for (size_t at = text.find_first_of(tagStarts); at != text.npos && calls <= kMaxQuotedCalls;
+    size_t at = text.find_first_of(tagStarts);
+    for (; at != text.npos && calls <= kMaxQuotedCalls;
          at = text.find_first_of(tagStarts, at + 1)) {
       Scanner ahead = scanner.ahead(at);
       bool startsLine = text.substr(0, at).ends_with('\n'), endsCall = false;
@@ -172,7 +177,7 @@ private:
     if (calls > kMaxQuotedCalls)
       scanner.reject();
     scanner.runOut();
-    return std::nullopt;
+    return End{End::Kind::NotYet, earliest ? earliest->at : at};
   }
 
   /// Whether the text holds the name from one of a call's tags, as it would if the model had
@@ -188,16 +193,15 @@ private:
   }
 
   std::string_view readText(Scanner &scanner) {
-    std::optional<End> end = scanner.isGood() ? findEnd(scanner) : std::nullopt;
-    if (!end || end->kind == End::Kind::Doubtful) {
-      scanner.reject();
+    if (!scanner.isGood())
       return {};
-    }
-    std::string_view text = scanner.advance(end->at);
-    bool isClosed = end->kind == End::Kind::Closed;
+    End end = findEnd(scanner);
+    std::string_view text = scanner.rest().substr(0, end.at);
+    scanner.advance(end.at);
+    bool isClosed = end.kind == End::Kind::Closed;
     if (isClosed)
       scanner.expect(form.values.valueClose);
-    else if (hasTagName(text))
+    else if (end.kind == End::Kind::Doubtful || (scanner.isGood() && hasTagName(text)))
       scanner.reject();
     if (form.values.stringOpen.ends_with('\n') && text.starts_with('\n'))
       text.remove_prefix(1);
@@ -216,36 +220,68 @@ private:
   bool hasStrayClosing = false;
 };
 
+bool isDeclaredAsString(const Json &schema, const std::string &name) {
+  // Iterating over a single JSON string visits it once, so `types` need not be a list.
+  const Json &types = memberOf(memberOf(memberOf(schema, "properties"), name), "type");
+  return std::find(types.begin(), types.end(), "string") != types.end();
+}
+
 /// Whether a parameter's text, such as 3, means the JSON `string` and not the `value` that it also
 /// spells. The tool's schema decides.
 bool meansString(const Json &schema, const Result<SchemaValidator> &validator,
                  const std::string &name, const std::string &value, const std::string &string) {
   if (validator && validator->allowsMember(name, value))
     return false;
-  if (validator && validator->allowsMember(name, string))
-    return true;
-  // Iterating over a single JSON string visits it once, so `types` need not be a list.
-  const Json &types = memberOf(memberOf(memberOf(schema, "properties"), name), "type");
-  return std::find(types.begin(), types.end(), "string") != types.end();
+  return (validator && validator->allowsMember(name, string)) || isDeclaredAsString(schema, name);
+}
+
+/// Returns the start of an unfinished value's JSON text, or nothing while its type is open.
+std::string startOfValue(const Parameter &parameter, const Json &schema) {
+  std::string text = withoutMarks(parameter.text);
+  std::string_view word = trimmed(text);
+  bool mayBeScalar = word.size() <= std::string_view("false").size() ||
+                     word.find_first_not_of("0123456789+-.eE") == word.npos;
+  if (mayBeScalar)
+    return {};
+  bool isBracketed = word.starts_with('{') || word.starts_with('[');
+  if (!parameter.isString.value_or(!isBracketed || isDeclaredAsString(schema, parameter.name))) {
+    Scanner scanner(text, Ending::NotYet);
+    std::string start = readValue(scanner);
+    scanner.isAtEnd();
+    // Prose that starts with a bracket soon shows that it is no JSON.
+    constexpr size_t kConvincingBytes = 32;
+    if (scanner.verdict() == Scanner::Verdict::NeedsMore)
+      return text.size() < kConvincingBytes ? "" : start;
+  }
+  return openString(text);
 }
 
 } // namespace
 
 std::string readParameters(Scanner &scanner, const CallForm &form, const Json &schema) {
   std::vector<Parameter> parameters = ParameterReader(form, schema).read(scanner);
-  if (!scanner.isGood())
+  if (scanner.verdict() == Scanner::Verdict::Mismatch)
     return {};
-  Result<SchemaValidator> validator = SchemaValidator::create(schema);
+  // An unfinished call is read again and again, so the schema is compiled only if a value needs it.
+  std::optional<Result<SchemaValidator>> validator;
   Members members;
-  for (const auto &[name, isString, marked] : parameters) {
+  for (const Parameter &parameter : parameters) {
+    const auto &[name, isString, marked, isWhole] = parameter;
+    if (!isWhole) {
+      members.begin(name, startOfValue(parameter, schema));
+      break;
+    }
     std::string text = withoutMarks(marked), string = dumpJson(text);
     std::optional<std::string> value = isString == true ? std::nullopt : parseValue(text);
-    if (value && !isString &&
-        (value->starts_with('"') || meansString(schema, validator, name, *value, string)))
-      value.reset();
+    if (value && !isString) {
+      if (!validator)
+        validator = SchemaValidator::create(schema);
+      if (value->starts_with('"') || meansString(schema, *validator, name, *value, string))
+        value.reset();
+    }
     members.set(name, value.value_or(string));
   }
-  return members.text();
+  return members.openText() + (scanner.isGood() ? "}" : "");
 }
 
 } // namespace ds4

@@ -83,6 +83,17 @@ std::string_view Scanner::name(std::string_view delimiters) {
   return readWord(delimiters, kMaxNameBytes);
 }
 
+/// Decodes a JSON string that lacks its end, leaving out an escape or a character that is cut.
+static std::string startOfString(std::string literal) {
+  constexpr int kLongestEscape = 12; // A surrogate pair.
+  for (int dropped = 0; dropped < kLongestEscape && !literal.empty(); ++dropped) {
+    if (Json parsed = Json::parse(literal + '"', nullptr, false); parsed.is_string())
+      return parsed.get<std::string>();
+    literal.pop_back();
+  }
+  return {};
+}
+
 std::string Scanner::quoted() {
   if (!sees("\"") && !sees("'"))
     reject();
@@ -101,7 +112,7 @@ std::string Scanner::quoted() {
   }
   if (at >= text.size()) {
     runOut();
-    return {};
+    return state == Verdict::NeedsMore ? startOfString(withoutMarks(literal)) : "";
   }
   advance(at + 1);
   Json parsed = Json::parse(withoutMarks(literal) + '"', nullptr, false);

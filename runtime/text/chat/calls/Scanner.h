@@ -48,7 +48,8 @@ public:
   std::string_view word(std::string_view delimiters);
   /// Reads a word that is short enough to be the name of a tool or an argument.
   std::string_view name(std::string_view delimiters);
-  /// Reads a JSON string, or a string in single quotes. Line breaks in it need no escape.
+  /// Reads a JSON string, or a string in single quotes. Line breaks in it need no escape. If the
+  /// text runs out, returns the string's start.
   std::string quoted();
 
 private:

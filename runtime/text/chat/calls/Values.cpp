@@ -2,6 +2,7 @@
 
 #include "runtime/support/json/Json.h"
 #include "runtime/text/chat/MarkedText.h"
+#include "runtime/text/tokenizer/Unicode.h"
 
 namespace ds4 {
 
@@ -12,7 +13,19 @@ void Members::set(const std::string &name, std::string valueText) {
   texts[place->second] = dumpJson(name) + ":" + std::move(valueText);
 }
 
-std::string Members::text() const { return fmt::format("{{{}}}", fmt::join(texts, ",")); }
+void Members::begin(const std::string &name, std::string valueStart) {
+  if (!valueStart.empty() && !places.contains(name))
+    set(name, std::move(valueStart));
+}
+
+std::string Members::openText() const { return fmt::format("{{{}", fmt::join(texts, ",")); }
+
+std::string openString(std::string_view text) {
+  text.remove_suffix(unfinishedSuffixSize(text));
+  std::string json = dumpJson(text);
+  json.pop_back();
+  return json;
+}
 
 /// Whether `text` is a JSON number. The JSON library would refuse one that no double can hold.
 static bool isNumber(std::string_view text) {
@@ -42,9 +55,13 @@ static std::optional<std::string> readString(Scanner &scanner, std::string_view 
     return scanner.quoted();
   if (!scanner.take(rawQuote))
     return std::nullopt;
-  size_t size = scanner.rest().find(rawQuote);
-  if (size == std::string_view::npos)
+  std::string_view rest = scanner.rest();
+  size_t size = rest.find(rawQuote);
+  if (size == rest.npos) {
     scanner.runOut();
+    // The last bytes may be the start of the closing quote.
+    return withoutMarks(rest.substr(0, rest.size() - std::min(rest.size(), rawQuote.size())));
+  }
   std::string text = withoutMarks(scanner.advance(size));
   scanner.advance(rawQuote.size());
   return text;
@@ -62,6 +79,8 @@ std::string readKey(Scanner &scanner, std::string_view rawQuote) {
 
 static std::string readWord(Scanner &scanner, bool mayBeString) {
   std::string_view word = scanner.word(",]}");
+  if (!scanner.isGood())
+    return {};
   if (word == "true" || word == "True")
     return "true";
   if (word == "false" || word == "False")
@@ -79,7 +98,7 @@ std::string readValue(Scanner &scanner, std::string_view rawQuote, size_t depth)
   if (depth >= kMaxJsonDepth)
     scanner.reject();
   if (std::optional<std::string> text = readString(scanner, rawQuote))
-    return dumpJson(*text);
+    return scanner.isGood() ? dumpJson(*text) : openString(*text);
   auto readItems = [&](std::string_view close, auto readItem) {
     while (scanner.isGood() && !scanner.take(close)) {
       readItem();
@@ -91,15 +110,22 @@ std::string readValue(Scanner &scanner, std::string_view rawQuote, size_t depth)
     Members members;
     readItems("}", [&] {
       std::string key = readKey(scanner, rawQuote);
-      members.set(key, readValue(scanner, rawQuote, depth + 1));
+      std::string value = readValue(scanner, rawQuote, depth + 1);
+      if (scanner.isGood())
+        members.set(key, std::move(value));
+      else
+        members.begin(key, std::move(value));
     });
-    return members.text();
+    return members.openText() + (scanner.isGood() ? "}" : "");
   }
   if (!scanner.take("["))
     return readWord(scanner, !rawQuote.empty());
   std::vector<std::string> items;
-  readItems("]", [&] { items.push_back(readValue(scanner, rawQuote, depth + 1)); });
-  return fmt::format("[{}]", fmt::join(items, ","));
+  readItems("]", [&] {
+    if (std::string item = readValue(scanner, rawQuote, depth + 1); !item.empty())
+      items.push_back(std::move(item));
+  });
+  return fmt::format("[{}{}", fmt::join(items, ","), scanner.isGood() ? "]" : "");
 }
 
 std::optional<std::string> parseValue(std::string_view text) {

@@ -14,16 +14,22 @@ namespace ds4 {
 class Members {
 public:
   void set(const std::string &name, std::string valueText);
-  bool contains(std::string_view name) const { return places.contains(name); }
-  std::string text() const;
+  /// Adds the start of a last member's value, unless that is empty or the name is repeated.
+  void begin(const std::string &name, std::string valueStart);
+  /// Returns the object's text, without its closing brace.
+  std::string openText() const;
 
 private:
   std::map<std::string, size_t, std::less<>> places;
   std::vector<std::string> texts;
 };
 
+/// Returns the JSON text of a string that starts with `text`, without its closing quote.
+std::string openString(std::string_view text);
+
 // If `rawQuote` is not empty, a string may be written unescaped between two copies of it, or as a
-// bare word.
+// bare word. If the scanner needs more text, `readValue` returns the start of the value's JSON
+// text. That is empty, or ends after a value or an opening bracket, or inside a string value.
 std::string readKey(Scanner &scanner, std::string_view rawQuote = {});
 std::string readValue(Scanner &scanner, std::string_view rawQuote = {}, size_t depth = 0);
 

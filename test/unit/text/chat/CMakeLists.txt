@@ -1,4 +1,5 @@
-ds4_add_unit_test(chat SOURCES ChatTemplateTest.cpp CorpusTest.cpp ReplyParserTest.cpp
+ds4_add_unit_test(chat
+                  SOURCES CallStreamTest.cpp ChatTemplateTest.cpp CorpusTest.cpp ReplyParserTest.cpp
                   LIBRARIES ds4-chat)
 
 # For test/e2e/server/test_chat_templates.py.
