@@ -42,6 +42,7 @@ add_library(ds4-api STATIC
   endpoints/AnthropicMessages.cpp
   endpoints/AnthropicWriter.cpp
   endpoints/ChatCompletions.cpp
+  endpoints/CodexCatalog.cpp
   endpoints/CompletionWriter.cpp
   endpoints/Completions.cpp
   endpoints/Monitoring.cpp

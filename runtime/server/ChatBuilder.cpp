@@ -15,11 +15,15 @@ bool ChatBuilder::endsWith(std::string_view role) const {
 void ChatBuilder::addMessage(std::string_view role, Content content, std::string_view author) {
   if (role != "system" && role != "developer" && role != "user" && role != "assistant")
     refuse("a message has the role '{:.40}'; use system, developer, user or assistant", role);
-  // `finish` refuses an image in the user's newest message, unless that directly follows a tool
-  // result. Some agents pass on a tool's image that way.
+  // Some agents pass on a tool's image in a user's message, right after the result. Such an image
+  // is never refused, and by itself it starts no new turn.
+  if (role == "user" && endsWith("tool") && content.isOnlyNotes())
+    role = "system";
   if (role == "user")
     unreadableType = endsWith("tool") ? std::nullopt : std::move(content.unreadableType);
+  isPastInstructions = isPastInstructions || role == "user" || role == "assistant";
   if (role == "assistant") {
+    firstReply = firstReply.value_or(request.messages.size());
     openCalls.clear();
     answeredCalls.clear();
   }
@@ -81,8 +85,15 @@ void ChatBuilder::addResult(std::string id, std::string text, bool isError) {
       {{"role", "tool"}, {"tool_call_id", id}, {"content", std::move(text)}});
   if (isError)
     request.messages.back()["is_error"] = true;
+  if (std::vector<std::string> loaded = tools.takeLoaded(); !loaded.empty())
+    request.messages.back()["loaded_tools"] = std::move(loaded);
   answeredCalls.insert(std::move(id));
   unreadableType.reset();
+}
+
+void ChatBuilder::placeLoadedTools() {
+  if (std::vector<std::string> loaded = tools.takeLoaded(); !loaded.empty())
+    request.messages.push_back({{"role", "system"}, {"content", ""}, {"loaded_tools", loaded}});
 }
 
 Json::iterator ChatBuilder::endOfInstructions() {
@@ -93,6 +104,34 @@ Json::iterator ChatBuilder::endOfInstructions() {
 
 void ChatBuilder::summarize(std::string_view summary) {
   request.messages.erase(endOfInstructions(), request.messages.end());
+  firstReply = lastSummary = std::nullopt;
+  addMessage("user", {std::string(summary)});
+}
+
+void ChatBuilder::summarizeReplies(std::string_view summary) {
+  auto &messages = request.messages.get_ref<Json::array_t &>();
+  size_t kept = firstReply.value_or(messages.size());
+  Json question, loaded = Json::array();
+  for (size_t index = kept; index < messages.size(); ++index) {
+    Json message = std::move(messages[index]);
+    std::string_view role = textOf(message, "role");
+    if (role == "system" || role == "developer") {
+      messages[kept++] = std::move(message);
+      continue;
+    }
+    for (const Json &name : memberOf(message, "loaded_tools"))
+      loaded.push_back(name);
+    if (role == "user" && index != lastSummary)
+      question = std::move(message);
+  }
+  messages.resize(kept);
+  firstReply = kept;
+  if (!question.is_null())
+    messages.push_back(std::move(question));
+  // The loaded tools get a message that the next summary keeps.
+  if (!loaded.empty())
+    messages.push_back({{"role", "system"}, {"content", ""}, {"loaded_tools", std::move(loaded)}});
+  lastSummary = messages.size();
   addMessage("user", {std::string(summary)});
 }
 
@@ -132,12 +171,12 @@ ChatRequest ChatBuilder::finish(const Json &body, const ServiceOptions &options,
   refuseUnsupported(body, unsupportedChatFields());
   if (request.messages.empty())
     refuse("the request has no messages; send at least one");
-  // An unreadable part, such as an image, is refused only in the newest message, which the user can
-  // retract. In an older one it would block the conversation forever.
-  if (unreadableType)
+  tools.finish(body, request);
+  // An unreadable part, such as an image, is refused only where the user can retract it. An older
+  // message would block the conversation forever, and an agent keeps even a refused one.
+  if (unreadableType && request.tools.empty())
     refuse("this server takes text only, and a message has a part of the type '{:.40}'; remove it",
            *unreadableType);
-  tools.finish(body, request);
 
   ReplyForm form = readReplyForm(body, formatOverride);
   request.schema = std::move(form.schema);

@@ -21,8 +21,15 @@ public:
 
   /// A result without an id answers the first call that has no result yet.
   void addResult(std::string id, std::string text, bool isError = false);
+  /// Marks the place of the tools that were just loaded. A result does this by itself.
+  void placeLoadedTools();
   /// Replaces the conversation so far with a summary, keeping the instructions at its start.
   void summarize(std::string_view summary);
+  /// Replaces the conversation since the first reply with a summary, keeping all instructions and
+  /// the user's last message.
+  void summarizeReplies(std::string_view summary);
+  /// Whether there is a message beyond the instructions at the start.
+  bool hasTurns() const { return isPastInstructions; }
 
   /// Reads the fields that the APIs share, and checks the whole request. `reasonsByDefault` applies
   /// if neither the request nor the server's flags turn reasoning on or off.
@@ -47,6 +54,9 @@ private:
   std::deque<std::string> openCalls;
   std::set<std::string, std::less<>> answeredCalls;
   int callCount = 0;
+  bool isPastInstructions = false;
+  /// The index of the first message that `summarizeReplies` may remove, and that of its summary.
+  std::optional<size_t> firstReply, lastSummary;
   /// The type of the first unreadable part, such as an image, in the user's newest message.
   std::optional<std::string> unreadableType;
 };

@@ -107,7 +107,9 @@ void Content::append(const Json &content) {
   std::string type = stringField(content, "type");
   if (appendText(*this, content, type))
     return;
-  appendLine(text, placeholderFor(type));
+  std::string note = placeholderFor(type);
+  appendLine(text, note);
+  noteBytes += note.size() + 1;
   if (!unreadableType)
     unreadableType = std::move(type);
 }

@@ -15,6 +15,10 @@ struct Content {
   std::string text;
   /// The type of the first part that is not text, if there is one.
   std::optional<std::string> unreadableType;
+  /// The size of the placeholder notes in `text`, each with a line's end.
+  size_t noteBytes = 0;
+
+  bool isOnlyNotes() const { return text.size() < noteBytes; }
 
   /// Appends a string, a part, or a list of either.
   void append(const Json &content);

@@ -1,6 +1,7 @@
 #include "runtime/server/ContextEdits.h"
 
 #include "runtime/server/Fields.h"
+#include "runtime/text/tokenizer/Unicode.h"
 
 #include <algorithm>
 
@@ -11,6 +12,10 @@ static constexpr size_t kMaxEdits = 8;
 // These defaults are Anthropic's.
 static constexpr int kDefaultTriggerTokens = 100'000;
 static constexpr int kDefaultKeptToolUses = 3;
+/// A summary is given room for this many tokens, or for a twentieth of the context if that is less.
+static constexpr int kMaxSummaryTokens = 4096;
+/// If Codex knows the context, it asks for a summary at 90%, with a prompt that is not cached.
+static constexpr double kFullShare = 0.85;
 
 /// Counts the prompt's tokens. The count is an estimate if it is far over the context.
 static int64_t countTokens(const Service &service, const ChatRequest &request) {
@@ -113,11 +118,8 @@ void applyContextManagement(const Json &management, const Service &service, Chat
   }
 }
 
-void truncateToFit(const Service &service, std::optional<int> maxTokens, ChatRequest &request) {
-  int context = service.options.context;
-  if (countTokens(service, request) < context)
-    return;
-  int most = context - std::max(1, std::min(maxTokens.value_or(context), context / 4));
+/// Drops the oldest messages until the prompt has at most `most` tokens.
+static void truncate(const Service &service, int most, ChatRequest &request) {
   const Json all = std::exchange(request.messages, Json::array());
   auto isInstruction = [](const Json &message) {
     return hasRole(message, "system") || hasRole(message, "developer");
@@ -139,6 +141,64 @@ void truncateToFit(const Service &service, std::optional<int> maxTokens, ChatReq
     keepFrom(start);
     return countTokens(service, request) > most;
   }));
+}
+
+void truncateToFit(const Service &service, std::optional<int> maxTokens, ChatRequest &request) {
+  int context = service.options.context;
+  if (countTokens(service, request) >= context)
+    truncate(service, context - std::max(1, std::min(maxTokens.value_or(context), context / 4)),
+             request);
+}
+
+bool needsSummary(const Service &service, const ChatRequest &request) {
+  int context = service.options.context;
+  return std::any_of(request.messages.begin(), request.messages.end(),
+                     [](const Json &message) { return hasRole(message, "assistant"); }) &&
+         countTokens(service, request) > kFullShare * context;
+}
+
+/// Shortens the long results of the last reply's calls. Returns whether there were any.
+static bool halveNewestResults(Json &messages) {
+  constexpr size_t kShortResultBytes = 256;
+  bool hasCut = false;
+  for (auto message = messages.rbegin();
+       message != messages.rend() && !hasRole(*message, "assistant"); ++message) {
+    std::string_view text = textOf(*message, "content");
+    if (!hasRole(*message, "tool") || text.size() <= kShortResultBytes)
+      continue;
+    text = text.substr(0, text.size() / 2);
+    text.remove_suffix(unfinishedSuffixSize(text));
+    (*message)["content"] = fmt::format("{}\n[The rest is cut off.]", text);
+    hasCut = true;
+  }
+  return hasCut;
+}
+
+void askForSummary(const Service &service, ChatRequest &request) {
+  int context = service.options.context, summaryTokens = std::min(context / 20, kMaxSummaryTokens);
+  // After a tool's result the question is a reminder, which does not start a new turn.
+  bool followsResult = hasRole(request.messages.back(), "tool");
+  request.messages.push_back(
+      {{"role", followsResult ? "system" : "user"},
+       {"content", fmt::format("Stop here, and summarize this conversation for a model that will "
+                               "carry on with nothing but your summary. Keep the user's requests, "
+                               "the decisions, the important findings and file names, and what is "
+                               "left to do. Call no tool, and write at most {} words.",
+                               summaryTokens / 2)}});
+  // Cutting the newest results keeps the cache, and the model can ask for them again.
+  while (countTokens(service, request) > context - summaryTokens) {
+    if (!halveNewestResults(request.messages)) {
+      truncate(service, context - (2 * summaryTokens), request);
+      break;
+    }
+  }
+  // The tools stay in the prompt, so the reply is begun to keep the model from calling one.
+  request.messages.push_back({{"role", "assistant"}, {"content", "Summary of the conversation:"}});
+  if (request.toolChoice == ChatRequest::ToolChoice::Required)
+    request.toolChoice = ChatRequest::ToolChoice::Auto;
+  request.schema = nullptr;
+  request.pattern.reset();
+  request.opensReply = request.separatesReasoning = true;
 }
 
 } // namespace ds4

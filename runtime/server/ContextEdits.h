@@ -15,4 +15,11 @@ void dropEarlierReasoning(ChatRequest &request);
 /// for a reply. Instructions stay, and so does the last message.
 void truncateToFit(const Service &service, std::optional<int> maxTokens, ChatRequest &request);
 
+/// Whether the prompt nearly fills the context, and has replies that a summary could replace.
+bool needsSummary(const Service &service, const ChatRequest &request);
+
+/// Makes the request ask for a summary of its conversation. The prompt starts as before, and so is
+/// cached, unless the oldest messages must be dropped to leave room for the summary.
+void askForSummary(const Service &service, ChatRequest &request);
+
 } // namespace ds4

@@ -54,6 +54,8 @@ void ReplyAssembler::push(const SampledToken &sampled) {
     stopToken = spelling;
   else
     write(parser.push(textOf(token)));
+  if (controls.streams)
+    streamCalls();
 }
 
 Result<ReplyEnd> ReplyAssembler::finish(JobReport report, int promptTokens) {
@@ -63,8 +65,8 @@ Result<ReplyEnd> ReplyAssembler::finish(JobReport report, int promptTokens) {
   if (hasEndedEarly())
     report.generatedTokens = tokens;
   std::optional<std::string> stopString = std::exchange(stopToken, std::nullopt);
-  write(parser.push(replaceInvalid(detokenizer.finish())));
-  write(parser.finish(wasCut));
+  write(parser.push(replaceInvalid(detokenizer.finish())), wasCut);
+  write(parser.finish(wasCut), wasCut);
   writeContent(stops.flush());
   if (stops.found())
     stopString = stops.found();
@@ -93,26 +95,57 @@ Result<ReplyEnd> ReplyAssembler::finish(JobReport report, int promptTokens) {
                   .report = std::move(report)};
 }
 
-void ReplyAssembler::write(std::vector<ReplyPart> parts) {
+static Status failBrokenCall() {
+  return fail(
+      "the model did not finish a call whose start is already sent; send the request again");
+}
+
+void ReplyAssembler::write(std::vector<ReplyPart> parts, bool wasCut) {
   for (ReplyPart &part : parts) {
     if (hasEndedEarly())
       return;
-    if (part.kind == Kind::Content) {
-      writeContent(stops.push(part.text));
-      continue;
-    }
-    writeContent(stops.flush());
     if (part.kind == Kind::Call) {
-      validity = check.checkCall(part.call);
-      hasCalls = true;
+      if (earlyCalls > 0)
+        --earlyCalls;
+      else
+        writeCall(part.call);
+    } else if (callStream.isOpen() || earlyCalls > 0) {
+      // The parser has rejected a block that is sent in part. If a limit has cut the block, the
+      // reason for the reply's end says so. Otherwise only an error keeps clients from running it.
+      if (!wasCut)
+        validity = failBrokenCall();
+      return;
+    } else if (part.kind == Kind::Content) {
+      writeContent(stops.push(part.text));
     } else {
+      writeContent(stops.flush());
       reasoningTokens = tokens;
       if (!request.separatesReasoning)
         part.kind = Kind::Content;
-    }
-    if (validity)
       writer.add(part);
+    }
   }
+}
+
+void ReplyAssembler::writeCall(const ToolCall &call) {
+  writeContent(stops.flush());
+  hasCalls = true;
+  std::optional<ToolCall> whole = callStream.close(call);
+  validity = whole ? check.checkCall(call) : failBrokenCall();
+  if (validity)
+    writer.add({Kind::Call, "", std::move(*whole)});
+}
+
+void ReplyAssembler::streamCalls() {
+  std::span<const ToolCall> calls = parser.callsSoFar();
+  if (calls.empty() || calls.back().arguments.size() < CallStream::kLongArguments)
+    return;
+  for (; earlyCalls + 1 < calls.size() && !hasEndedEarly(); ++earlyCalls)
+    writeCall(calls[earlyCalls]);
+  if (hasEndedEarly() || !check.checkName(calls.back().name) || !callStream.extend(calls.back()))
+    return;
+  writeContent(stops.flush());
+  writer.addToCall(calls.back());
 }
 
 void ReplyAssembler::writeContent(std::string text) {

@@ -3,6 +3,7 @@
 
 #include "runtime/server/Controls.h"
 #include "runtime/server/ReplyWriter.h"
+#include "runtime/text/chat/CallStream.h"
 #include "runtime/text/chat/ReplyCheck.h"
 #include "runtime/text/tokenizer/Detokenizer.h"
 #include "runtime/text/tokenizer/StopStrings.h"
@@ -24,7 +25,9 @@ public:
 
 private:
   std::string textOf(int token);
-  void write(std::vector<ReplyPart> parts);
+  void write(std::vector<ReplyPart> parts, bool wasCut = false);
+  void writeCall(const ToolCall &call);
+  void streamCalls();
   void writeContent(std::string text);
 
   const Service &service;
@@ -35,6 +38,9 @@ private:
   Detokenizer detokenizer;
   ReplyParser parser;
   StopStrings stops;
+  CallStream callStream;
+  /// How many calls of the parser's unfinished block are written whole already.
+  size_t earlyCalls = 0;
   /// The stop string that ended the reply, if it is the spelling of a special token.
   std::optional<std::string> stopToken;
   /// The reply's content, which is kept only if it must be checked.

@@ -28,6 +28,9 @@ public:
   virtual void begin(int promptTokens) = 0;
   /// Adds a part, whose text is valid UTF-8, and is not empty unless the part is a call.
   virtual void add(const ReplyPart &part) = 0;
+  /// Streams the start of a long call. Each time, `soFar` has more of the arguments. Then `add`
+  /// gets the whole call, unless the reply is cut off or fails first.
+  virtual void addToCall(const ToolCall & /*soFar*/) {}
   /// Called before a token's text is added, if the request asked for log probabilities.
   virtual void addLogProbabilities(const SampledToken &) {}
   virtual void keepAlive() = 0;

@@ -21,6 +21,9 @@ constexpr Route kRoutes[] = {
     {"POST", "/chat/completions", serveChatCompletions},
     {"POST", "/completions", serveCompletions},
     {"POST", "/responses", serveResponses},
+    {"POST", "/responses/compact", serveCompaction},
+    {"POST", "/responses/input_tokens", serveResponseTokenCount},
+    {"GET", "/codex/models", serveCodexCatalog},
     {"POST", "/messages", serveMessages},
     {"POST", "/messages/count_tokens", serveTokenCount},
     {"POST", "/tokenize", serveTokenize},
@@ -70,6 +73,9 @@ void Router::route(Exchange &exchange) const {
     throw HttpError{404, fmt::format("there is no '{:.200}'; use /v1/chat/completions, "
                                      "/v1/completions, /v1/responses or /v1/messages",
                                      exchange.path())};
+  // Codex tries a WebSocket first, and only this status makes it use plain requests at once.
+  if (found->method != exchange.method() && !exchange.header("Sec-WebSocket-Key").empty())
+    throw HttpError{426, "this server has no WebSockets; send POST requests"};
   if (found->method != exchange.method()) {
     exchange.setHeader("Allow", found->method);
     throw HttpError{405,

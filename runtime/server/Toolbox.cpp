@@ -3,6 +3,7 @@
 #include "runtime/server/Content.h"
 #include "runtime/server/Fields.h"
 #include "runtime/support/MemoryCharge.h"
+#include "runtime/text/chat/calls/Scanner.h"
 
 #include <algorithm>
 
@@ -68,7 +69,13 @@ std::string customInputOf(std::string argumentsText) {
   return input.is_string() ? input.get<std::string>() : std::move(argumentsText);
 }
 
-void Toolbox::add(Tool tool) {
+std::string startOfCustomInput(std::string_view argumentsStart) {
+  Scanner scanner(argumentsStart, Ending::NotYet);
+  scanner.expect(R"({"input":)");
+  return scanner.quoted();
+}
+
+Toolbox::Entry &Toolbox::define(Tool tool) {
   if (tool.alias.name.empty())
     refuse("a tool has no 'name'; give each one");
   if (!tool.parameters.is_null() && !tool.parameters.is_object())
@@ -80,11 +87,26 @@ void Toolbox::add(Tool tool) {
   chargeMemory(4096 + 10 * tool.alias.toolNamespace.size() + 4 * tool.description.size());
   auto [place, isNew] =
       indexOf.emplace(qualifiedName(tool.alias.toolNamespace, tool.alias.name), entries.size());
-  State state = tool.isDeferred ? State::Deferred : State::Offered;
-  if (isNew)
-    entries.emplace_back();
-  entries[place->second] = {std::move(tool), state};
+  Entry &entry = isNew ? entries.emplace_back() : entries[place->second];
+  entry.tool = std::move(tool);
+  return entry;
 }
+
+void Toolbox::offer(Entry &entry) {
+  if (entry.state == State::Withdrawn)
+    entry.state = State::Offered;
+  if (entry.state != State::Deferred)
+    return;
+  entry.state = State::Loaded;
+  newlyLoaded.push_back(qualifiedName(entry.tool.alias.toolNamespace, entry.tool.alias.name));
+}
+
+void Toolbox::add(Tool tool) {
+  Entry &entry = define(std::move(tool));
+  entry.state = entry.tool.isDeferred ? State::Deferred : State::Offered;
+}
+
+void Toolbox::addLoaded(Tool tool) { offer(define(std::move(tool))); }
 
 void Toolbox::addHosted(std::string_view type, std::string_view name) {
   hosted.emplace(name.empty() ? type : name, type);
@@ -94,12 +116,15 @@ void Toolbox::addHosted(std::string_view type, std::string_view name) {
 void Toolbox::loadIfDeferred(std::string_view name) {
   auto found = indexOf.find(name);
   if (found != indexOf.end() && entries[found->second].state == State::Deferred)
-    entries[found->second].state = State::Offered;
+    offer(entries[found->second]);
 }
 
 void Toolbox::setOffered(std::string_view name, bool isOffered) {
-  if (auto found = indexOf.find(name); found != indexOf.end())
-    entries[found->second].state = isOffered ? State::Offered : State::Withdrawn;
+  auto found = indexOf.find(name);
+  if (found != indexOf.end() && isOffered)
+    offer(entries[found->second]);
+  else if (found != indexOf.end())
+    entries[found->second].state = State::Withdrawn;
   else if (!isOffered)
     hosted.erase(std::string(name));
 }
@@ -113,9 +138,14 @@ void Toolbox::countGroupChange() {
 
 void Toolbox::setNamespaceOffered(std::string_view toolNamespace, bool isOffered) {
   countGroupChange();
-  for (Entry &entry : entries)
-    if (entry.tool.alias.toolNamespace == toolNamespace)
-      entry.state = isOffered ? State::Offered : State::Withdrawn;
+  for (Entry &entry : entries) {
+    if (entry.tool.alias.toolNamespace != toolNamespace)
+      continue;
+    if (isOffered)
+      offer(entry);
+    else
+      entry.state = State::Withdrawn;
+  }
 }
 
 void Toolbox::withdrawAll() {
@@ -168,7 +198,7 @@ std::optional<std::string> Toolbox::resolveChoice(const Json &reference) {
     return std::nullopt;
   if (found == indexOf.end() || entries[found->second].state == State::Withdrawn)
     refuse("'tool_choice' names '{:.80}', which is not among the tools; add it", name);
-  entries[found->second].state = State::Offered;
+  offer(entries[found->second]);
   return found->first;
 }
 
@@ -182,8 +212,7 @@ void Toolbox::readAllowedTools(const Json &allowed, ChatRequest &request) {
       countGroupChange();
       for (const auto &[name, index] : indexOf)
         if (const Entry &entry = entries[index];
-            entry.state == State::Offered &&
-            entry.tool.alias.toolNamespace == textOf(reference, "name"))
+            entry.isCallable() && entry.tool.alias.toolNamespace == textOf(reference, "name"))
           request.allowedTools.insert(name);
     } else if (std::optional<std::string> name = resolveChoice(reference)) {
       request.allowedTools.insert(std::move(*name));
@@ -240,6 +269,10 @@ void Toolbox::finish(const Json &body, ChatRequest &request) {
   // Deferred tools are all offered at once if the model cannot search for them: either the search
   // tool is a hosted one, or no tool is offered at all.
   bool loadsAll = hasHostedSearch || !offersSome;
+  bool hasCallable = std::ranges::any_of(entries, &Entry::isCallable);
+  if (loadsAll)
+    for (Json &message : request.messages)
+      message.erase("loaded_tools");
   readChoice(choice, request);
   for (auto &[tool, state] : entries) {
     if (state == State::Withdrawn || (state == State::Deferred && !loadsAll))
@@ -253,7 +286,7 @@ void Toolbox::finish(const Json &body, ChatRequest &request) {
                                {"description", std::move(tool.description)},
                                {"parameters", std::move(tool.parameters)}}}});
   }
-  checkHosted(request, offersSome || (hasHostedSearch && !request.tools.empty()));
+  checkHosted(request, hasCallable || (hasHostedSearch && !request.tools.empty()));
   if (request.toolChoice == ToolChoice::Required && request.tools.empty())
     refuse("'tool_choice' requires a call, but the request has no tools; add them");
 }

@@ -37,11 +37,15 @@ struct Tool {
 Tool readCustomTool(const Json &declaration);
 /// Returns the free text from the arguments that the model wrote for a custom tool.
 std::string customInputOf(std::string argumentsText);
+/// Returns as much of that text as the start of the arguments shows.
+std::string startOfCustomInput(std::string_view argumentsStart);
 
 class Toolbox {
 public:
   /// Replaces an earlier tool of the same name.
   void add(Tool tool);
+  /// Adds a tool that the conversation brings, and loads it unless it is offered already.
+  void addLoaded(Tool tool);
   /// Records a hosted tool, which only an API provider can run. The model is never offered it.
   void addHosted(std::string_view type, std::string_view name);
 
@@ -50,18 +54,25 @@ public:
   void setOffered(std::string_view name, bool isOffered);
   void setNamespaceOffered(std::string_view toolNamespace, bool isOffered);
   void withdrawAll();
+  /// Returns the names of the tools that were loaded since the last call of this function.
+  std::vector<std::string> takeLoaded() { return std::exchange(newlyLoaded, {}); }
 
   ToolAliases aliases() const;
   /// Reads `tool_choice` and `parallel_tool_calls`, and moves the offered tools into the request.
   void finish(const Json &body, ChatRequest &request);
 
 private:
-  enum class State : uint8_t { Offered, Deferred, Withdrawn };
+  /// A `Loaded` tool is offered too, but only from some point in the conversation.
+  enum class State : uint8_t { Offered, Loaded, Deferred, Withdrawn };
   struct Entry {
     Tool tool;
-    State state;
+    State state = State::Deferred;
+
+    bool isCallable() const { return state == State::Offered || state == State::Loaded; }
   };
 
+  Entry &define(Tool tool);
+  void offer(Entry &entry);
   void countGroupChange();
   /// Returns the name of the tool that a part of `tool_choice` refers to, or nothing if it is
   /// hosted.
@@ -74,6 +85,7 @@ private:
   std::map<std::string, size_t, std::less<>> indexOf;
   /// The types of the hosted tools, by their names.
   std::map<std::string, std::string, std::less<>> hosted;
+  std::vector<std::string> newlyLoaded;
   bool hasHostedSearch = false;
   int groupChanges = 0;
 };

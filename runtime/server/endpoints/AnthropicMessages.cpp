@@ -24,7 +24,11 @@ static constexpr UnsupportedField kUnsupported[] = {
     {"output_config.task_budget", isNeverNeutral, "use 'max_tokens' and 'thinking.budget_tokens'"},
 };
 
-static void readTool(const Json &declaration, Toolbox &tools, bool mayBeDeferred) {
+/// Claude Code puts this after the result of a tool search. As the user's text, it would start a
+/// new turn.
+static constexpr std::string_view kToolLoaded = "Tool loaded.";
+
+static void readTool(const Json &declaration, Toolbox &tools, bool isLoaded) {
   std::string type = stringField(declaration, "type");
   std::optional<Tool> tool = type.empty() || type == "custom"
                                  ? Tool{.parameters = memberOf(declaration, "input_schema")}
@@ -32,16 +36,19 @@ static void readTool(const Json &declaration, Toolbox &tools, bool mayBeDeferred
   if (!tool)
     return tools.addHosted(type, stringField(declaration, "name"));
   tool->readCommonFields(declaration);
-  tool->isDeferred = tool->isDeferred && mayBeDeferred;
-  tools.add(std::move(*tool));
+  if (isLoaded)
+    tools.addLoaded(std::move(*tool));
+  else
+    tools.add(std::move(*tool));
 }
 
-static void readToolChange(const Json &block, Toolbox &tools) {
+static void readToolChange(const Json &block, ChatBuilder &chat) {
   const Json &tool = objectField(block, "tool");
   if (tool.contains("definition"))
-    readTool(objectField(tool, "definition"), tools, false);
+    readTool(objectField(tool, "definition"), chat.tools, true);
   else if (textOf(tool, "type") == "tool_reference")
-    tools.setOffered(stringField(tool, "name"), textOf(block, "type") == "tool_addition");
+    chat.tools.setOffered(stringField(tool, "name"), textOf(block, "type") == "tool_addition");
+  chat.placeLoadedTools();
 }
 
 static void readToolResult(const Json &block, ChatBuilder &chat) {
@@ -66,12 +73,12 @@ static bool readSpecialBlock(const Json &block, ChatBuilder &chat) {
                  qualifiedName(stringField(block, "server_name"), stringField(block, "name")),
                  memberOf(block, "input"));
   } else if (type == "tool_addition" || type == "tool_removal") {
-    readToolChange(block, chat.tools);
+    readToolChange(block, chat);
   } else if (type == "compaction") {
     if (std::string summary = stringField(block, "content"); !summary.empty())
       chat.summarize(summary);
     for (const Json &change : arrayField(block, "tool_changes"))
-      readToolChange(change, chat.tools);
+      readToolChange(change, chat);
   } else {
     return false;
   }
@@ -106,7 +113,7 @@ static void readMessage(const Json &message, bool userSpeaksLater, ChatBuilder &
     for (const Json &block : blocks) {
       if (readSpecialBlock(block, chat))
         hasSpecialBlocks = true;
-      else
+      else if (!hasSpecialBlocks || textOf(block, "text") != kToolLoaded)
         content.append(block);
     }
   bool isCleared = userSpeaksLater && textOf(message, "clear_at") == "next_user_message";
@@ -118,7 +125,7 @@ static ChatRequest readChat(const Json &body, const Exchange &exchange, const Se
   refuseUnsupported(body, kUnsupported);
   ChatBuilder chat;
   for (const Json &tool : arrayField(body, "tools"))
-    readTool(tool, chat.tools, true);
+    readTool(tool, chat.tools, false);
   if (Content system = readContent(memberOf(body, "system")); !system.text.empty())
     chat.addMessage("system", std::move(system));
   const Json &messages = arrayField(body, "messages");
@@ -138,7 +145,10 @@ static ChatRequest readChat(const Json &body, const Exchange &exchange, const Se
 void serveMessages(Exchange &exchange, Service &service) {
   Json body = readRequest(exchange);
   Controls controls = readControls(body, service, exchange);
-  AnthropicWriter writer(controls.streams, service.options.name, showsReasoning(body));
+  // On resuming, Claude Code drops the reasoning of replies that name another model than its own.
+  std::string model = stringField(body, "model");
+  AnthropicWriter writer(controls.streams, model.empty() ? service.options.name : model,
+                         showsReasoning(body));
   ChatRequest request = readChat(std::exchange(body, nullptr), exchange, service);
   replyToChat(exchange, service, request, std::move(controls), writer);
 }

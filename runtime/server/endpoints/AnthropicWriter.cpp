@@ -83,15 +83,23 @@ void AnthropicWriter::closeBlock(std::string_view input) {
   openKind.reset();
 }
 
+void AnthropicWriter::addToCall(const ToolCall &soFar) {
+  if (openKind != Kind::Call) {
+    openBlock(Kind::Call, {{"type", "tool_use"},
+                           {"id", newIdentifier("toolu_")},
+                           {"name", soFar.name},
+                           {"input", Json::object()}});
+    sentArguments = 0;
+  }
+  sendDelta(
+      {{"type", "input_json_delta"}, {"partial_json", soFar.arguments.substr(sentArguments)}});
+  sentArguments = soFar.arguments.size();
+}
+
 void AnthropicWriter::add(const ReplyPart &part) {
   if (part.kind == Kind::Call) {
-    openBlock(part.kind, {{"type", "tool_use"},
-                          {"id", newIdentifier("toolu_")},
-                          {"name", part.call.name},
-                          {"input", Json::object()}});
-    const std::string &input = part.call.arguments;
-    sendDelta({{"type", "input_json_delta"}, {"partial_json", input}});
-    return closeBlock(input);
+    addToCall(part.call);
+    return closeBlock(part.call.arguments);
   }
   std::string type = part.kind == Kind::Reasoning ? "thinking" : "text";
   if (openKind != part.kind) {
@@ -121,6 +129,9 @@ std::string AnthropicWriter::finish(const ReplyEnd &end) {
   return dumpWithMember(message, "content", fmt::format("[{}]", fmt::join(closedBlocks, ",")));
 }
 
-void AnthropicWriter::fail(const HttpError &error) { sendEvent("error", anthropicError(error)); }
+void AnthropicWriter::fail(const HttpError &error) {
+  // An invalid reply is the model's fault, and Claude Code tries again only after an `api_error`.
+  sendEvent("error", anthropicError({error.status == 422 ? 500 : error.status, error.message}));
+}
 
 } // namespace ds4

@@ -11,6 +11,7 @@ public:
 
   void begin(int promptTokens) override;
   void add(const ReplyPart &part) override;
+  void addToCall(const ToolCall &soFar) override;
   void keepAlive() override;
   std::string finish(const ReplyEnd &end) override;
   void fail(const HttpError &error) override;
@@ -27,6 +28,8 @@ private:
   /// The JSON text of each block that is closed.
   std::vector<std::string> closedBlocks;
   std::optional<ReplyPart::Kind> openKind;
+  /// How many bytes of the open call's arguments are sent.
+  size_t sentArguments = 0;
   bool showsReasoning;
   /// Reasoning that is not shown goes into the signature, so that later prompts still have it.
   std::string hiddenReasoning;

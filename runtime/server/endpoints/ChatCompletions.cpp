@@ -36,10 +36,8 @@ public:
     }
     Json delta;
     if (part.kind == ReplyPart::Kind::Call) {
-      Json call = describeCall(part.call);
-      calls.push_back(call);
-      call["index"] = calls.size() - 1;
-      delta["tool_calls"].push_back(std::move(call));
+      delta = deltaOf(part.call);
+      sentArguments = 0;
     } else {
       bool reasons = part.kind == ReplyPart::Kind::Reasoning;
       (reasons ? reasoning : content) += part.text;
@@ -47,6 +45,12 @@ public:
     }
     if (streams)
       sendChunk(choiceOf("delta", std::move(delta)));
+  }
+
+  void addToCall(const ToolCall &soFar) override {
+    // The API defines no pieces of a custom tool's input.
+    if (!isCustom(soFar))
+      sendChunk(choiceOf("delta", deltaOf(soFar)));
   }
 
   std::string finish(const ReplyEnd &end) override {
@@ -68,10 +72,26 @@ private:
     return {{name, std::move(value)}, {"logprobs", std::move(logprobs)}};
   }
 
+  bool isCustom(const ToolCall &call) const {
+    auto alias = aliases.find(call.name);
+    return alias != aliases.end() && alias->second.type == "custom";
+  }
+
+  /// Records a new call, or continues the last one. Returns a delta with what is not sent yet.
+  Json deltaOf(const ToolCall &call) {
+    Json piece;
+    if (sentArguments == 0)
+      calls.push_back(piece = describeCall(call));
+    else
+      piece["function"]["arguments"] = call.arguments.substr(sentArguments);
+    sentArguments = call.arguments.size();
+    piece["index"] = calls.size() - 1;
+    return {{"tool_calls", Json::array({std::move(piece)})}};
+  }
+
   Json describeCall(const ToolCall &call) const {
     std::string type = "function", member = "arguments", text = call.arguments;
-    if (auto alias = aliases.find(call.name);
-        alias != aliases.end() && alias->second.type == "custom") {
+    if (isCustom(call)) {
       type = "custom";
       member = "input";
       text = customInputOf(std::move(text));
@@ -87,6 +107,8 @@ private:
   std::string reasoning;
   std::string content;
   Json calls;
+  /// How many bytes of an unfinished call's arguments are sent.
+  size_t sentArguments = 0;
   Json logProbabilities;
 };
 

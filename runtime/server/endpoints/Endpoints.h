@@ -11,6 +11,9 @@ void serveChatCompletions(Exchange &exchange, Service &service);
 void serveApplyTemplate(Exchange &exchange, Service &service);
 void serveCompletions(Exchange &exchange, Service &service);
 void serveResponses(Exchange &exchange, Service &service);
+void serveCompaction(Exchange &exchange, Service &service);
+void serveResponseTokenCount(Exchange &exchange, Service &service);
+void serveCodexCatalog(Exchange &exchange, Service &service);
 
 void serveMessages(Exchange &exchange, Service &service);
 void serveTokenCount(Exchange &exchange, Service &service);

@@ -1,4 +1,5 @@
-// Serves OpenAI's /v1/responses.
+// Serves OpenAI's /v1/responses, and the routes under it that compact a conversation or count its
+// tokens.
 #include "runtime/server/ContextEdits.h"
 #include "runtime/server/Fields.h"
 #include "runtime/server/Reply.h"
@@ -6,8 +7,11 @@
 #include "runtime/server/endpoints/Endpoints.h"
 #include "runtime/server/endpoints/ResponsesInput.h"
 #include "runtime/server/endpoints/ResponsesWriter.h"
+#include "runtime/support/Log.h"
 
 namespace ds4 {
+
+using Task = ResponsesWriter::Task;
 
 static bool isStandard(const Json &value, const Json &) { return value == "standard"; }
 
@@ -32,27 +36,48 @@ static std::optional<int> readAlternatives(const Json &body) {
   return std::nullopt;
 }
 
-void serveResponses(Exchange &exchange, Service &service) {
+static ChatRequest finishChat(ChatBuilder &chat, const Json &body, const Exchange &exchange,
+                              const Service &service, std::optional<int> maxTokens) {
+  ChatRequest request = chat.finish(body, service.options, true);
+  request.cacheScope = exchange.cacheScope;
+  if (textOf(memberOf(body, "reasoning"), "context") == "current_turn")
+    dropEarlierReasoning(request);
+  if (stringField(body, "truncation") == "auto")
+    truncateToFit(service, maxTokens, request);
+  return request;
+}
+
+/// Given only a base URL, Codex assumes the context of one of OpenAI's models, and its turn fails
+/// when ours is full. Unlike other clients, it asks again after a response with `end_turn: false`.
+static bool isCodexAtWork(const Exchange &exchange, const ChatRequest &request) {
+  return !exchange.header("x-codex-turn-metadata").empty() && request.offersTools();
+}
+
+static void respond(Exchange &exchange, Service &service, Task task) {
   Json body = readRequest(exchange);
   refuseUnsupported(body, kUnsupported);
   Controls controls = readControls(body, service, exchange);
   controls.alternatives = readAlternatives(body);
-  ChatBuilder chat = readResponsesInput(body);
-  bool streams = controls.streams, compacts = asksForCompaction(body);
-  ResponsesWriter writer(body, controls, service, chat.tools.aliases(), compacts);
-  ChatRequest request = chat.finish(body, service.options, true);
-  request.cacheScope = exchange.cacheScope;
-  if (compacts) {
-    request.toolChoice = ChatRequest::ToolChoice::None;
-    request.schema = nullptr;
-    request.pattern.reset();
-    request.separatesReasoning = true;
+  if (task == Task::Compaction) {
+    controls.streams = false;
+    controls.maxTokens.reset();
   }
-  if (textOf(memberOf(body, "reasoning"), "context") == "current_turn")
-    dropEarlierReasoning(request);
-  // Compaction is requested for long conversations, so it must work even if they no longer fit.
-  if (compacts || stringField(body, "truncation") == "auto")
-    truncateToFit(service, controls.maxTokens, request);
+  bool streams = controls.streams;
+  ChatBuilder chat = readResponsesInput(body);
+  ToolAliases aliases = chat.tools.aliases();
+  if (task == Task::Reply && asksForCompaction(body))
+    task = Task::Summary;
+  // This keeps a last message of the assistant's from counting as the start of the reply.
+  if (task != Task::Reply)
+    body["add_generation_prompt"] = false;
+  ChatRequest request = finishChat(chat, body, exchange, service, controls.maxTokens);
+  if (task == Task::Reply && isCodexAtWork(exchange, request) && needsSummary(service, request)) {
+    note("{}: the context is nearly full, so the conversation is summarized", exchange.path());
+    task = Task::UnaskedSummary;
+  }
+  if (task != Task::Reply)
+    askForSummary(service, request);
+  ResponsesWriter writer(body, controls, service, std::move(aliases), task);
   // Free the body now, since the reply may wait and run for minutes.
   body = nullptr;
   try {
@@ -66,6 +91,23 @@ void serveResponses(Exchange &exchange, Service &service) {
     writer.fail(error);
     exchange.sendEvents(writer.takeEvents());
   }
+}
+
+void serveResponses(Exchange &exchange, Service &service) {
+  respond(exchange, service, Task::Reply);
+}
+
+void serveCompaction(Exchange &exchange, Service &service) {
+  respond(exchange, service, Task::Compaction);
+}
+
+void serveResponseTokenCount(Exchange &exchange, Service &service) {
+  Json body = readRequest(exchange);
+  refuseUnsupported(body, kUnsupported);
+  ChatBuilder chat = readResponsesInput(body);
+  ChatPrompt counted = service.promptFor(finishChat(chat, body, exchange, service, std::nullopt));
+  respondWithJson(exchange,
+                  {{"object", "response.input_tokens"}, {"input_tokens", counted.tokenCount}});
 }
 
 } // namespace ds4

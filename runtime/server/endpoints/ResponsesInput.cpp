@@ -8,11 +8,6 @@
 namespace ds4 {
 namespace {
 
-constexpr std::string_view kCompactionPrompt =
-    "Summarize this conversation for a model that will carry on with nothing but your summary. "
-    "Keep the user's requests, the decisions, the important findings and file names, and what is "
-    "left to do. Call no tool.";
-
 constexpr std::string_view kBuiltinTools[] = {"shell", "local_shell", "apply_patch"};
 /// These members identify an item, and say nothing about its content.
 constexpr std::string_view kBookkeeping[] = {"type",   "id",        "call_id", "status",
@@ -21,7 +16,8 @@ constexpr std::string_view kBookkeeping[] = {"type",   "id",        "call_id", "
 constexpr std::string_view kResults[] = {"result", "results", "output", "outputs", "error"};
 /// These items matter only to the API provider, so the model does not see them.
 constexpr std::string_view kHiddenItems[] = {"mcp_list_tools", "mcp_approval_request",
-                                             "mcp_approval_response", "reasoning_deadline"};
+                                             "mcp_approval_response", "reasoning_deadline",
+                                             "compaction_trigger"};
 
 bool isAmong(std::span<const std::string_view> words, std::string_view word) {
   return std::ranges::count(words, word) > 0;
@@ -55,8 +51,13 @@ std::optional<Tool> readClientTool(const Json &declaration, const std::string &t
 
 class ToolReader {
 public:
-  /// With `loads`, deferred tools are offered at once, as they are when a search has found them.
-  ToolReader(Toolbox &tools, bool loads) : tools(tools), loads(loads) {}
+  /// Where the declarations are. Tools that a search has found are loaded even if they are
+  /// deferred.
+  enum class Place : uint8_t { Start, Conversation, SearchResult };
+
+  ToolReader(Toolbox &tools, Place place) : tools(tools), place(place) {}
+  explicit ToolReader(ChatBuilder &chat)
+      : ToolReader(chat.tools, chat.hasTurns() ? Place::Conversation : Place::Start) {}
 
   void readAll(const Json &declarations, const std::string &toolNamespace = "") {
     for (const Json &declaration : declarations)
@@ -71,14 +72,16 @@ public:
       namespaceDescription.clear();
     } else if (std::optional<Tool> tool = readClientTool(declaration, type)) {
       tool->alias.toolNamespace = toolNamespace;
-      tool->isDeferred = tool->isDeferred && !loads;
       // Templates know no namespaces, so the first tool of one carries its description.
       appendLine(tool->description, std::exchange(namespaceDescription, {}));
       appendLine(names, qualifiedName(toolNamespace, tool->alias.name));
-      tools.add(std::move(*tool));
+      if (place == Place::SearchResult || (place == Place::Conversation && !tool->isDeferred))
+        tools.addLoaded(std::move(*tool));
+      else
+        tools.add(std::move(*tool));
     } else {
-      std::string_view place = textOf(memberOf(declaration, "environment"), "type");
-      tools.addHosted(place.empty() ? type : fmt::format("{} in a {}", type, place), type);
+      std::string_view host = textOf(memberOf(declaration, "environment"), "type");
+      tools.addHosted(host.empty() ? type : fmt::format("{} in a {}", type, host), type);
     }
   }
 
@@ -87,7 +90,7 @@ public:
 
 private:
   Toolbox &tools;
-  bool loads;
+  Place place;
   std::string namespaceDescription;
 };
 
@@ -118,10 +121,11 @@ void readConfigurationUpdate(const Json &item, ChatBuilder &chat) {
   for (std::string_view list : {"replace", "add"})
     for (const Json &entry : arrayField(changes, list)) {
       if (entry.contains("definition"))
-        ToolReader(chat.tools, false).read(entry["definition"]);
+        ToolReader(chat).read(entry["definition"]);
       else
         setOffered(objectField(entry, "reference"), true, chat.tools);
     }
+  chat.placeLoadedTools();
 }
 
 /// Returns the members of an item that hold its result if `ofResult`, and otherwise its arguments.
@@ -179,9 +183,9 @@ void readOutput(const Json &item, std::string_view type, ChatBuilder &chat) {
   bool usesOwnId = type == "local_shell_call_output" && !item.contains("call_id");
   std::string text;
   if (type == "tool_search_output") {
-    ToolReader reader(chat.tools, true);
+    ToolReader reader(chat.tools, ToolReader::Place::SearchResult);
     reader.readAll(arrayField(item, "tools"));
-    text = reader.names.empty() ? "No tool was found." : "You can now call:\n" + reader.names;
+    text = reader.names.empty() ? "No tool was found." : "These tools were found:\n" + reader.names;
   } else {
     text = readResult(memberOf(item, item.contains("output") ? "output" : "result"));
   }
@@ -190,9 +194,12 @@ void readOutput(const Json &item, std::string_view type, ChatBuilder &chat) {
 }
 
 void readCompaction(const Json &item, ChatBuilder &chat) {
-  // Earlier messages are not erased, since the client has chosen which to keep beside the summary.
+  const std::string heading = "A summary of the conversation so far:\n";
   std::optional<std::string> summary = decodeOpaque(textOf(item, "encrypted_content"));
-  chat.addMessage("user", {summary ? "A summary of the conversation so far:\n" + *summary
+  if (summary && summary->starts_with(kUnaskedSummary))
+    return chat.summarizeReplies(heading + summary->substr(kUnaskedSummary.size()));
+  // A client that asks for a summary chooses by itself which messages to keep beside it.
+  chat.addMessage("user", {summary ? heading + *summary
                                    : "[An earlier part of the conversation is left out: another "
                                      "server summarized it in a form that this model cannot "
                                      "read.]"});
@@ -220,11 +227,10 @@ void readItem(const Json &item, ChatBuilder &chat) {
   } else if (type.ends_with("_output")) {
     readOutput(item, type, chat);
   } else if (type == "additional_tools") {
-    ToolReader(chat.tools, false).readAll(arrayField(item, "tools"));
+    ToolReader(chat).readAll(arrayField(item, "tools"));
+    chat.placeLoadedTools();
   } else if (type == "configuration_update") {
     readConfigurationUpdate(item, chat);
-  } else if (type == "compaction_trigger") {
-    chat.addMessage("user", {std::string(kCompactionPrompt)});
   } else if (type.ends_with("compaction")) {
     readCompaction(item, chat);
   } else if (!isAmong(kHiddenItems, type)) {
@@ -241,7 +247,7 @@ void readItem(const Json &item, ChatBuilder &chat) {
 
 ChatBuilder readResponsesInput(const Json &body) {
   ChatBuilder chat;
-  ToolReader(chat.tools, false).readAll(arrayField(body, "tools"));
+  ToolReader(chat).readAll(arrayField(body, "tools"));
   if (std::string instructions = stringField(body, "instructions"); !instructions.empty())
     chat.addMessage("system", {std::move(instructions)});
   if (const Json &input = memberOf(body, "input"); input.is_string())

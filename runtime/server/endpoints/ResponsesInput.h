@@ -5,6 +5,10 @@
 
 namespace ds4 {
 
+/// This starts a summary that the client did not ask for, and so sends back with all that it
+/// covers.
+constexpr std::string_view kUnaskedSummary = "[unasked]";
+
 /// Reads `tools`, `instructions` and `input`. The builder may point into the body.
 ChatBuilder readResponsesInput(const Json &body);
 

@@ -1,6 +1,7 @@
 #include "runtime/server/endpoints/ResponsesWriter.h"
 
 #include "runtime/server/Content.h"
+#include "runtime/server/endpoints/ResponsesInput.h"
 
 #include <ctime>
 
@@ -9,7 +10,7 @@ namespace ds4 {
 using Kind = ReplyPart::Kind;
 
 ResponsesWriter::ResponsesWriter(const Json &body, const Controls &controls, const Service &service,
-                                 ToolAliases aliases, bool compacts)
+                                 ToolAliases aliases, Task task)
     : ReplyWriter(controls.streams), tokenizer(service.tokenizer),
       response({{"id", newIdentifier("resp_")},
                 {"object", "response"},
@@ -27,7 +28,7 @@ ResponsesWriter::ResponsesWriter(const Json &body, const Controls &controls, con
       aliases(std::move(aliases)),
       summarizes(!textOf(memberOf(body, "reasoning"), "summary").empty() ||
                  !textOf(memberOf(body, "reasoning"), "generate_summary").empty()),
-      compacts(compacts) {
+      task(task) {
   for (const char *echoed : {"parallel_tool_calls", "tool_choice", "tools", "metadata"})
     if (const Json &value = memberOf(body, echoed); !value.is_null())
       response[echoed] = value;
@@ -130,29 +131,58 @@ void ResponsesWriter::addBuiltinCall(const std::string &type, Json arguments) {
   closeItem("completed");
 }
 
-void ResponsesWriter::addCall(const ToolCall &call) {
+ToolAlias ResponsesWriter::aliasOf(const ToolCall &call) const {
   auto known = aliases.find(call.name);
-  ToolAlias alias = known != aliases.end() ? known->second : ToolAlias{.name = call.name};
-  std::string text = call.arguments;
+  return known != aliases.end() ? known->second : ToolAlias{.name = call.name};
+}
+
+/// Returns the type of a call's item, and the name of the member that holds its text.
+static std::pair<std::string, std::string> callFormOf(const ToolAlias &alias) {
+  if (alias.type == "custom")
+    return {"custom_tool_call", "input"};
+  return {"function_call", "arguments"};
+}
+
+/// Opens the call's item unless it is open, and sends what is new in `text`.
+void ResponsesWriter::extendCall(const ToolAlias &alias, std::string text) {
+  auto [type, member] = callFormOf(alias);
+  if (!std::exchange(isCallOpen, true)) {
+    Json start = {{"id", newIdentifier(alias.type == "custom" ? "ctc_" : "fc_")},
+                  {"type", type},
+                  {"call_id", newIdentifier("call_")},
+                  {"name", alias.name},
+                  {member, ""}};
+    if (!alias.toolNamespace.empty())
+      start["namespace"] = alias.toolNamespace;
+    openItem(std::move(start));
+  }
+  // If the model repeats a custom tool's input, only the finished item can have the new one.
+  if (std::string_view sent = textOf(item(), member);
+      text.size() > sent.size() && text.starts_with(sent))
+    sendItemEvent(fmt::format("{}_{}.delta", type, member), {{"delta", text.substr(sent.size())}});
+  item()[member] = std::move(text);
+}
+
+void ResponsesWriter::addToCall(const ToolCall &soFar) {
+  if (task != Task::Reply)
+    return;
+  if (ToolAlias alias = aliasOf(soFar); alias.type == "function")
+    extendCall(alias, soFar.arguments);
+  else if (alias.type == "custom")
+    extendCall(alias, startOfCustomInput(soFar.arguments));
+}
+
+void ResponsesWriter::addCall(const ToolCall &call) {
+  ToolAlias alias = aliasOf(call);
   bool isCustom = alias.type == "custom";
   if (!isCustom && alias.type != "function")
-    return addBuiltinCall(alias.type, parseJson(text).value_or(Json::object()));
-  if (isCustom)
-    text = customInputOf(std::move(text));
-  std::string type = isCustom ? "custom_tool_call" : "function_call";
-  std::string member = isCustom ? "input" : "arguments";
-  Json start = {{"id", newIdentifier(isCustom ? "ctc_" : "fc_")},
-                {"type", type},
-                {"call_id", newIdentifier("call_")},
-                {"name", alias.name},
-                {member, ""}};
-  if (!alias.toolNamespace.empty())
-    start["namespace"] = alias.toolNamespace;
-  openItem(std::move(start));
-  item()[member] = text;
-  sendItemEvent(fmt::format("{}_{}.delta", type, member), {{"delta", text}});
-  sendItemEvent(fmt::format("{}_{}.done", type, member), {{"name", alias.name}, {member, text}});
+    return addBuiltinCall(alias.type, parseJson(call.arguments).value_or(Json::object()));
+  extendCall(alias, isCustom ? customInputOf(call.arguments) : call.arguments);
+  auto [type, member] = callFormOf(alias);
+  sendItemEvent(fmt::format("{}_{}.done", type, member),
+                {{"name", alias.name}, {member, item()[member]}});
   closeItem("completed");
+  isCallOpen = false;
 }
 
 void ResponsesWriter::addLogProbabilities(const SampledToken &token) {
@@ -180,8 +210,8 @@ Json ResponsesWriter::takeLogProbabilities(std::string_view text) {
 void ResponsesWriter::add(const ReplyPart &part) {
   if (part.kind != Kind::Content)
     logProbabilities.clear();
-  if (compacts) {
-    compacted += part.kind == Kind::Content ? part.text : "";
+  if (task != Task::Reply) {
+    summary += part.kind == Kind::Content ? part.text : "";
     return;
   }
   if (part.kind == Kind::Call)
@@ -196,17 +226,38 @@ void ResponsesWriter::add(const ReplyPart &part) {
   sendPartEvent(form.textEvent, "delta", std::move(delta));
 }
 
+void ResponsesWriter::addSummary() {
+  std::string text(trimmed(summary));
+  if (task == Task::UnaskedSummary) {
+    text.insert(0, kUnaskedSummary);
+    response["end_turn"] = false;
+  }
+  openItem({{"id", newIdentifier("cmp_")},
+            {"type", "compaction"},
+            {"encrypted_content", encodeOpaque(text)}});
+  closeItem("completed");
+}
+
 std::string ResponsesWriter::finish(const ReplyEnd &end) {
-  bool wasCut = end.reason == ReplyEnd::Reason::Length;
+  // A summary that fills the context is used as it is, or the conversation could never go on.
+  bool wasCut =
+      end.reason == ReplyEnd::Reason::Length && (task == Task::Reply || !end.filledContext);
+  if (task != Task::Reply && !wasCut && trimmed(summary).empty()) {
+    HttpError error = {422, "the model wrote no summary; send the request again", "invalid_reply"};
+    if (!streams)
+      throw HttpError(error);
+    fail(error);
+    return {};
+  }
   std::string_view status = wasCut ? "incomplete" : "completed";
   closeText(status);
-  // A summary that was cut off or is empty must not take the place of the conversation.
-  if (compacts && !wasCut && !compacted.empty()) {
-    openItem({{"id", newIdentifier("cmp_")},
-              {"type", "compaction"},
-              {"encrypted_content", encodeOpaque(compacted)}});
-    closeItem(status);
-  }
+  // A call that was cut off gets no `done` event, since Codex would run it on that event.
+  if (isCallOpen)
+    item()["status"] = status;
+  if (task != Task::Reply && !wasCut)
+    addSummary();
+  if (task == Task::Compaction)
+    response["object"] = "response.compaction";
   response["status"] = status;
   if (wasCut)
     response["incomplete_details"] = {{"reason", "max_output_tokens"}};
@@ -216,6 +267,9 @@ std::string ResponsesWriter::finish(const ReplyEnd &end) {
                        {"output_tokens", end.report.generatedTokens},
                        {"output_tokens_details", {{"reasoning_tokens", end.reasoningTokens}}},
                        {"total_tokens", end.promptTokens + end.report.generatedTokens}};
+  // Codex would take these figures for the size of the conversation, and summarize it again.
+  if (task == Task::UnaskedSummary)
+    response["usage"] = nullptr;
   send(status, {{"response", response}});
   return dumpJson(response);
 }

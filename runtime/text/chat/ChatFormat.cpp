@@ -52,10 +52,13 @@ const std::string *ChatFormat::tagText(int token) const {
 ChatFormat::Settings ChatFormat::settingsFor(const ChatRequest &request) const {
   Settings settings = {.options = ChatOptions::of(tokenizer.vocabulary())};
   settings.options.addGenerationPrompt = request.opensReply;
-  if (request.offersTools() && !syntax->spellsOutTools)
-    settings.tools = traits.takesTypeLists ? request.tools : withoutTypeLists(request.tools);
-  else if (traits.needsToolList)
+  if (request.offersTools() && !syntax->spellsOutTools) {
+    settings.tools = toolsAtStart(request.messages, request.tools);
+    if (!traits.takesTypeLists)
+      settings.tools = withoutTypeLists(std::move(settings.tools));
+  } else if (traits.needsToolList) {
     settings.tools = Json::array();
+  }
 
   Json &variables = settings.variables = request.variables;
   if (!request.schema.is_null())
@@ -81,6 +84,9 @@ Json ChatFormat::historyOf(const ChatRequest &request) const {
   Json messages = request.messages;
   if (request.continuesReply())
     messages.erase(messages.size() - 1);
+  const Json none;
+  describeLoadedTools(messages, request.offersTools() ? request.tools : none);
+  attachReminders(messages);
   // If the prompt opens no reply, the last message's calls may still await their results. The
   // placeholder results that `pairResults` adds for them are then removed.
   bool waits =
@@ -92,7 +98,7 @@ Json ChatFormat::historyOf(const ChatRequest &request) const {
   if (syntax->spellsOutCalls)
     messages = spellOutCalls(std::move(messages));
   if (syntax->spellsOutTools && request.offersTools())
-    messages.insert(messages.begin(), describeTools(request.tools));
+    messages.insert(messages.begin(), describeTools(toolsAtStart(request.messages, request.tools)));
   return arrangeMessages(std::move(messages), traits);
 }
 

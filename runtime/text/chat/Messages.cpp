@@ -63,6 +63,30 @@ static void spellOutNames(Json &messages, const TemplateTraits &traits) {
   }
 }
 
+static bool isReminder(const Json &message) {
+  constexpr std::string_view kOpening = "<system-reminder>", kClosing = "</system-reminder>";
+  if (!hasRole(message, "user"))
+    return hasRole(message, "system") || hasRole(message, "developer");
+  std::string_view text = trimmed(textOf(message, "content"));
+  for (size_t end = 0; text.starts_with(kOpening) && (end = text.find(kClosing)) != text.npos;) {
+    text = trimmed(text.substr(end + kClosing.size()));
+    if (text.empty())
+      return true;
+  }
+  return false;
+}
+
+void attachReminders(Json &messages) {
+  Json kept = Json::array();
+  for (Json &message : messages) {
+    if (!kept.empty() && hasRole(kept.back(), "tool") && isReminder(message))
+      appendParagraph(kept.back(), textOf(message, "content"));
+    else
+      kept.push_back(std::move(message));
+  }
+  messages = std::move(kept);
+}
+
 Json arrangeMessages(Json messages, const TemplateTraits &traits) {
   spellOutNames(messages, traits);
   Json arranged = Json::array();

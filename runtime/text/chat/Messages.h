@@ -6,6 +6,11 @@
 
 namespace ds4 {
 
+/// Moves each reminder that follows a tool's result to the end of that result. A reminder is a
+/// system or developer message, or a user's message that is only `<system-reminder>` elements. As a
+/// user's message it would start a new turn, and many templates then rewrite the turn before.
+void attachReminders(Json &messages);
+
 /// Returns the conversation with at most one system message, in front, and no two consecutive user
 /// messages. Later system and developer messages become user text in place, so that the prompt
 /// before them stays cached.

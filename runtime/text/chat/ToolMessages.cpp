@@ -173,6 +173,33 @@ Json spellOutCalls(Json messages) {
   return messages;
 }
 
+void describeLoadedTools(Json &messages, const Json &tools) {
+  std::map<std::string_view, const Json *> undescribed;
+  for (const Json &tool : tools)
+    undescribed[textOf(memberOf(tool, "function"), "name")] = &memberOf(tool, "function");
+  for (Json &message : messages) {
+    for (const Json &name : memberOf(message, "loaded_tools"))
+      if (auto found = undescribed.extract(name.get_ref<const std::string &>())) {
+        auto &text = message["content"].get_ref<std::string &>();
+        text += fmt::format("{}You can now call this tool too: {}", text.empty() ? "" : "\n",
+                            dumpJson(*found.mapped()));
+      }
+    message.erase("loaded_tools");
+  }
+}
+
+Json toolsAtStart(const Json &messages, const Json &tools) {
+  std::set<std::string_view> loaded;
+  for (const Json &message : messages)
+    for (const Json &name : memberOf(message, "loaded_tools"))
+      loaded.insert(name.get_ref<const std::string &>());
+  Json listed = Json::array();
+  for (const Json &tool : tools)
+    if (!loaded.contains(textOf(memberOf(tool, "function"), "name")))
+      listed.push_back(tool);
+  return listed.empty() ? tools : listed;
+}
+
 Json describeTools(const Json &tools) {
   std::string text = "You can use these tools:\n";
   for (const Json &tool : tools)

@@ -14,6 +14,13 @@ Json pairResults(Json messages, const TemplateTraits &traits);
 /// They take Hermes's form, with <tool_call> and <tool_response> tags.
 Json spellOutCalls(Json messages);
 
+/// A message may name the tools that the conversation loads there, in its `loaded_tools`. They are
+/// described in that message, because adding them to the prompt's start would lose its cache.
+void describeLoadedTools(Json &messages, const Json &tools);
+/// Returns the tools for the prompt's start, which are those that no message loads. If there are
+/// none, returns all, since templates explain how to call a tool only beside their list.
+Json toolsAtStart(const Json &messages, const Json &tools);
+
 /// Returns a system message that describes the tools, for a template that does not.
 Json describeTools(const Json &tools);
 

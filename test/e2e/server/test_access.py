@@ -234,6 +234,12 @@ def test_half_a_surrogate_pair_is_replaced(server):
 def test_wrong_paths_and_methods(server):
     assert "/v1/chat/completions" in server.refusal("/v1/embeddings", {}, 404)
     assert "takes POST" in server.refusal(CHAT, status=405)
+    upgrade = {
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Key": "A" * 22 + "==",
+    }
+    assert "no WebSockets" in server.refusal(RESPONSES, status=426, headers=upgrade)
     for path in ["/chat/completions", "/v1/v1/messages?beta=true"]:
         server.request(path, QUESTION)
 

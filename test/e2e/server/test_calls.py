@@ -15,11 +15,7 @@ USER = say("user", "Go.")
 @pytest.fixture(scope="module", params=SYNTAXES)
 def server(request, workspace):
     syntax = SYNTAXES[request.param]
-    template = (
-        f"{{# {syntax.signs} {syntax.reasoning} #}}{{{{ (tools or []) | length }}}}"
-        "{% for m in messages %}{{ m.content }}{{ m.tool_calls }}{% endfor %}"
-    )
-    with serve_template(workspace, template) as server:
+    with serve_template(workspace, syntax.template) as server:
         server.syntax = syntax
         yield server
 

@@ -14,6 +14,7 @@ import pytest
 from models.chat_models import PLAIN, call, say
 from support.field_server import (
     CONTEXT,
+    LOADED,
     OFF,
     QUESTION,
     USUAL,
@@ -25,6 +26,7 @@ from support.field_server import (
     prompt,
     prompt_tokens,
     size,
+    tokens_in,
     written,
 )
 from support.field_tables import COUNT, EXTRA_MEMBERS, INERT, REFUSED, REQUEST_TYPES
@@ -191,6 +193,16 @@ def test_a_strict_tool_is_never_called_with_wrong_arguments(server, path):
     assert (reply(False), reply(True)) == ([("f", {"a": 1})], [])
 
 
+@shows("input:compaction_trigger")
+def test_only_a_last_item_triggers_a_compaction(server):
+    def kinds(*items):
+        reply = ask(server, RESPONSES, input=items, guided_choice=["A."], **OFF)
+        return [item["type"] for item in reply["output"]]
+
+    trigger = {"type": "compaction_trigger"}
+    assert (kinds(QUESTION, trigger), kinds(trigger, QUESTION)) == (["compaction"], ["message"])
+
+
 @shows("defer_loading *:tool_search/execution")
 def test_a_deferred_tool_is_hidden_until_it_is_found(server):
     def sizes(path, history, *others):
@@ -207,12 +219,12 @@ def test_a_deferred_tool_is_hidden_until_it_is_found(server):
     for path in (MESSAGES, RESPONSES):
         without, deferred, offered = sizes(path, [QUESTION])
         assert without == deferred < offered
-    for without, deferred, offered in [
-        sizes(MESSAGES, [QUESTION, found]),
-        sizes(MESSAGES, [QUESTION], hosted),
-    ]:
-        assert without < deferred == offered
-    assert len(set(sizes(RESPONSES, [QUESTION, loaded]))) == 1
+    without, deferred, offered = sizes(MESSAGES, [QUESTION], hosted)
+    assert without < deferred == offered
+    without, deferred, offered = sizes(MESSAGES, [QUESTION, found])
+    assert without + tokens_in(server, f"\n{LOADED.format('f')}") == deferred > offered
+    without, deferred, offered = sizes(RESPONSES, [QUESTION, loaded])
+    assert without == deferred > offered
 
 
 @shows("(content|tool_changes):tool_(addition|removal)(/tool)? tool:tool_reference/name")
@@ -232,12 +244,14 @@ def test_tools_come_and_go_in_a_conversation(server):
 
     g = {"type": "function", "name": "g"}
     one, two = offering(MESSAGES, "f"), offering(MESSAGES, "fg")
+    later = offering(MESSAGES, "f", say("user", LOADED.format("g")))
+    assert one < two < later
     assert offering(MESSAGES, "fg", change("removal")) == one
-    assert offering(MESSAGES, "fg", change("addition"), deferred="g") == two
+    assert offering(MESSAGES, "fg", change("addition"), deferred="g") == later
     assert offering(RESPONSES, "fg", update(remove=[g])) == one
-    assert offering(RESPONSES, "fg", update(add=[{"reference": g}]), deferred="g") == two
+    assert offering(RESPONSES, "fg", update(add=[{"reference": g}]), deferred="g") == later
     assert offering(RESPONSES, "fgh", update(replace=[{"reference": g}])) == one
-    assert offering(RESPONSES, "f", update(add=[{"definition": g}])) == two
+    assert offering(RESPONSES, "f", update(add=[{"definition": g}])) == later
 
 
 @shows("tool_call_id tool_use_id input:*_output/call_id")

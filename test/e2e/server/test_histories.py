@@ -10,6 +10,7 @@ import pytest
 from models.chat_models import call, say
 from support.field_server import (
     CONTEXT,
+    LOADED,
     OFF,
     QUESTION,
     ask,
@@ -18,6 +19,7 @@ from support.field_server import (
     field_server,
     prompt,
     size,
+    tokens_in,
     written,
 )
 from support.serving import CHAT, MESSAGES, RESPONSES
@@ -26,6 +28,7 @@ NOTE = "[A part of the type '{}' is left out: this model can read only text.]"
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA=="}}
 PDF = {"type": "document", "source": {"type": "base64", "data": "AA=="}}
 AGAIN = say("user", "Again.")
+REMINDER = "<system-reminder>Hurry.</system-reminder>"
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +83,17 @@ PATCH = {"type": "delete_file", "path": "a"}
         (
             MESSAGES,
             [say("assistant", [used("f")]), say("user", [result("ok"), PDF])],
-            [*round_of("f", {"q": "x"}, "ok"), say("user", NOTE.format("document"))],
+            round_of("f", {"q": "x"}, f"ok\n\n{NOTE.format('document')}"),
+        ),
+        (
+            MESSAGES,
+            [say("assistant", [used("f")]), say("user", [result("ok"), text(REMINDER)])],
+            round_of("f", {"q": "x"}, f"ok\n\n{REMINDER}"),
+        ),
+        (
+            MESSAGES,
+            [*returned(text("ok")), say("system", "Hurry.")],
+            round_of("f", {"q": "x"}, "ok\n\nHurry."),
         ),
         (MESSAGES, returned(SOURCE), round_of("f", {"q": "x"}, "T\nS\nFacts.")),
         (
@@ -203,6 +216,96 @@ def test_a_summary_comes_back_through_its_item(server, gpt):
     plain = [say("user", "A summary of the conversation so far:\nWe met ü.")]
     sent_back = history_size(server, RESPONSES, [summary.model_dump(exclude_none=True)])
     assert sent_back == history_size(server, CHAT, plain)
+
+
+def test_the_compact_route_gives_an_item_to_go_on_from(server, gpt):
+    history = [QUESTION, say("assistant", "Hm.")]
+    made = gpt.responses.compact(model="any", input=history, extra_body={"guided_choice": [" A."]})
+    items = [each.model_dump(exclude_none=True) for each in made.output]
+    plain = [say("user", "A summary of the conversation so far:\nA.")]
+    assert history_size(server, RESPONSES, items) == history_size(server, CHAT, plain)
+    request = {"input": history, "guided_choice": [" "]}
+    assert "no summary" in server.refusal(f"{RESPONSES}/compact", request, 422)
+
+
+def codex_round(identifier, output):
+    return [
+        item("function_call", call_id=identifier, name="f", arguments="{}"),
+        item("function_call_output", call_id=identifier, output=output),
+    ]
+
+
+def test_a_summary_has_room_although_the_last_result_overflows(server):
+    start = [say("user", "A task. " * 90), *codex_round("c", "Short.")]
+    request = {"tools": [declared(RESPONSES, "f")], "guided_choice": ["A."], **OFF}
+    earlier = ask(server, RESPONSES, input=start, **request)["usage"]["input_tokens"]
+    history = [*start, *codex_round("d", "é" * CONTEXT), item("compaction_trigger")]
+    usage = ask(server, RESPONSES, input=history, **request)["usage"]
+    assert earlier - 16 <= usage["input_tokens_details"]["cached_tokens"]
+    assert usage["input_tokens"] < 0.97 * CONTEXT
+
+
+def test_only_codex_gets_a_summary_that_it_did_not_ask_for(server):
+    fields = {"tools": [declared(RESPONSES, "f")], **OFF}
+    rule, filler = say("developer", "A new rule."), codex_round("c", "x" * (CONTEXT - 450))
+    history = [QUESTION, say("assistant", "Hm."), rule, say("user", "Next."), AGAIN, *filler]
+    for text in ["First.", "Second."]:
+        request = {"input": history, "guided_choice": [text], **fields}
+        assert server.request(RESPONSES, request)["output"][0]["type"] == "message"
+        reply = server.request(RESPONSES, request, headers={"x-codex-turn-metadata": "{}"})
+        assert reply["end_turn"] is False
+        history += reply["output"]
+        plain = [
+            QUESTION,
+            rule,
+            AGAIN,
+            say("user", f"A summary of the conversation so far:\n{text}"),
+        ]
+        sizes = [history_size(server, RESPONSES, each, **fields) for each in (history, plain)]
+        assert sizes[0] == sizes[1]
+        history += filler
+
+
+def test_input_tokens_are_those_of_the_prompt(server, gpt):
+    fields = {"input": [QUESTION, *codex_round("c", "7")], "tools": [declared(RESPONSES, "f")]}
+    counted = gpt.responses.input_tokens.count(**fields, extra_body=OFF)
+    assert counted.input_tokens == size(server, RESPONSES, **fields)
+
+
+def test_the_users_own_words_never_join_a_result(server):
+    for words in ["Stop.", f"{REMINDER} Stop.", f"{REMINDER} Stop. {REMINDER}"]:
+        rendered = prompt(server, [QUESTION, *round_of("f", {}, "ok"), say("user", words)])
+        assert f"ok<|im_end|><|im_start|>user\n{words}" in rendered
+
+
+@pytest.mark.parametrize(
+    ("path", "part"),
+    [(CHAT, item("image_url")), (MESSAGES, IMAGE), (RESPONSES, item("input_image"))],
+)
+def test_an_image_that_an_agents_user_pastes_becomes_a_note(server, path, part):
+    tools = [declared(path, "f")]
+    noted = history_size(server, path, [say("user", NOTE.format(part["type"]))], tools=tools)
+    assert history_size(server, path, [say("user", [part])], tools=tools) == noted
+
+
+def test_a_loaded_tool_is_described_once_whatever_becomes_of_its_message(server):
+    tools = [declared(MESSAGES, "f"), declared(MESSAGES, "g", defer_loading=True)]
+    found, missed = returned(item("tool_reference", tool_name="g")), returned(text("g"))
+
+    def growth(*later, **fields):
+        sizes = [
+            history_size(server, MESSAGES, [QUESTION, *each, *later], tools=tools, **fields)
+            for each in (found, missed)
+        ]
+        return sizes[0] - sizes[1]
+
+    described = tokens_in(server, f"\n{LOADED.format('g')}")
+    assert growth() == described
+    assert growth(*found) == 0
+    edit = item("clear_tool_uses_20250919", trigger=item("tool_uses", value=0))
+    edit["keep"] = item("tool_uses", value=0)
+    assert growth(context_management={"edits": [edit]}) == described
+    assert 0 < growth(say("assistant", [item("compaction", content="Short.")]), AGAIN) < described
 
 
 WEB_SEARCH = {"type": "web_search_20250305", "name": "web_search"}

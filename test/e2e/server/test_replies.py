@@ -44,7 +44,11 @@ def reply_to(server, **fields):
     choice, deltas = whole["choices"][0], [chunk["choices"][0]["delta"] for chunk in chunks]
     for field in ("content", "reasoning_content"):
         assert "".join(d.get(field, "") for d in deltas) == (choice["message"].get(field) or "")
-    assert [each for delta in deltas for each in calls_of(delta)] == calls_of(choice["message"])
+    joined = {}
+    for piece in (piece for delta in deltas for piece in delta.get("tool_calls", [])):
+        function = joined.setdefault(piece["index"], piece["function"] | {"arguments": ""})
+        function["arguments"] += piece["function"]["arguments"]
+    assert [*joined.values()] == [c["function"] for c in choice["message"].get("tool_calls", [])]
     assert chunks[-1]["choices"][0]["finish_reason"] == choice["finish_reason"]
     assert chunks[-1]["usage"]["completion_tokens"] == whole["usage"]["completion_tokens"]
     return choice["message"] | {"finish_reason": choice["finish_reason"]}

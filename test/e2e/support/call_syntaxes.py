@@ -12,6 +12,14 @@ class Syntax:
     call: str  # a call of the tool NAME, with the number VALUE as its argument n
     reasoning: tuple[str, str] | None = THINK  # the tags around reasoning, if it has any
 
+    @property
+    def template(self):
+        """The shortest template that the server takes for one of this syntax."""
+        return (
+            f"{{# {self.signs} {self.reasoning} #}}{{{{ (tools or []) | length }}}}"
+            "{% for m in messages %}{{ m.content }}{{ m.tool_calls }}{% endfor %}"
+        )
+
     def write(self, name="set", value=1):
         return self.call.replace("NAME", name).replace("VALUE", str(value))
 

@@ -17,6 +17,11 @@ TEMPLATE = """\
 {{ '<think>\\n' if enable_thinking else '<think></think>' }}{% endif %}"""
 CONTEXT = 2048
 QUESTION = say("user", "Go.")
+# The description of a tool without parameters, where the conversation loads it.
+LOADED = (
+    'You can now call this tool too: {{"name":"{}","description":"",'
+    '"parameters":{{"type":"object","properties":{{}}}}}}'
+)
 OFF = {"enable_thinking": False}
 # The smallest request of each API.
 USUAL = {
@@ -57,6 +62,10 @@ def prompt_tokens(reply):
 def size(server, path, **fields):
     """Returns the number of tokens in the request's prompt."""
     return prompt_tokens(ask(server, path, **{"max_tokens": 0, **OFF, **fields}))
+
+
+def tokens_in(server, text):
+    return len(server.request("/tokenize", {"content": text})["tokens"])
 
 
 def prompt(server, messages, **fields):
