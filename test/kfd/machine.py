@@ -36,7 +36,7 @@ def write_machine(
     # The tools seek each other beside the running executable, which is now the loader.
     (folder / "bin").mkdir()
     loader = shutil.copy((hip.parent if has_loader else Path("/lib64")) / LOADER, folder / "bin")
-    for tool in (build / "bin").iterdir():
+    for tool in [*build.glob("bin/*"), *build.glob("test/bin/*-check")]:
         command = ["env", *(f"{name}={value}" for name, value in settings.items())]
         command += [str(loader), *options, str(tool)]
         script = folder / "bin" / tool.name

@@ -1,14 +1,23 @@
 """A GPU that faults or hangs under the real HIP ends the run with one error."""
 
+import itertools
+
 import pytest
 
 from kfd.topology import Gpu
 from support.amd import build, self_test
-from support.harness import run
+from support.harness import choose, refusal, run
 from support.rocm import assert_the_cpu_agrees
+from support.serving import COMPLETIONS, Server
+from support.splits import compile_split
 
 CARD = Gpu("gfx1201")
 FULL = pytest.mark.full
+CAUSES = {"launch": "illegal memory access", "hang": "seems hung"}
+SPLITS = {
+    "streaming": (["cpu", "gfx1201"], ["-ts", "1,2"]),
+    "two-cards": (["gfx906", "gfx1201"], []),
+}
 
 
 @pytest.fixture
@@ -67,3 +76,27 @@ def test_a_hang(fail):
 def test_a_hang_that_the_driver_resets(fail, monkeypatch):
     monkeypatch.setenv("DS4_KFD_RESET", "1")
     assert " failed: " in fail([1] * 135, "hang:1")[1]
+
+
+@pytest.mark.parametrize(
+    ("layout", "kind"),
+    choose(itertools.product(SPLITS, CAUSES), [("streaming", "launch"), ("two-cards", "hang")]),
+)
+def test_no_call_of_a_split_blocks_on_a_stopped_gpu(workspace, machine, monkeypatch, layout, kind):
+    """A copy that waited inside HIP would escape both the timeout and the caught fault."""
+    case, (devices, flags) = workspace.case("mixed.gguf"), SPLITS[layout]
+    artifact = compile_split(workspace, case.path, devices, *flags)
+    monkeypatch.setenv("DS4_SIM_FAULT", f"{kind}:1")
+    flags = ("--tokens", workspace.token_file(case.tokens), "-n", 1)
+    flags += ("--gpu-timeout", 1) if kind == "hang" else ()
+    with machine(*(Gpu(target) for target in devices if target != "cpu")):
+        assert CAUSES[kind] in refusal("ds4-run", artifact, *flags)
+
+
+def test_the_server_tells_its_client_of_a_page_fault(artifact, machine, monkeypatch):
+    monkeypatch.setenv("DS4_SIM_FAULT", "launch:split_attention:2")
+    request = {"prompt": [1, 2, 3], "max_tokens": 8, "ignore_eos": True}
+    with machine(CARD), Server("-m", artifact) as server:
+        for _ in range(2):
+            assert "illegal memory access" in server.refusal(COMPLETIONS, request, status=500)
+        assert "illegal memory access" in server.refusal("/health", status=503)

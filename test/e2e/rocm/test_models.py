@@ -5,7 +5,7 @@ import pytest
 from kfd.topology import Gpu
 from models.chat_models import say
 from support.amd import assert_all_agree, build
-from support.harness import inspect, run
+from support.harness import SMALL_CHUNKS, inspect, run
 from support.logits import assert_within_limit, generate
 from support.rocm import assert_the_cpu_agrees, prefix_of, version_of
 from support.serving import Server, cached_tokens
@@ -96,6 +96,13 @@ def test_the_server_resumes_a_chat_from_its_disk(workspace, machine, tmp_path):
     for reply in replies:
         ids = [entry["id"] for entry in reply["choices"][0]["logprobs"]["content"]]
         assert_the_cpu_agrees(workspace, model, prompt, ids)
+
+
+@FULL
+def test_sequences_are_saved_restored_and_copied(workspace, machine):
+    artifact = workspace.artifact("small.gguf", *SMALL_CHUNKS, "-np", 3, device=CARD.target)
+    with machine(CARD):
+        assert "[  PASSED  ]" in run("state-check", artifact).stdout
 
 
 @FULL
