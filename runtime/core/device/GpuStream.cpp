@@ -41,15 +41,28 @@ struct GpuEvent final : Event {
 
 } // namespace
 
+Status GpuContext::failure(std::string_view cause) const {
+  return fail("{} failed: {}; {}", description(), cause, kRemedy);
+}
+
+Status GpuContext::activate() const {
+  if (isHung)
+    return hungError();
+  // After a fault, HIP 7 fails every call, so this one may be the first to report it.
+  if (Status activated = driver.activate(gpu.index); !activated)
+    return failure(activated.error().message);
+  return {};
+}
+
 Status GpuContext::checkWork(int code, std::string_view action) const {
   if (Status checked = driver.check(code, action); !checked)
-    return fail("{} failed: {}; {}", description(), checked.error().message, kRemedy);
+    return failure(checked.error().message);
   return {};
 }
 
 Status GpuContext::hungError() const {
   if (std::string_view fault = driver.caughtFault(); !fault.empty())
-    return fail("{} failed: {}; {}", description(), fault, kRemedy);
+    return failure(fault);
   return fail("{} did not finish its work in {} s and seems hung; if it is only slow, raise "
               "--gpu-timeout, or else {}",
               description(), options.timeoutSeconds, kRemedy);

@@ -16,7 +16,7 @@ public:
       : gpu(std::move(gpu)), driver(*this->gpu.driver), api(driver.api()), options(options) {}
 
   /// Selects this GPU. Every call starts with it, since each thread has its own active GPU.
-  Status activate() const { return isHung ? hungError() : driver.activate(gpu.index); }
+  Status activate() const;
   /// Turns the return code of a call that queues or awaits work into an error.
   Status checkWork(int code, std::string_view action) const;
   /// Polls a stream or an event, since neither driver has a wait with a deadline. After
@@ -38,6 +38,7 @@ public:
   std::atomic<bool> isHung = false;
 
 private:
+  Status failure(std::string_view cause) const;
   Status hungError() const;
 
   std::mutex mutex; ///< The mutex that guards `idleEvents`.
