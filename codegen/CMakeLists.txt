@@ -22,10 +22,10 @@ add_library(ds4-codegen STATIC
   emit/RegionFunction.cpp schedule/Anchors.cpp schedule/AttentionTemplates.cpp
   schedule/DecodeAttentionTemplates.cpp schedule/ScoreTemplates.cpp target/AttentionTiling.cpp
   schedule/DeltaRuleTemplates.cpp schedule/KernelKey.cpp schedule/KernelSchedule.cpp
-  schedule/KernelTemplate.cpp schedule/MatmulTemplates.cpp schedule/RowProgram.cpp
-  schedule/SamplerTemplates.cpp
+  schedule/KernelTemplate.cpp schedule/MatmulTemplates.cpp schedule/MatVecTemplate.cpp
+  schedule/PrefillMatmulTemplate.cpp schedule/RowProgram.cpp schedule/SamplerTemplates.cpp
   schedule/Schedule.cpp schedule/SelectionTemplates.cpp schedule/SkinnyMatmulTemplate.cpp
-  target/LaunchParts.cpp target/Layout.cpp
+  target/LaunchParts.cpp target/Layout.cpp target/Rounds.cpp
   target/Site.cpp target/Tiling.cpp)
 ds4_tablegen(ds4-codegen schedule/AnchorInterface.td schedule/AnchorInterface.h.inc
              -gen-op-interface-decls)

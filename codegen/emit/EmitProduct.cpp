@@ -105,6 +105,7 @@ LogicalResult emitProduct(KernelWriter &writer, const LaunchPart &part) {
   if (failed(input))
     return failure();
   int64_t rows = schedule.get("rows"), strips = schedule.get("strips");
+  int64_t shares = std::max<int64_t>(schedule.get("shares"), 1);
   std::string tasks = taskList(writer, matmul, rows);
   for (auto [index, branch] : llvm::enumerate(findBranches(part))) {
     FailureOr<std::string> members = emitBranch(writer, branch);
@@ -112,7 +113,7 @@ LogicalResult emitProduct(KernelWriter &writer, const LaunchPart &part) {
       return failure();
     std::string instance = writer.addStruct(fmt::format("Branch{}", index), *members);
     writer.addBranch(
-        branch.blocks(writer.site.rows, rows, strips),
+        shares * branch.blocks(writer.site.rows, rows, strips),
         fmt::format("{}(\n        block, {}, {},\n        {})", callee, instance, tasks, *input));
   }
   return success();

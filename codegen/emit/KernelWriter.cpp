@@ -179,6 +179,8 @@ std::string KernelWriter::nameOf(Value value) const {
 std::string KernelWriter::instantiate(const Work &work, const Schedule &schedule) {
   source.threads = static_cast<int>(schedule.threads());
   residentBlocks = std::min(residentBlocks, schedule.get(parameter::kResident));
+  if (int64_t padding = schedule.get(parameter::kPadding))
+    body = fmt::format("  padLds<{}>();\n{}", padding, body);
   const KernelTemplate &chosen = templateOf(work, schedule);
   include(std::string(chosen.function.header));
   return fmt::format("{}<{}>", chosen.function.name, chosen.templateArguments(work, schedule));

@@ -21,7 +21,7 @@ public:
   void include(std::string header) { source.headers.push_back(std::move(header)); }
 
   /// Returns the function that `schedule` names, with its template arguments. It also records the
-  /// schedule's block size and `resident` for the kernel's launch bounds.
+  /// schedule's block size and `resident` for the kernel's launch bounds, and its `padding`.
   std::string instantiate(const Work &work, const Schedule &schedule);
 
   /// Declares a struct that derives from `Arguments`, and returns an expression that constructs it.

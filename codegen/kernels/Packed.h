@@ -53,6 +53,10 @@ struct alignas(16) FloatRow {
   }
 };
 
+/// Weights are multiplied by this as they become f16, and a `HalfRow`'s scale undoes that. Small
+/// weights then survive a matrix unit that flushes subnormals, and those up to 511 still fit.
+constexpr float kHalfWeightScale = kFlushesHalves ? 128 : 1;
+
 /// `Width` values in f16. Trained models have activations beyond the range of f16, so each row has
 /// a scale.
 template <u32 Width>
@@ -62,7 +66,7 @@ struct alignas(layout::kHalfRowAlignment) HalfRow {
   f16 values[roundUp(Width, kPackedPadding)];
   float rowScale;
 
-  DS4_INLINE float scale() const { return rowScale; }
+  DS4_INLINE float scale() const { return rowScale / kHalfWeightScale; }
 
   template <class Program>
   DS4_INLINE void pack(Program &program, u32 row, u32 begin) {

@@ -22,6 +22,7 @@ DS4_PARAMETERS(MatVecTile,
   threads,
   rows,             // The rows of the step that share one pass over the weights.
   strips,           // The strips of 32 output columns that one thread block computes.
+  shares,           // The thread blocks that divide the weight rows of those strips.
   panels,           // With 2, a lane owns a weight row in both panels of a strip.
   stagesInput,      // Whether the input rows are kept in LDS.
   stagesCodebooks); // Whether the formats' codebooks are copied to LDS.

@@ -17,7 +17,7 @@ DS4_INLINE void sortChoices(u32 expert, Rows rows, Choices choices, SortedTask<S
   DS4_SHARED u32 counts[kExperts];
   for (u32 i = threadIndex(); i < kExperts; i += kThreads)
     counts[i] = 0;
-  blockBarrier();
+  ldsBarrier();
 
   u32 items = rows.count() * Choices::kWidth, share = divideUp(items, kThreads);
   u32 begin = smaller(threadIndex() * share, items), end = smaller(begin + share, items), own = 0;
@@ -25,7 +25,7 @@ DS4_INLINE void sortChoices(u32 expert, Rows rows, Choices choices, SortedTask<S
     sharedAdd(counts + choices.data[i], 1u);
     own += u32(choices.data[i]) == expert;
   }
-  blockBarrier();
+  ldsBarrier();
 
   // These count the tasks of the experts before this one, and of all experts.
   u32 earlier = 0, used = 0;

@@ -52,10 +52,10 @@ struct Team {
       constexpr u32 kWaves = Size / kWaveSize;
       DS4_SHARED T waveResults[kWaves];
       // An earlier reduction may still be reading `waveResults`.
-      blockBarrier();
+      ldsBarrier();
       if (lane() % kWaveSize == 0)
         waveResults[lane() / kWaveSize] = value;
-      blockBarrier();
+      ldsBarrier();
       value = reduceLanes<kWaves>(waveResults[lane() % kWaves], combine);
     }
     return value;
@@ -66,10 +66,10 @@ struct Team {
     u32 before = scanLanes<smaller(Size, kWaveSize)>(value);
     if constexpr (Size > kWaveSize) {
       DS4_SHARED u32 waveResults[Size / kWaveSize];
-      blockBarrier();
+      ldsBarrier();
       if (lane() % kWaveSize == 0)
         waveResults[lane() / kWaveSize] = value;
-      blockBarrier();
+      ldsBarrier();
       for (u32 wave = 0; wave < lane() / kWaveSize; ++wave)
         before += waveResults[wave];
     }

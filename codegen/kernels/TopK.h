@@ -26,7 +26,7 @@ DS4_INLINE void topK(u32 row, Rows rows, Input input, Out out) {
   alignas(16) DS4_SHARED u32 keys[kPadded];
   for (u32 i = threadIndex(); i < kPadded; i += kThreads)
     keys[i] = i < kWidth ? rankKey(input.at(row, i)) : 0;
-  blockBarrier();
+  ldsBarrier();
 
   for (u32 first = 0; first < kWidth; first += kStride) {
     // Of equal keys, the lower column wins.
@@ -57,12 +57,12 @@ DS4_INLINE u32 findThreshold(Score score, u32 count, u32 &wanted) {
     // Bins count the next byte of the keys that match `prefix`, with the largest byte in bin 0.
     for (u32 i = threadIndex(); i < 256; i += Threads)
       bins[i] = 0;
-    blockBarrier();
+    ldsBarrier();
 #pragma unroll 4
     for (u32 i = threadIndex(); i < count; i += Threads)
       if (u32 key = rankKey(score(i)); (key ^ prefix) >> shift < 256)
         sharedAdd(bins + 255 - (key >> shift & 255), 1u);
-    blockBarrier();
+    ldsBarrier();
 
     u32 begin = smaller(threadIndex() * kShare, 256), end = smaller(begin + kShare, 256), own = 0;
     for (u32 i = begin; i < end; ++i)
@@ -74,7 +74,7 @@ DS4_INLINE u32 findThreshold(Score score, u32 count, u32 &wanted) {
         found[1] = wanted - above;
       }
     }
-    blockBarrier();
+    ldsBarrier();
     prefix |= found[0] << shift;
     wanted = found[1];
   }

@@ -61,10 +61,11 @@ public:
 
   Status run() {
     DS4_TRY(checkResults());
-    for (auto [index, part] : llvm::enumerate(parts)) {
-      // Thread blocks start in order, and those of a part with little work soon make room for
-      // others. So the parts are rotated until the one that reads the most weights comes last.
-      order = (index + parts.size() - 1 - heaviestPart()) % parts.size();
+    // Thread blocks start in order, and those of a part with little work soon make room for others.
+    // So the parts are rotated until the one that reads the most weights comes last.
+    size_t first = heaviestPart() + 1;
+    for (order = 0; std::cmp_less(order, parts.size()); ++order) {
+      const LaunchPart &part = parts[(first + order) % parts.size()];
       DS4_TRY(part.anchors.empty() ? visitMap(part) : visitAnchor(part));
     }
     for (Operation &op : *kernel.getBody()) {
@@ -73,6 +74,7 @@ public:
         return fail("has a schedule, but runs under the schedule of another op");
     }
     culprit = kernel;
+    auto [blocks, ldsBytes, resident] = totals;
     // HIP counts the threads of a grid in 32 bits.
     if (blocks > plan::kLargestParameter || blocks * threads > UINT32_MAX)
       return fail("has {} blocks of {} threads, which is more than a launch can have", blocks,
@@ -108,8 +110,11 @@ private:
     return std::ranges::max_element(parts, {}, weightBytes) - parts.begin();
   }
 
+  bool isAtLastPart() const { return std::cmp_equal(order + 1, parts.size()); }
+
   Work workOf(const LaunchPart &part, Operation *op) const {
-    return {site, part, op, /*sharesLaunch=*/parts.size() > 1};
+    return {site, part, op, /*sharesLaunch=*/parts.size() > 1,
+            isAtLastPart() ? totals : LaunchTotals()};
   }
 
   Status visitMap(const LaunchPart &part) {
@@ -123,7 +128,7 @@ private:
       DS4_TRY(checkEqual(parameter::kOrder, orderOf(result), orderOf(part.results.front()),
                          "the results of a map are one part of the launch"));
     }
-    ldsBytes += partLds;
+    totals.ldsBytes += partLds;
     return {};
   }
 
@@ -143,7 +148,7 @@ private:
     if (part.products().empty())
       DS4_TRY(checkOwnResults(part));
     DS4_ASSIGN(Footprint footprint, visit(work, *chosen));
-    ldsBytes += footprint.ldsBytes;
+    totals.ldsBytes += footprint.ldsBytes + Schedule::of(anchor)->get(parameter::kPadding);
 
     for (OpOperand &operand : anchor->getOpOperands()) {
       Operation *producer = operand.get().getDefiningOp();
@@ -205,7 +210,9 @@ private:
                   footprint.wholeBlock, threads);
     if (hasBlocks)
       DS4_TRY(addLaunchParameters(work, chosen, given, footprint, schedule));
-    blocks += footprint.blocks;
+    totals.blocks += footprint.blocks;
+    if (schedule.has(parameter::kResident))
+      totals.resident = std::min(totals.resident, schedule.get(parameter::kResident));
 
     for (StringRef name : llvm::make_first_range(given.parameters()))
       if (!schedule.has(name))
@@ -227,9 +234,20 @@ private:
     return {};
   }
 
+  /// Returns the most blocks that a unit has the registers and the LDS for.
+  int64_t mostResident(const Work &work, const KernelTemplate &chosen, const Schedule &schedule,
+                       int64_t ldsBytes) const {
+    int64_t registers = site.table.fitsRounds ? chosen.registers(work, schedule) : 0;
+    int64_t most = residentBlocks(site, {threads, registers, ldsBytes});
+    if (registers == 0) {
+      int64_t share = chosen.needsMoreRegisters(work, schedule) ? 2 * threads : threads;
+      most = std::min(most, site.table.residentThreads / share);
+    }
+    return std::max<int64_t>(std::min(most, work.others.resident), 1);
+  }
+
   Status addLaunchParameters(const Work &work, const KernelTemplate &chosen, const Schedule &given,
                              const Footprint &footprint, Schedule &schedule) const {
-    constexpr int64_t kMostResidentThreads = 2048;
     auto choose = [&](StringRef name, int64_t usual) {
       schedule.set(name, given.has(name) ? given.get(name) : usual);
     };
@@ -240,10 +258,16 @@ private:
     };
     bool isGpu = site.family().ldsBytes > 0;
     if (isGpu) {
-      int64_t share = chosen.needsMoreRegisters(work, schedule) ? 2 * threads : threads;
-      choose(parameter::kResident, std::max<int64_t>(site.table.residentThreads / share, 1));
-      DS4_TRY(checkPowerOfTwo(parameter::kResident, schedule.get(parameter::kResident), 1,
-                              kMostResidentThreads / threads));
+      int64_t blocks = work.others.blocks + footprint.blocks;
+      int64_t ldsBytes = work.others.ldsBytes + footprint.ldsBytes;
+      int64_t most = mostResident(work, chosen, schedule, ldsBytes);
+      bool fitsRounds = site.table.fitsRounds && chosen.fitsRounds() && isAtLastPart();
+      choose(parameter::kResident, fitsRounds ? fitResident(site, blocks, threads, most) : most);
+      int64_t resident = schedule.get(parameter::kResident);
+      if (int64_t limit = residentBlocks(site, {threads, 0, 0}); resident < 1 || resident > limit)
+        return fail("'resident' is {}, but must be from 1 to {}", resident, limit);
+      if (fitsRounds)
+        choose(parameter::kPadding, ldsPadding(site, blocks, threads, ldsBytes, resident));
     }
     if (work.sharesLaunch)
       choose(parameter::kOrder, order);
@@ -257,7 +281,8 @@ private:
   SmallVector<LaunchPart> parts;
   llvm::SmallDenseMap<Operation *, const KernelTemplate *> visited;
   Operation *culprit;
-  int64_t order = 0, threads = 0, blocks = 0, ldsBytes = 0;
+  int64_t order = 0, threads = 0;
+  LaunchTotals totals;
 };
 
 } // namespace

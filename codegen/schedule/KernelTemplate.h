@@ -5,9 +5,17 @@
 #include "codegen/kernels/Parameters.h"
 #include "codegen/schedule/Schedule.h"
 #include "codegen/target/LaunchParts.h"
+#include "codegen/target/Rounds.h"
 #include "codegen/toolchain/KernelFiles.h"
 
 namespace ds4::codegen {
+
+/// What the parts of a launch take together.
+struct LaunchTotals {
+  int64_t blocks = 0, ldsBytes = 0;
+  /// The least `resident` of the parts.
+  int64_t resident = INT64_MAX;
+};
 
 /// The op that a schedule is for, and its surroundings.
 struct Work {
@@ -17,6 +25,8 @@ struct Work {
   mlir::Operation *op;
   /// Whether other parts share the launch, whose block size is then that of decode matmuls.
   bool sharesLaunch = false;
+  /// The part that reads the most weights is scheduled last, and knows the totals of the others.
+  LaunchTotals others = {};
 
   /// Returns the block size for a template that would like `wanted`.
   unsigned blockSize(int64_t wanted) const {
@@ -56,6 +66,11 @@ public:
   virtual Schedule choose(const Work &work) const = 0;
   /// Whether a block with this schedule needs twice the usual registers for each thread.
   virtual bool needsMoreRegisters(const Work &, const Schedule &) const { return false; }
+  /// Returns the vector registers that each thread should get if the table `fitsRounds`. With 0,
+  /// they follow from `residentThreads` and `needsMoreRegisters`.
+  virtual int64_t registers(const Work &, const Schedule &) const { return 0; }
+  /// Whether the blocks take so long that a unit should hold fewer if that fills the last round.
+  virtual bool fitsRounds() const { return false; }
   /// Returns the schedule's footprint, or the reason why the template cannot do the work with it.
   virtual Result<Footprint> measure(const Work &work, const Schedule &schedule) const = 0;
 
@@ -132,6 +147,12 @@ const AnchorTemplates &everywhere() {
   static const Template only;
   static const AnchorTemplates templates({&only}, only);
   return templates;
+}
+
+/// Returns the `registers` of a template with little work, which must not lower the occupancy of a
+/// launch that it shares.
+inline int64_t registersOfLightPart(const Work &work) {
+  return work.sharesLaunch ? kUsualRegisters : 0;
 }
 
 /// Returns the C++ type of the elements of matrix tiles.

@@ -129,6 +129,9 @@ public:
   Map() : TiledTemplate("map", {"Map.h", "map"}) {}
 
   bool canShareLaunch() const override { return true; }
+  int64_t registers(const Work &work, const Schedule &) const override {
+    return registersOfLightPart(work);
+  }
 
 private:
   MapTile chooseTile(const Work &work) const override {

@@ -11,6 +11,8 @@ namespace ds4::codegen {
 namespace parameter {
 /// The thread blocks that a compute unit should hold, which limits each thread's registers.
 constexpr llvm::StringLiteral kResident = "resident";
+/// Unused bytes of LDS that keep a unit from holding more than `resident` blocks.
+constexpr llvm::StringLiteral kPadding = "padding";
 /// In a launch that several parts share, the parts get their thread blocks in rising `order`.
 constexpr llvm::StringLiteral kOrder = "order";
 /// The number of thread blocks, and the bytes of LDS in each, follow from the tile. They are in the

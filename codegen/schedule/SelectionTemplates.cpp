@@ -18,6 +18,9 @@ public:
   TopK() : TiledTemplate("top_k", {"TopK.h", "topK"}) {}
 
   bool canShareLaunch() const override { return true; }
+  int64_t registers(const Work &work, const Schedule &) const override {
+    return registersOfLightPart(work);
+  }
 
 private:
   static unsigned widthOf(const Work &work) {
@@ -79,6 +82,9 @@ public:
   Sinkhorn() : TiledTemplate("sinkhorn", {"Sinkhorn.h", "sinkhorn"}) {}
 
   bool canShareLaunch() const override { return true; }
+  int64_t registers(const Work &work, const Schedule &) const override {
+    return registersOfLightPart(work);
+  }
   SmallVector<APFloat> scalars(const Work &work) const override {
     return {cast<graph::SinkhornOp>(work.op).getEps()};
   }

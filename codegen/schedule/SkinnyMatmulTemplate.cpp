@@ -23,6 +23,14 @@ int64_t setsOf(const Work &work, int64_t strips) {
                            work.site.family().waveSize);
 }
 
+/// Returns the strips that fill one set.
+unsigned leastStrips(const Work &work) {
+  unsigned strips = 1;
+  while (setsOf(work, int64_t{2} * strips) == 1)
+    strips *= 2;
+  return strips;
+}
+
 int64_t decodeSlices(const Site &site) {
   return site.table.decodeThreads / PanelLayout::kStripRows;
 }
@@ -56,14 +64,22 @@ public:
   bool needsMoreRegisters(const Work &, const Schedule &schedule) const override {
     return schedule.as<Tile>().rows > kFewRows;
   }
+  int64_t registers(const Work &, const Schedule &) const override { return kMostRegisters; }
+  bool fitsRounds() const override { return true; }
 
 private:
   static unsigned chooseRows(const Work &work) {
     // Integer products are scaled group by group, which takes registers for twice the sums.
     int64_t most = std::min(work.site.table.skinnyRows, takesBytes(work) ? 32 : 64);
     auto wanted = static_cast<int64_t>(llvm::PowerOf2Ceil(work.site.rows));
-    return routedRows(matmulOf(work))
-        .value_or(std::max<int64_t>(std::min(wanted, most), work.site.family().matrixTileRows));
+    int64_t least = work.site.family().matrixTileRows,
+            rows = std::max(std::min(wanted, most), least);
+    // Blocks of fewer rows unpack the weights more often, which pays if units would be idle.
+    while (work.site.table.fitsRounds && rows > least &&
+           2 * countBlocks(work, rows, leastStrips(work)).value_or(INT32_MAX) <=
+               work.site.target->computeUnits)
+      rows /= 2;
+    return routedRows(matmulOf(work)).value_or(rows);
   }
 
   /// Completes a tile whose `threads` and `rows` are set.
@@ -71,9 +87,7 @@ private:
     const Site &site = work.site;
     int64_t waves = tile.threads / site.family().waveSize;
     tile.slices = site.isPrefill() ? waves : decodeSlices(site);
-    tile.strips = 1;
-    while (setsOf(work, 2 * tile.strips) == 1)
-      tile.strips *= 2;
+    tile.strips = leastStrips(work);
     // Short weight rows have too few slices for all the waves, so the others take further strips.
     int64_t slices = slicesOf(matmulOf(work), tile.slices).slices;
     for (Tile wider = tile; 2 * setsOf(work, tile.strips) * slices <= waves; tile = wider) {
@@ -96,8 +110,15 @@ private:
     WeightSlices cut = slicesOf(matmulOf(work), tile.slices);
     int64_t setWaves = tile.threads / site.family().waveSize / setsOf(work, tile.strips);
     int64_t steps = divideUp<int64_t>(cut.slices, setWaves) * cut.rounds * cut.stepBlocks;
-    int64_t rounds = divideUp<int64_t>(blocks, resident * site.target->computeUnits);
-    return static_cast<double>(rounds * steps) * (resident == 1 ? kLoneBlockCost : 1);
+    auto rounds = static_cast<double>(divideUp(blocks, resident * site.target->computeUnits));
+    if (site.table.fitsRounds) {
+      resident = residentBlocks(site, {tile.threads, kMostRegisters, ldsBytes(work, tile)});
+      if (resident == 0)
+        return std::numeric_limits<double>::infinity();
+      resident = fitResident(site, blocks, tile.threads, resident);
+      rounds = countRounds(site, blocks, resident);
+    }
+    return rounds * static_cast<double>(steps) * (resident == 1 ? kLoneBlockCost : 1);
   }
 
   Tile chooseTile(const Work &work) const override {

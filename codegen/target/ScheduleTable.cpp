@@ -17,9 +17,11 @@ struct Setting {
   Setting { #name, &ScheduleTable::name, __VA_ARGS__ }
 constexpr bool kPowerOfTwo = true;
 constexpr Setting kSettings[] = {
+    DS4_SETTING(fitsRounds, 0, 1),
     DS4_SETTING(decodeThreads, 1, 1024, kPowerOfTwo),
     DS4_SETTING(decodeBlocksPerUnit, 1, 64),
     DS4_SETTING(mostStrips, 1, 64),
+    DS4_SETTING(mostShares, 1, 4, kPowerOfTwo),
     DS4_SETTING(batchRows, 1, 8, kPowerOfTwo),
     DS4_SETTING(leastBatchRows, 1, 8, kPowerOfTwo),
     DS4_SETTING(batchStrips, 1, 64),
@@ -39,6 +41,7 @@ constexpr Setting kSettings[] = {
     DS4_SETTING(mostStagedRows, 1, 2),
     DS4_SETTING(repeatBytes, 0, 1 << 20),
     DS4_SETTING(residentThreads, 1, 2048, kPowerOfTwo),
+    DS4_SETTING(prefillByteScales, 0, 2),
     DS4_SETTING(prefillThreads, 1, 1024, kPowerOfTwo),
     DS4_SETTING(prefillRows, 16, 512, kPowerOfTwo),
     DS4_SETTING(prefillStrips, 1, 64, kPowerOfTwo),

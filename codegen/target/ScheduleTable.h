@@ -12,6 +12,10 @@ namespace ds4::codegen {
 /// The defaults are those that suit most GPUs. A *unit* is a compute unit, or on RDNA a workgroup
 /// processor. The CPU counts as one unit that runs blocks of one thread.
 struct ScheduleTable {
+  /// Whether tiles and occupancies are chosen by an estimate of how their grids fill the device
+  /// (see Rounds.h). Otherwise they follow directly from the numbers below.
+  int fitsRounds = 1;
+
   // Matmuls in decode.
 
   /// The block size of decode matmuls. Sums over a whole row use it too, so that they add in one
@@ -22,6 +26,9 @@ struct ScheduleTable {
   int decodeBlocksPerUnit = 4;
   /// The most strips that a block of a decode matmul takes to keep within `decodeBlocksPerUnit`.
   int mostStrips = 16;
+  /// The most blocks that divide the weight rows of one strip, if the strips are too few to give
+  /// each unit one.
+  int mostShares = 1;
   /// The rows that share one pass over the weights, in a step of several rows. A matmul that is too
   /// narrow to fill the device takes fewer, down to `leastBatchRows`.
   int batchRows = 8;
@@ -64,15 +71,20 @@ struct ScheduleTable {
   /// A matmul's prologue recomputes the maps that feed it if each block then reads at most this
   /// many bytes. Beyond about 192 KiB for a unit, those reads take longer than the launch saved.
   int repeatBytes = 48 << 10;
-  /// Each thread gets only as many registers as leave room for this many threads on a unit.
+  /// Each thread gets only as many registers as leave room for this many threads on a unit, unless
+  /// `fitsRounds` lets its template say how many it needs.
   int residentThreads = 512;
 
   // Matmuls in prefill.
 
+  /// Quantized weights are multiplied as 8-bit codes, and not as f16, if they have at most this
+  /// many scales for each 32 weights.
+  int prefillByteScales = 0;
+  /// These give the largest tile.
   int prefillThreads = 256;
   int prefillRows = 128;
   int prefillStrips = 4;
-  /// The bytes of an input row that pass through LDS at a time.
+  /// The bytes of an input row that pass through LDS at a time, for at most 64 columns.
   int prefillDepthBytes = 128;
   int prefillRowWaves = 2;
   /// The strips of a block when each row has several slots, as with experts.

@@ -5,6 +5,7 @@ namespace ds4::codegen {
 // These tables list only what differs from the defaults of ScheduleTable. The tables of the CPU and
 // of NVIDIA were timed. Those of AMD follow from the registers and the LDS of each family.
 static constexpr ScheduleTable kCpuTable = {
+    .fitsRounds = 0,
     .decodeThreads = 1,
     .batchStrips = 4,
     .mostPieces = 1,
@@ -31,14 +32,22 @@ static constexpr ScheduleTable kCpuTable = {
     .penalizeSlice = 8192,
 };
 static constexpr ScheduleTable kWave64Table = {
+    .decodeThreads = 512,
     .decodeBlocksPerUnit = 2,
+    .mostStrips = 32,
+    .mostSkinnyRows = 64,
     .repeatBytes = 96 << 10,
     .attentionWaves = 4,
     .attentionWaveColumns = 256,
     .splitBlocksPerUnit = 2,
+    .mapRun = 4,
 };
-static constexpr ScheduleTable kRdnaTable = {};
+static constexpr ScheduleTable kRdnaTable = {
+    .mostStrips = 32,
+    .mostSkinnyRows = 64,
+};
 static constexpr ScheduleTable kNvidiaTable = {
+    .fitsRounds = 0,
     .decodeThreads = 512,
     .decodeBlocksPerUnit = 1,
     .leastSkinnyRows = 8,
@@ -52,42 +61,56 @@ static constexpr ScheduleTable kNvidiaTable = {
     .prefillRowThreads = 512,
 };
 
+static constexpr ScheduleTable with(ScheduleTable table, int ScheduleTable::*setting, int value) {
+  table.*setting = value;
+  return table;
+}
+
+// gfx11 multiplies bytes no faster than f16. CDNA's instruction takes a whole group of 32, so two
+// scales in a group would waste half of it.
+static constexpr auto kByteScales = &ScheduleTable::prefillByteScales;
+static constexpr ScheduleTable kGfx9Table = with(kWave64Table, kByteScales, 2);
+static constexpr ScheduleTable kCdnaTable =
+    with(with(kWave64Table, kByteScales, 1), &ScheduleTable::mostShares, 4);
+static constexpr ScheduleTable kGfx10Table = with(kRdnaTable, kByteScales, 2);
+static constexpr ScheduleTable kGfx12Table = with(kRdnaTable, kByteScales, 2);
+
 // clang-format off
 //                                 vendor          header           wave  threads  LDS       multiplies, tile
 static constexpr Family kCpu    = {Vendor::Cpu,    "",              1,    1,       0,        300, 0,  kCpuTable};
-static constexpr Family kGfx9   = {Vendor::Amd,    "wave/Gfx9.h",   64,   1024,    64 << 10, 100, 0,  kWave64Table};
-static constexpr Family kCdna   = {Vendor::Amd,    "wave/Cdna.h",   64,   1024,    64 << 10, 400, 16, kWave64Table};
-static constexpr Family kGfx10  = {Vendor::Amd,    "wave/Gfx10.h",  32,   1024,    64 << 10, 250, 0,  kRdnaTable};
+static constexpr Family kGfx9   = {Vendor::Amd,    "wave/Gfx9.h",   64,   1024,    64 << 10, 100, 0,  kGfx9Table};
+static constexpr Family kCdna   = {Vendor::Amd,    "wave/Cdna.h",   64,   1024,    64 << 10, 400, 16, kCdnaTable};
+static constexpr Family kGfx10  = {Vendor::Amd,    "wave/Gfx10.h",  32,   1024,    64 << 10, 250, 0,  kGfx10Table};
 static constexpr Family kGfx11  = {Vendor::Amd,    "wave/Gfx11.h",  32,   1024,    64 << 10, 400, 16, kRdnaTable};
-static constexpr Family kGfx12  = {Vendor::Amd,    "wave/Gfx12.h",  32,   1024,    64 << 10, 800, 16, kRdnaTable};
+static constexpr Family kGfx12  = {Vendor::Amd,    "wave/Gfx12.h",  32,   1024,    64 << 10, 800, 16, kGfx12Table};
 static constexpr Family kNvidia = {Vendor::Nvidia, "wave/Nvidia.h", 32,   1024,    48 << 10, 800, 8,  kNvidiaTable};
 
 static constexpr Target kTargets[] = {
-    // name     family   units  GB/s  integrated
-    {"cpu",     kCpu,    1,     60},
-    {"gfx906",  kGfx9,   60,    1024},
-    {"gfx908",  kCdna,   120,   1229},
-    {"gfx90a",  kCdna,   104,   1638},
-    {"gfx942",  kCdna,   304,   5300},
-    {"gfx950",  kCdna,   256,   8000},
-    {"gfx1030", kGfx10,  40,    512},
-    {"gfx1031", kGfx10,  20,    384},
-    {"gfx1032", kGfx10,  16,    256},
-    {"gfx1033", kGfx10,  4,     88,   true},
-    {"gfx1034", kGfx10,  8,     144},
-    {"gfx1035", kGfx10,  6,     102,  true},
-    {"gfx1036", kGfx10,  1,     83,   true},
-    {"gfx1100", kGfx11,  48,    960},
-    {"gfx1101", kGfx11,  30,    624},
-    {"gfx1102", kGfx11,  16,    288},
-    {"gfx1103", kGfx11,  6,     102,  true},
-    {"gfx1150", kGfx11,  8,     120,  true},
-    {"gfx1151", kGfx11,  20,    256,  true},
-    {"gfx1152", kGfx11,  4,     120,  true},
-    {"gfx1153", kGfx11,  2,     120,  true},
-    {"gfx1200", kGfx12,  16,    320},
-    {"gfx1201", kGfx12,  32,    640},
-    {"sm_90",   kNvidia, 132,   3350},
+    // name     family   GB/s  integrated
+    {"cpu",     kCpu,    60},
+    {"gfx906",  kGfx9,   1024},
+    {"gfx908",  kCdna,   1229},
+    {"gfx90a",  kCdna,   1638},
+    {"gfx942",  kCdna,   5300},
+    {"gfx950",  kCdna,   8000},
+    {"gfx1030", kGfx10,  512},
+    {"gfx1031", kGfx10,  384},
+    {"gfx1032", kGfx10,  256},
+    {"gfx1033", kGfx10,  88,   true},
+    {"gfx1034", kGfx10,  144},
+    {"gfx1035", kGfx10,  102,  true},
+    {"gfx1036", kGfx10,  83,   true},
+    {"gfx1100", kGfx11,  960},
+    {"gfx1101", kGfx11,  624},
+    {"gfx1102", kGfx11,  288},
+    {"gfx1103", kGfx11,  102,  true},
+    {"gfx1150", kGfx11,  120,  true},
+    {"gfx1151", kGfx11,  256,  true},
+    {"gfx1152", kGfx11,  120,  true},
+    {"gfx1153", kGfx11,  120,  true},
+    {"gfx1200", kGfx12,  320},
+    {"gfx1201", kGfx12,  640},
+    {"sm_90",   kNvidia, 3350},
 };
 // clang-format on
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/target/ScheduleTable.h"
+#include "runtime/format/Occupancy.h"
 
 #include <cstdint>
 #include <span>
@@ -29,14 +30,20 @@ struct Family {
 };
 
 struct Target {
+  constexpr Target(std::string_view name, const Family &family, int gigabytesPerSecond,
+                   bool isIntegrated = false)
+      : name(name), family(family), units(findGpuUnits(name)),
+        computeUnits(family.vendor == Vendor::Cpu ? 1 : static_cast<int>(units->count)),
+        gigabytesPerSecond(gigabytesPerSecond), isIntegrated(isIntegrated) {}
+
   std::string_view name;
   const Family &family;
-  /// The compute units of the largest common card, or its workgroup processors on RDNA. They only
-  /// size the grids, so a card with a different number still runs the code.
+  /// This is null for the CPU, which counts as one unit.
+  const GpuUnits *units;
   int computeUnits;
   int gigabytesPerSecond;
   /// Whether the GPU's memory is a part of the host's.
-  bool isIntegrated = false;
+  bool isIntegrated;
 
   bool isCpu() const { return family.vendor == Vendor::Cpu; }
   double multipliesPerSecond() const { return 1e9 * computeUnits * family.gigamultipliesPerUnit; }

@@ -18,23 +18,41 @@ static bool isQuantized(graph::MatmulOp matmul) {
   return graph::weightTypeOf(matmul.getWeight()).isQuantized();
 }
 
-/// Returns how many times the strips of `matmul`, and of the siblings that can share its packed
-/// input, fit in the thread blocks that the device holds at once.
-static int64_t timesToFillDevice(const Site &site, graph::MatmulOp matmul) {
+int64_t decodeBlocks(const Site &site) {
+  return int64_t{site.target->computeUnits} * site.table.decodeBlocksPerUnit;
+}
+
+/// Returns the output columns of `matmul` and of the siblings that can share its packed input,
+/// counting those whose weights have at least `leastScales` scales in a group.
+static int64_t siblingColumns(const Site &site, graph::MatmulOp matmul, unsigned leastScales = 0) {
   int64_t columns = 0;
   for (Operation *user : matmul.getInput().getUsers())
     if (auto other = dyn_cast<graph::MatmulOp>(user);
         other && other.isSiblingOf(matmul) &&
-        (site.isExact() || isQuantized(other) == isQuantized(matmul)))
+        (site.isExact() || isQuantized(other) == isQuantized(matmul)) &&
+        graph::weightTypeOf(other.getWeight()).groupScales >= leastScales)
       columns += other.getColumns() * other.getSlots();
-  return int64_t{site.target->computeUnits} * site.table.decodeBlocksPerUnit /
-         divideUp<int64_t>(columns, PanelLayout::kStripRows);
+  return columns;
+}
+
+/// Returns how many times the strips of `matmul` and its siblings fit in `decodeBlocks`.
+static int64_t timesToFillDevice(const Site &site, graph::MatmulOp matmul) {
+  return decodeBlocks(site) /
+         divideUp<int64_t>(siblingColumns(site, matmul), PanelLayout::kStripRows);
+}
+
+/// Whether a GPU's prefill multiplies 8-bit codes. Siblings share one launch only if they agree, so
+/// the formats of most of their columns decide.
+static bool prefillsInBytes(const Site &site, graph::MatmulOp matmul) {
+  return isQuantized(matmul) &&
+         2 * siblingColumns(site, matmul, site.table.prefillByteScales + 1) <=
+             siblingColumns(site, matmul);
 }
 
 int64_t matVecRows(const Site &site, graph::MatmulOp matmul) {
   int64_t rows = std::min<int64_t>(site.rows, site.table.batchRows);
-  while (rows > site.table.leastBatchRows &&
-         2 * site.rows / rows <= timesToFillDevice(site, matmul))
+  int64_t mostTasks = timesToFillDevice(site, matmul);
+  while (rows > site.table.leastBatchRows && 2 * site.rows / rows <= mostTasks)
     rows /= 2;
   return rows;
 }
@@ -75,8 +93,7 @@ graph::PackedAttr inputPacking(const Site &site, graph::MatmulOp matmul) {
   };
   if (site.isExact())
     return packed(builder.getF32Type());
-  // A GPU's prefill runs on matrix tiles of f16.
-  if (site.isPrefill() && !site.target->isCpu())
+  if (site.isPrefill() && !site.target->isCpu() && !prefillsInBytes(site, matmul))
     return packed(builder.getF16Type());
   bool skinny = isSkinny(site, matmul);
   if (isQuantized(matmul))

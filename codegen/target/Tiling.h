@@ -9,6 +9,9 @@ namespace ds4::codegen {
 /// The LDS that the block-wide reductions of a kernel take, at most.
 constexpr int64_t kReductionLdsBytes = 256;
 
+/// Returns the thread blocks of a decode matmul that the device should hold at once.
+int64_t decodeBlocks(const Site &site);
+
 /// Whether `matmul` should run as kernels/gpu/SkinnyMatMul.h.
 bool isSkinny(const Site &site, graph::MatmulOp matmul);
 

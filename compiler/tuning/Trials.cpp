@@ -65,8 +65,7 @@ static std::vector<Settings> gpuDecodeTrials(const Target &target) {
       {{"mapThreads", 256}},
       {{"mapThreads", 64}},
   };
-  // `residentThreads` limits the registers of a thread, which is tried only on NVIDIA. AMD's
-  // compiler derives that limit from the block size alone.
+  // `residentThreads` limits the registers of a thread. On AMD, the matmuls choose that limit.
   if (target.family.vendor == codegen::Vendor::Nvidia)
     trials.push_back({{"decodeBlocksPerUnit", 2}, {"residentThreads", 1024}});
   return trials;

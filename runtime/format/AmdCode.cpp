@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <optional>
 
 namespace ds4 {
 namespace {
@@ -118,35 +119,6 @@ private:
   PendingParameter parameter;
 };
 
-/// The resources of four SIMDs that share their LDS: a compute unit, or on RDNA a workgroup
-/// processor.
-struct ComputeUnit {
-  static constexpr uint32_t kSimds = 4;
-
-  std::string_view targetPrefix;
-  uint32_t registers; ///< The vector registers that one SIMD has for each lane.
-  uint32_t granule;   ///< A wave's registers are allocated in multiples of this number.
-  uint32_t mostWaves;
-  uint32_t ldsBytes;
-};
-
-// The first row whose prefix matches the target applies.
-// clang-format off
-constexpr ComputeUnit kComputeUnits[] = {
-    {"gfx906",  256,  4,  10, 64 << 10},
-    {"gfx908",  256,  4,  10, 64 << 10},
-    {"gfx90a",  512,  8,  8,  64 << 10},
-    {"gfx942",  512,  8,  8,  64 << 10},
-    {"gfx950",  512,  8,  8,  160 << 10},
-    {"gfx1100", 1536, 24, 16, 128 << 10},
-    {"gfx1101", 1536, 24, 16, 128 << 10},
-    {"gfx1151", 1536, 24, 16, 128 << 10},
-    {"gfx120",  1536, 24, 16, 128 << 10},
-    {"gfx103",  1024, 16, 16, 128 << 10},
-    {"gfx11",   1024, 16, 16, 128 << 10},
-};
-// clang-format on
-
 } // namespace
 
 const AmdKernel *AmdCode::find(std::string_view name) const {
@@ -166,26 +138,6 @@ Result<AmdCode> readAmdCode(std::span<const uint8_t> image) {
     if (kernel.waveSize != 32 && kernel.waveSize != 64)
       return fail("its kernel '{}' has waves of {} lanes", kernel.name, kernel.waveSize);
   return std::move(reader.code);
-}
-
-std::optional<Occupancy> occupancyOf(const AmdKernel &kernel, std::string_view target,
-                                     uint32_t threads) {
-  const ComputeUnit *unit = std::ranges::find_if(
-      kComputeUnits, [&](const ComputeUnit &row) { return target.starts_with(row.targetPrefix); });
-  if (unit == std::end(kComputeUnits))
-    return std::nullopt;
-  Occupancy occupancy = {unit->mostWaves, unit->mostWaves};
-  auto limitTo = [&](uint64_t waves, std::string_view resource) {
-    if (waves < occupancy.waves)
-      occupancy = {static_cast<uint32_t>(waves), unit->mostWaves, resource};
-  };
-  if (kernel.vgprs > 0)
-    limitTo(unit->registers / roundUp<uint64_t>(kernel.vgprs, unit->granule), "registers");
-  if (kernel.ldsBytes > 0) {
-    uint64_t blocks = unit->ldsBytes / kernel.ldsBytes;
-    limitTo(divideUp(blocks * divideUp(threads, kernel.waveSize), ComputeUnit::kSimds), "LDS");
-  }
-  return occupancy;
 }
 
 } // namespace ds4

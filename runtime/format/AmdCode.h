@@ -1,10 +1,9 @@
-// Reads the kernels' metadata from an AMD code object, and computes their occupancy.
+// Reads the kernels' metadata from an AMD code object.
 #pragma once
 
 #include "runtime/support/Result.h"
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -44,17 +43,5 @@ struct AmdCode {
 
 /// Reads the code object's metadata note. An error is a clause for the caller to put in a sentence.
 Result<AmdCode> readAmdCode(std::span<const uint8_t> image);
-
-/// The number of a kernel's waves that one SIMD can hold at once.
-struct Occupancy {
-  uint32_t waves;
-  uint32_t most; ///< The most waves that the hardware allows.
-  /// The resource that limits `waves`: "registers" or "LDS". It is empty if `waves` equals `most`.
-  std::string_view limit;
-};
-
-/// Computes the occupancy for thread blocks of `threads`. Returns nullopt for an unknown target.
-std::optional<Occupancy> occupancyOf(const AmdKernel &kernel, std::string_view target,
-                                     uint32_t threads);
 
 } // namespace ds4

@@ -17,6 +17,8 @@ struct WeightType {
   uint32_t leadBytes = 0;
   /// The size of the lookup table that the format's codes index, or 0 if it has none.
   uint32_t codebookBytes = 0;
+  /// How many scales each 32 weights have, if they are quantized.
+  uint32_t groupScales = 0;
   /// The file in codegen/kernels/formats that defines the format's trait.
   std::string_view header;
 

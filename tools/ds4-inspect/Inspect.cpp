@@ -80,16 +80,20 @@ std::string describeArtifact(const ArtifactFile &artifact) {
 
 std::string describeMachineCode(const fb::ProgramT &program) {
   Table table = {{"target", "kernel", "threads", "VGPRs", "AGPRs", "SGPRs", "LDS", "scratch",
-                  "spills", "waves/SIMD", "limit"}};
+                  "spills", "waves/SIMD", "blocks", "resident", "limit"}};
   for (const MachineCode &kernel : listMachineCode(program)) {
     auto &row = table.emplace_back(std::vector{kernel.object->target, kernel.name});
     for (uint32_t number :
          {kernel.threads, kernel.vgprs, kernel.agprs, kernel.sgprs, kernel.ldsBytes,
           kernel.scratchBytes, kernel.vgprSpills + kernel.sgprSpills})
       row.push_back(std::to_string(number));
-    const std::optional<Occupancy> &occupancy = kernel.occupancy;
-    row.push_back(occupancy ? fmt::format("{}/{}", occupancy->waves, occupancy->most) : "unknown");
-    row.emplace_back(occupancy ? occupancy->limit : "");
+    std::string blocks = std::to_string(kernel.blocks);
+    if (kernel.units)
+      row.insert(row.end(),
+                 {fmt::format("{}/{}", kernel.occupancy.waves, kernel.units->mostWaves), blocks,
+                  std::to_string(kernel.residentBlocks()), std::string(kernel.limit())});
+    else
+      row.insert(row.end(), {"unknown", blocks, "unknown", ""});
   }
   return table.size() > 1 ? formatTable(table, 2) : "The artifact has no AMD code.\n";
 }

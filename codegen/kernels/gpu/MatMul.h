@@ -1,73 +1,74 @@
 // The matmul of a prefill chunk on a GPU. It is bound by arithmetic, so it runs on matrix tiles.
 //
-// Every weight format is unpacked into one element type in LDS, and one inner loop serves them all.
-// Unless the precision is exact, that type is f16 rather than i8: gfx11 multiplies both at the same
-// rate, and i8 would need every tile's sums rescaled after each 32 columns.
+// The operands pass through LDS, a *step* of a few columns at a time. MatMulFloats.h and
+// MatMulBytes.h each define one form of them, as `MatMulOperands`:
+//
+//   Tile            the tile whose layout the sums have
+//   InputFeeder     a thread's share of the inputs. `locate(rowOf)` takes the packed row of each of
+//                   the task's items, `fetch` starts a step's loads, and `store` writes them to LDS
+//   storeWeights(row, stepGroup, group, exists)   writes one decoded group of weights to LDS
+//   multiply(sums, firstRow, firstColumn)         adds a step's products to a wave's tiles
 #pragma once
 
-#include "codegen/kernels/Product.h"
-#include "codegen/kernels/gpu/Tile.h"
-#include "codegen/kernels/gpu/Unpack.h"
+#include "codegen/kernels/gpu/MatMulBytes.h"
+#include "codegen/kernels/gpu/MatMulFloats.h"
 
 namespace ds4 {
 
 /// A thread block computes the outputs of one task for a few strips, and then runs their epilogue.
 /// Its waves form a grid over items and strips, and each keeps its sums in registers.
-/// `Element` is the type of both operands in LDS: f16, or float for exact precision.
+/// `Element` is the type of both operands in LDS: i8, f16, or float for exact precision.
 template <MatMulTile Config, class Element>
 struct MatMul {
   static constexpr u32 kThreads = Config.threads, kStrips = Config.strips, kDepth = Config.depth,
                        kTokens = Config.rows, kTokenWaves = Config.rowWaves;
-  using Tile = TileFor<Element>;
-  using Inputs = SharedMatrix<Element, kTokens, kDepth>;
-  using Unpacked = SharedMatrix<Element, kStrips * kStripRows, kDepth>;
-  using Piece = typename Inputs::Piece;
+  using Operands = MatMulOperands<Config, Element>;
+  using Tile = typename Operands::Tile;
   using Sums = Vec<float, Tile::kSums>;
 
   static constexpr u32 kStripWaves = kThreads / kWaveSize / kTokenWaves;
   static constexpr u32 kWaveTokens = kTokens / kTokenWaves, kWaveStrips = kStrips / kStripWaves;
-  static constexpr u32 kRowPieces = kDepth / Inputs::kPieceElements;
-  /// The number of input pieces that each thread moves in a step.
-  static constexpr u32 kInputPieces = kTokens * kRowPieces / kThreads;
   static constexpr u32 kStepGroups = kDepth / kGroupWeights;
   /// The number of threads that unpack weights. Each takes one group of one weight row in a step.
   static constexpr u32 kUnpackers = kStrips * kStripRows * kStepGroups;
-  static_assert(kUnpackers <= kThreads && kTokens * kRowPieces % kThreads == 0);
-  static_assert(kPackedPadding % kDepth == 0);
-
-  struct Shared {
-    Inputs inputs;
-    Unpacked weights;
-  };
+  static_assert(kUnpackers <= kThreads);
 
   template <class Branch, class TaskList, class Input>
   static DS4_INLINE void run(u32 block, Branch branch, TaskList tasks, const Input *input) {
     static_assert(TaskList::kSize == kTokens);
-    auto [task, firstStrip] = WorkOf<Branch, TaskList, kStrips>(tasks, block);
+    WorkOf<Branch, TaskList, kStrips> work(tasks, block);
+    auto [task, firstStrip] = work;
     if (task.count == 0)
       return;
     branch.matrix = task.matrix;
 
-    u32 wave = threadIndex() / kWaveSize;
+    u32 wave = uniform(threadIndex() / kWaveSize);
     u32 waveRow = wave / kStripWaves * kWaveTokens, waveStrip = wave % kStripWaves * kWaveStrips;
     Sums sums[kWaveTokens / 16][2 * kWaveStrips] = {};
 
+    // Items past the task's end repeat the last, and their sums are dropped.
+    typename Operands::template InputFeeder<Branch, Input> inputs = {};
+    inputs.locate([&](u32 token) {
+      return inputOf<Branch>(work.task.item(smaller(token, work.task.count - 1)));
+    });
+    WeightFeeder<Branch> weights = {branch, firstStrip};
+    auto fetch = [&](u32 step) {
+      inputs.fetch(input, step);
+      weights.fetch(step);
+    };
+
     // The next step's operands are loaded into registers while this step's are multiplied.
-    Feeder<Branch, Input> feeder = {branch, input, firstStrip};
-#pragma unroll
-    for (u32 i = 0; i < kInputPieces; ++i) {
-      u32 token = (i * kThreads + threadIndex()) / kRowPieces;
-      feeder.rows[i] = inputOf<Branch>(task.item(smaller(token, task.count - 1)));
-    }
     constexpr u32 kSteps = divideUp(Input::kWidth, kDepth);
-    feeder.fetch(0);
+    fetch(0);
 #pragma nounroll
     for (u32 step = 0; step < kSteps; ++step) {
-      feeder.storeToLds(step);
-      blockBarrier();
-      feeder.fetch(smaller(step + 1, kSteps - 1));
-      multiplyStep(sums, waveRow, waveStrip);
-      blockBarrier();
+      inputs.store();
+      weights.store(step);
+      ldsBarrier();
+      fetch(smaller(step + 1, kSteps - 1));
+      keepOrder();
+      Operands::template multiply<Branch>(sums, waveRow, waveStrip * kStripRows);
+      ldsBarrier();
     }
 
 #pragma unroll
@@ -93,44 +94,15 @@ struct MatMul {
   }
 
 private:
-  static DS4_INLINE Shared &shared() {
-    DS4_SHARED Shared memory;
-    return memory;
-  }
-
-  /// Multiplies the operands in LDS for one wave, from item `waveRow` and strip `waveStrip` on.
-  static DS4_INLINE void multiplyStep(Sums (*sums)[2 * kWaveStrips], u32 waveRow, u32 waveStrip) {
-    // A tile without a matrix unit is many instructions, and unrolling it runs out of registers.
-    constexpr u32 kUnroll = Tile::kDepth == 16 ? kDepth / 16 : 1;
-#pragma clang loop unroll_count(kUnroll)
-    for (u32 k = 0; k < kDepth; k += Tile::kDepth) {
-      typename Tile::B weights[2 * kWaveStrips];
-#pragma unroll
-      for (u32 n = 0; n < 2 * kWaveStrips; ++n)
-        weights[n] = shared().weights.loadB(waveStrip * kStripRows + 16 * n, k);
-#pragma unroll
-      for (u32 m = 0; m < kWaveTokens / 16; ++m) {
-        typename Tile::A inputs = shared().inputs.loadA(waveRow + 16 * m, k);
-#pragma unroll
-        for (u32 n = 0; n < 2 * kWaveStrips; ++n)
-          Tile::multiply(sums[m][n], inputs, weights[n]);
-      }
-    }
-  }
-
-  /// One thread's share of moving a step's operands from memory to LDS: some input pieces, and one
-  /// group of one weight row. Items and strips past the end repeat the last, and their sums are
-  /// dropped.
-  template <class Branch, class Input>
-  struct Feeder {
+  /// One thread's share of moving a step's weights from memory to LDS: one group of one weight row.
+  /// Strips past the end repeat the last, and their sums are dropped.
+  template <class Branch>
+  struct WeightFeeder {
     template <class Matrix>
     using Fetched = typename Matrix::Format::template Fetched<u32>;
 
     Branch &branch;
-    const Input *input;
     u32 firstStrip;
-    u32 rows[kInputPieces];
-    Piece pieces[kInputPieces];
     Fetched<decltype(branch.first())> first;
     Fetched<decltype(branch.second())> second;
 
@@ -140,8 +112,13 @@ private:
       return kUnpackers == kThreads || threadIndex() < kUnpackers;
     }
     static DS4_INLINE u32 strip() { return threadIndex() / kPanelRows % kStrips; }
-    static DS4_INLINE u32 half() { return threadIndex() / (kPanelRows * kStrips) % 2; }
-    static DS4_INLINE u32 stepGroup() { return threadIndex() / (kStripRows * kStrips); }
+    static DS4_INLINE u32 half() { return runIndex<kPanelRows * kStrips>() % 2; }
+    static DS4_INLINE u32 stepGroup() { return runIndex<kStripRows * kStrips>(); }
+
+    template <u32 Threads>
+    static DS4_INLINE u32 runIndex() {
+      return Threads >= kWaveSize ? uniform(threadIndex() / Threads) : threadIndex() / Threads;
+    }
 
     template <class Matrix>
     DS4_INLINE Fetched<Matrix> &held() {
@@ -151,19 +128,14 @@ private:
         return second;
     }
 
-    /// Returns this thread's group of the weight row. Past the row's end it repeats the last group,
-    /// which is harmless because the input is padded with zeros there.
+    /// Returns this thread's group of the weight row. Past the row's end it repeats the last group.
     template <class Matrix>
     static DS4_INLINE u32 groupAt(u32 step) {
       return smaller(step * kStepGroups + stepGroup(), Matrix::kGroups - 1);
     }
 
-    /// Starts loading a step's operands into registers.
+    /// Starts loading a step's weights into registers.
     DS4_INLINE void fetch(u32 step) {
-#pragma unroll
-      for (u32 i = 0; i < kInputPieces; ++i)
-        pieces[i] = reinterpret_cast<const Piece *>(
-            input[rows[i]].values)[step * kRowPieces + threadIndex() % kRowPieces];
       if (!unpacks())
         return;
       withHalf(branch, half(), [&]<class Matrix>(Matrix matrix) {
@@ -177,25 +149,19 @@ private:
       });
     }
 
-    /// Stores the fetched inputs in LDS, and the fetched weights once they are decoded.
-    DS4_INLINE void storeToLds(u32 step) {
-#pragma unroll
-      for (u32 i = 0; i < kInputPieces; ++i) {
-        u32 piece = i * kThreads + threadIndex();
-        shared().inputs.piece(piece / kRowPieces, piece % kRowPieces) = pieces[i];
-      }
+    /// Decodes the fetched weights, and stores them in LDS.
+    DS4_INLINE void store(u32 step) {
       if (!unpacks())
         return;
       withHalf(branch, half(), [&]<class Matrix>(Matrix) {
         using Format = typename Matrix::Format;
-        constexpr u32 kPieces = kGroupWeights / Inputs::kPieceElements;
         auto group = Format::decode(held<Matrix>(), groupAt<Matrix>(step) % Format::kGroups);
         // Weight rows are reordered so that both sums of a pair end up in the same lane.
         u32 row = strip() * kStripRows +
                   Branch::Pairing::place(half() * kPanelRows + threadIndex() % kPanelRows);
-#pragma unroll
-        for (u32 i = 0; i < kPieces; ++i)
-          shared().weights.piece(row, stepGroup() * kPieces + i) = unpackPiece<Piece>(group, i);
+        bool exists = Matrix::kGroups % kStepGroups == 0 ||
+                      step * kStepGroups + stepGroup() < Matrix::kGroups;
+        Operands::storeWeights(row, stepGroup(), group, exists);
       });
     }
   };

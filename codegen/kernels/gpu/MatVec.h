@@ -25,6 +25,16 @@ DS4_INLINE auto asOperand(const Group &group) {
   }
 }
 
+/// Copies the codebooks of both of a branch's matrices to LDS. A block barrier must follow.
+template <u32 Threads, class Branch>
+DS4_INLINE void stageCodebooks(Branch &branch) {
+  using First = typename decltype(branch.first())::Format;
+  using Second = typename decltype(branch.second())::Format;
+  stageCodebook<Threads, First>();
+  if constexpr (!kSame<First, Second>)
+    stageCodebook<Threads, Second>();
+}
+
 /// A stream of weights that a lane multiplies by itself. `Teams` teams share a panel.
 template <class Matrix, u32 Teams>
 struct LaneStream : Stream<Matrix, Teams> {
@@ -32,12 +42,12 @@ struct LaneStream : Stream<Matrix, Teams> {
   using Format = typename Matrix::Format;
   using Base::kEven, Base::kStepBlocks;
 
-  /// Loads one step of this lane's weight row into `words`.
-  static DS4_INLINE void load(Matrix matrix, u32 panel, u32 step, u32 *words) {
+  /// Loads one step of a panel's weight row into `words`.
+  static DS4_INLINE void load(Matrix matrix, u32 panel, u32 row, u32 step, u32 *words) {
 #pragma unroll
     for (u32 i = 0; i < kStepBlocks; ++i)
       if (kEven || step * kStepBlocks + i < Matrix::kBlocks)
-        Base::loadBlock(matrix, panel, step, i, words);
+        Base::loadBlock(matrix, panel, row, step, i, words);
   }
 
   /// Adds the products of one loaded step with `Rows` input rows to `sums`. The input rows are
@@ -45,9 +55,9 @@ struct LaneStream : Stream<Matrix, Teams> {
   template <u32 Stride, bool StagedCodebook, u32 Panels, u32 Words, u32 Rows, class Input>
   static DS4_INLINE void multiply(u32 (&words)[Panels][Words], u32 step, const Input *input,
                                   float (&sums)[Panels][Rows]) {
-    // Rows are taken in batches whose inputs fit in 64 registers.
+    // Rows are taken in batches whose inputs fit in 64 registers, beside any codes as floats.
     constexpr bool kByteInput = kSame<Input, ByteRow<Input::kWidth>>;
-    constexpr u32 kRowsAtOnce = smaller(Rows, kByteInput ? 4 / Panels : 2);
+    constexpr u32 kRowsAtOnce = smaller(Rows, kByteInput ? 4 / Panels : 2 - Format::kQuantized);
 #pragma unroll
     for (u32 i = 0; i < kStepBlocks; ++i) {
       u32 block = step * kStepBlocks + i;
@@ -85,26 +95,31 @@ struct LaneStream : Stream<Matrix, Teams> {
 /// If `Config.panels` is 1, each half of the block takes one panel of every strip. If it is 2, a
 /// lane takes a weight row in both panels, which must have the same format. Half as many threads
 /// then compute the same sums, and load each input once for both panels.
+///
+/// `Config.shares` blocks divide the weight rows of each panel, and their teams have fewer lanes.
 template <MatVecTile Config>
 struct MatVec {
   static constexpr u32 kThreads = Config.threads, kRows = Config.rows, kStrips = Config.strips,
                        kPanels = Config.panels;
   static constexpr bool kStagesCodebooks = Config.stagesCodebooks;
-  /// The number of teams that share a panel.
+  /// The most teams that divide one weight row.
   static constexpr u32 kTeams = kThreads * kPanels / kStripRows;
+  static constexpr u32 kShares = Config.shares, kTeamLanes = kPanelRows / kShares;
 
   /// `prepare(index)` returns a pointer to packed input row `index`, or to its copy in LDS. It runs
   /// while the first weights are being loaded.
   template <class Branch, class TaskList, class Prepare>
   static DS4_INLINE void run(u32 block, Branch branch, TaskList tasks, Prepare prepare) {
-    WorkOf<Branch, TaskList, kStrips> work(tasks, block);
+    WorkOf<Branch, TaskList, kStrips> work(tasks, block / kShares);
     if (TaskList::kTasks > Branch::kSlots && work.task.count == 0)
       return;
     branch.matrix = work.task.matrix;
     using First = LaneStream<decltype(branch.first()), kTeams>;
     using Second = LaneStream<decltype(branch.second()), kTeams>;
     u32 half = kPanels == 1 ? threadIndex() / (kThreads / 2) : 0;
-    u32 team = threadIndex() / kPanelRows % kTeams;
+    constexpr u32 kAllTeams = kTeams * kShares;
+    u32 team = threadIndex() / kTeamLanes % kAllTeams, share = block % kShares;
+    u32 panelRow = share * kTeamLanes + threadIndex() % kTeamLanes;
     u32 firstStrip = work.firstStrip, strips = smaller(kStrips, kStripsOf<Branch> - firstStrip);
 
     // A unit of work is one slice of one strip, and teams take the units in turn. `load` fills
@@ -116,22 +131,23 @@ struct MatVec {
         return;
       u32 strip = firstStrip + unit / Streamer::kSlices,
           step = round * Streamer::kSlices + unit % Streamer::kSlices;
-      Streamer::load(matrix, Branch::Pairing::panel(strip, half), step, words[0]);
+      Streamer::load(matrix, Branch::Pairing::panel(strip, half), panelRow, step, words[0]);
       if constexpr (kPanels == 2)
-        Streamer::load(branch.second(), Branch::Pairing::panel(strip, 1), step, words[1]);
+        Streamer::load(branch.second(), Branch::Pairing::panel(strip, 1), panelRow, step, words[1]);
     };
     withHalf(branch, half, [&](auto matrix) { load(matrix, team, 0); });
+    keepOrder();
 
     if constexpr (kStagesCodebooks)
       stageCodebooks<kThreads>(branch);
     const auto *input = prepare(inputOf<Branch>(work.task.item(0)));
     if constexpr (kStagesCodebooks)
-      blockBarrier();
+      ldsBarrier();
 
     withHalf(branch, half, [&]<class Matrix>(Matrix matrix) {
       using Streamer = LaneStream<Matrix, kTeams>;
 #pragma nounroll
-      for (u32 unit = team; unit < strips * Streamer::kSlices; unit += kTeams) {
+      for (u32 unit = team; unit < strips * Streamer::kSlices; unit += kAllTeams) {
         u32 slice = unit % Streamer::kSlices;
         float sums[kPanels][kRows] = {};
 #pragma nounroll
@@ -139,22 +155,22 @@ struct MatVec {
           Streamer::template multiply<Config.stagesInput ? 1 : Branch::kParts, kStagesCodebooks>(
               words, round * Streamer::kSlices + slice, input, sums);
           bool last = round + 1 == Streamer::kRounds;
-          load(matrix, last ? unit + kTeams : unit, last ? 0 : round + 1);
+          load(matrix, last ? unit + kAllTeams : unit, last ? 0 : round + 1);
         }
         // This lane's sum for panel `k / kRows` and row `k % kRows` goes to LDS.
 #pragma unroll
         for (u32 k = 0; k < kPanels * kRows; ++k)
           partial(unit / Streamer::kSlices, k % kRows,
-                  slice)[(half + k / kRows) * kPanelRows + threadIndex() % kPanelRows] =
-              sums[k / kRows][k % kRows];
+                  slice)[(half + k / kRows) * kPanelRows + panelRow] = sums[k / kRows][k % kRows];
       }
     });
-    blockBarrier();
+    ldsBarrier();
 
     // Each thread adds up the slices of one pair of sums, and runs the epilogue on that pair.
     for (u32 i = threadIndex(); i < strips * kRows * kPanelRows; i += kThreads) {
       u32 pair = i % kPanelRows, row = i / kPanelRows % kRows, strip = i / kPanelRows / kRows;
-      if (row < work.task.count)
+      if (row < work.task.count &&
+          Branch::Pairing::slot(pair, 0) % kPanelRows / kTeamLanes == share)
         finishPair(branch, work.task.item(row), firstStrip + strip, pair,
                    total<First::kSlices>(strip, row, Branch::Pairing::slot(pair, 0)),
                    total<Second::kSlices>(strip, row, Branch::Pairing::slot(pair, 1)));
@@ -210,7 +226,7 @@ DS4_INLINE const Input *runPrologue(Program program, u32 index) {
       sharedInput<Input, Rows>()[r].pack(program, row, span * Program::kSpan);
     }
   }
-  blockBarrier();
+  ldsBarrier();
   return sharedInput<Input, Rows>();
 }
 
@@ -227,7 +243,7 @@ DS4_INLINE const Input *stageInput(const Input *input) {
         reinterpret_cast<Piece *>(sharedInput<Input, Rows>() + r)[i] =
             reinterpret_cast<const Piece *>(input + r * Stride)[i];
   }
-  blockBarrier();
+  ldsBarrier();
   return sharedInput<Input, Rows>();
 }
 

@@ -127,7 +127,7 @@ private:
         inputs[i] = loadInputs(inputRow, slice, i);
       if constexpr (kStagesCodebooks) {
         stageCodebook<kThreads, Format>();
-        blockBarrier();
+        ldsBarrier();
       }
 
 #pragma nounroll
@@ -155,7 +155,7 @@ private:
 #pragma unroll
       for (u32 i = 0; i < Streamer::kStepBlocks; ++i)
         if (step < divideUp(Matrix::kBlocks - smaller(i, Matrix::kBlocks), Streamer::kStepBlocks))
-          Streamer::loadBlock(matrix, panel, step, i, words);
+          Streamer::loadBlock(matrix, panel, threadIndex() % kPanelRows, step, i, words);
     }
 
     /// Loads one of a step's tiles of inputs. Past the row's end, it loads some that exist.
@@ -208,7 +208,7 @@ private:
                   own * kPanelRows + SkinnyTile::row(e / SkinnyTile::kLaneColumns)) =
               sums[firstRow / SkinnyTile::kColumns + tile][own][e];
         }
-        blockBarrier();
+        ldsBarrier();
         for (u32 i = threadIndex(); i < kRowsAtOnce * kSetRows; i += kThreads) {
           u32 place = i % kSetRows, row = i / kSetRows, own = place / kPanelRows;
           float &total = shared().totals[firstRow + row][own / Halves]
@@ -220,7 +220,7 @@ private:
             sum += partial(s * kSets + place / kWaveSize, row, place % kWaveSize);
           total = sum;
         }
-        blockBarrier();
+        ldsBarrier();
       }
     }
   };

@@ -1,7 +1,7 @@
 // Converts decoded groups of weights to the floats that matrix tiles multiply.
 #pragma once
 
-#include "codegen/kernels/formats/Format.h"
+#include "codegen/kernels/Packed.h"
 
 namespace ds4 {
 
@@ -9,10 +9,11 @@ namespace ds4 {
 template <class Piece, class Group>
 DS4_INLINE Piece unpackPiece(const Group &group, u32 index) {
   constexpr u32 kElements = __builtin_vectorelements(Piece);
+  constexpr float kScale = kSame<Piece, Vec<f16, 8>> ? kHalfWeightScale : 1;
   Piece piece;
 #pragma unroll
   for (u32 i = 0; i < kElements; ++i)
-    piece[i] = group[index * kElements + i];
+    piece[i] = group[index * kElements + i] * kScale;
   return piece;
 }
 
@@ -26,9 +27,10 @@ DS4_INLINE Piece unpackPiece(const CodeGroup<u32, Bits, Zero, Scales, HasMinimum
   Vec<u32, 4> biased = {widenBytes<0>(low, 0x64), widenBytes<2>(low, 0x64),
                         widenBytes<0>(high, 0x64), widenBytes<2>(high, 0x64)};
   Piece codes = bitCast<Piece>(biased) - f16(1024 + Zero);
-  Piece scale = f16(group.scales[index * Scales / 4]);
+  Piece scale = f16(group.scales[index * Scales / 4] * kHalfWeightScale);
   if constexpr (HasMinimum)
-    return multiplyAdd(codes, scale, Piece(f16(-group.minimums[index * Scales / 4])));
+    return multiplyAdd(codes, scale,
+                       Piece(f16(-group.minimums[index * Scales / 4] * kHalfWeightScale)));
   else
     return codes * scale;
 }

@@ -62,16 +62,6 @@ DS4_INLINE void stageCodebook() {
   }
 }
 
-/// Copies the codebooks of both of a branch's matrices to LDS. A block barrier must follow.
-template <u32 Threads, class Branch>
-DS4_INLINE void stageCodebooks(Branch &branch) {
-  using First = typename decltype(branch.first())::Format;
-  using Second = typename decltype(branch.second())::Format;
-  stageCodebook<Threads, First>();
-  if constexpr (!kSame<First, Second>)
-    stageCodebook<Threads, Second>();
-}
-
 template <class Format, bool StagedCodebook, class Fetched>
 DS4_INLINE auto decodeGroup(const Fetched &fetched, u32 group) {
   if constexpr (StagedCodebook && requires { Format::kCodebookWords; })
@@ -93,10 +83,10 @@ struct Stream {
   /// Whether every slice has a full step in every round, so that no bounds check is needed.
   static constexpr bool kEven = kSlices * kRounds * kStepBlocks == Matrix::kBlocks;
 
-  /// Loads quantization block `i` of a step of this lane's weight row into its place in `words`.
-  static DS4_INLINE void loadBlock(Matrix matrix, u32 panel, u32 step, u32 i, u32 *words) {
-    Held{words + i * Held::kWords}.load(typename Matrix::Share{
-        matrix.block(panel, step * kStepBlocks + i), threadIndex() % kPanelRows});
+  /// Loads quantization block `i` of a step of a panel's weight row into its place in `words`.
+  static DS4_INLINE void loadBlock(Matrix matrix, u32 panel, u32 row, u32 step, u32 i, u32 *words) {
+    Held{words + i * Held::kWords}.load(
+        typename Matrix::Share{matrix.block(panel, step * kStepBlocks + i), row});
   }
 
   /// Returns the weights of one group of the step's block `i`.

@@ -5,12 +5,21 @@
 #define DS4_LARGER_NUMBER __builtin_fmaxf
 #define DS4_SHARED __attribute__((shared))
 #define DS4_TABLE __attribute__((device)) const
+// `blocks` thread blocks must fit on the four SIMDs of a unit at once, which limits their
+// registers.
 #define DS4_KERNEL(threads, blocks)                                                                \
-  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads),                 \
+                            amdgpu_waves_per_eu(divideUp(threads * blocks, 4 * kWaveSize)))) void
 
 #include "codegen/kernels/wave/Gpu.h"
 
 namespace ds4 {
+
+#ifdef __gfx90a__
+constexpr bool kFlushesHalves = true;
+#else
+constexpr bool kFlushesHalves = false;
+#endif
 
 DS4_INLINE u32 threadIndex() { return __builtin_amdgcn_workitem_id_x(); }
 DS4_INLINE u32 blockIndex() { return __builtin_amdgcn_workgroup_id_x(); }
@@ -23,7 +32,11 @@ DS4_INLINE void blockBarrier() {
 
 /// A block barrier that orders only accesses to LDS, so loads from memory stay in flight across it.
 DS4_INLINE void ldsBarrier() {
-#if __clang_major__ >= 19
+#if defined(__gfx906__) || defined(__gfx908__)
+  // On these GPUs, LLVM waits for all loads before a barrier. Only a debugger's watchpoints need
+  // that.
+  asm volatile("s_waitcnt lgkmcnt(0)\n\ts_barrier" ::: "memory");
+#elif __clang_major__ >= 19
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
@@ -52,11 +65,22 @@ DS4_INLINE T settled(T value) {
   return value;
 }
 
+/// Stops the scheduler from moving any instruction across this point. To save registers, it would
+/// move loads that are meant to overlap some arithmetic to the end of that arithmetic.
+DS4_INLINE void keepOrder() { __builtin_amdgcn_sched_barrier(0); }
+
 /// Forces `value` to be computed before any later instruction starts. Otherwise the scheduler moves
 /// all the loads of an unrolled loop to its top, and runs out of registers.
 DS4_INLINE void finishFirst(float &value) {
   value = settled(value);
-  __builtin_amdgcn_sched_barrier(0);
+  keepOrder();
+}
+
+/// Makes the kernel declare `Bytes` more of LDS, so that a unit holds fewer of its blocks.
+template <u32 Bytes>
+DS4_INLINE void padLds() {
+  DS4_SHARED u8 padding[Bytes];
+  asm volatile("" ::"s"((__attribute__((address_space(3))) u8 *)padding));
 }
 
 /// Hides a constant from the optimizer. Folded into the offsets that are added to it, the constant

@@ -1,7 +1,5 @@
 // AMD's tile for skinny matmuls. gpu/SkinnyOperands.h describes the interface.
-//
-// It builds on the family's `HalfTile`, whose layout the integer instructions share, and on its
-// `ByteInstruction`: `multiply` adds the products of `kWords` words of signed bytes in each lane.
+// It builds on the same instructions as AmdByteTile.h.
 #pragma once
 
 namespace ds4 {
@@ -60,7 +58,7 @@ struct SkinnyTile {
     // Otherwise the scheduler moves a step's loads above all its products, and runs out of
     // registers.
     sums = settled(sums);
-    __builtin_amdgcn_sched_barrier(0);
+    keepOrder();
   }
 
 private:

@@ -18,11 +18,13 @@
 namespace ds4 {
 
 constexpr u32 kWaveSize = 1;
+constexpr bool kFlushesHalves = false;
 constexpr u32 kGranuleBytes = 4;
 constexpr u32 kLoadsInFlight = 1;
 
 DS4_INLINE u32 threadIndex() { return 0; }
 DS4_INLINE void blockBarrier() {}
+DS4_INLINE void ldsBarrier() {}
 /// Does nothing here. Only AMD's code generator needs this hint; see Amd.h.
 DS4_INLINE u32 settled(u32 value) { return value; }
 

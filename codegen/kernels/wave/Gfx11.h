@@ -44,4 +44,5 @@ struct ByteInstruction {
 
 } // namespace ds4
 
+#include "codegen/kernels/wave/AmdByteTile.h"
 #include "codegen/kernels/wave/AmdSkinnyTile.h"

@@ -8,5 +8,6 @@
 namespace ds4 {
 
 using HalfTile = LaneTile<f16>;
+using ByteTile = LaneTile<u32>;
 
 } // namespace ds4

@@ -7,14 +7,17 @@
 //   DS4_SHARED, DS4_TABLE          the attributes of a variable in LDS and of a constant table
 //   DS4_LARGER_NUMBER              a maximum of two floats that ignores a NaN
 //   kWaveSize, threadIndex, blockIndex
+//   kFlushesHalves                 whether the matrix unit takes a subnormal f16 as zero
 //   blockBarrier, waveBarrier      barriers that also order accesses to LDS
 //   ldsBarrier                     a block barrier that orders only those
+//   padLds                         declares LDS that limits the blocks on a compute unit
 //   sharedAdd                      an atomic integer addition in LDS
 //   laneXor                        the exchange of a word between lanes
 //   exp2, log2, reciprocal         the hardware's approximations
 //   dot4, pickBytes, widenBytes, fillBytes   operations on packed bytes
-//   settled, finishFirst, opaque, uniform   hints to the code generator (see Amd.h)
+//   settled, keepOrder, finishFirst, opaque, uniform   hints to the code generator (see Amd.h)
 //   HalfTile                       the 16x16 matrix tile for f16 (see LaneTile.h)
+//   ByteTile                       the same for 8-bit codes (see gpu/MatMulBytes.h)
 //   ChainedTile                    with a matrix unit, a tile whose sums can be the next operand
 //   SkinnyTile                     with a matrix unit, the tile of gpu/SkinnyOperands.h
 #pragma once

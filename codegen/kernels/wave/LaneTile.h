@@ -15,6 +15,7 @@
 namespace ds4 {
 
 /// A tile of plain arithmetic. Each lane computes its own sums, from 16 bytes of each operand row.
+/// `T` is f16, float, or u32 for words of four signed bytes.
 template <class T>
 struct LaneTile {
   using Element = T;
@@ -50,13 +51,21 @@ struct LaneTile {
              *reinterpret_cast<const Run *>(tile + column(1) * stride)}};
   }
 
-  static DS4_INLINE void multiply(Vec<float, kSums> &sums, const A &a, const B &b) {
+  template <class Sums>
+  static DS4_INLINE void multiply(Sums &sums, const A &a, const B &b) {
 #pragma unroll
     for (u32 e = 0; e < kSums; ++e)
       sums[e] = dot(a.rows[slot(e)], b.columns[e % 2], sums[e]);
   }
 
 private:
+  static DS4_INLINE u32 dot(Run a, Run b, u32 sum) {
+#pragma unroll
+    for (u32 k = 0; k < kDepth; ++k)
+      sum = dot4(a[k], b[k], sum);
+    return sum;
+  }
+
   static DS4_INLINE float dot(Run a, Run b, float sum) {
 #pragma unroll
     for (u32 k = 0; k < kDepth; k += 2) {

@@ -17,6 +17,7 @@
 namespace ds4 {
 
 constexpr u32 kWaveSize = 32;
+constexpr bool kFlushesHalves = false;
 
 DS4_INLINE u32 threadIndex() { return __nvvm_read_ptx_sreg_tid_x(); }
 DS4_INLINE u32 blockIndex() { return __nvvm_read_ptx_sreg_ctaid_x(); }
@@ -29,6 +30,13 @@ DS4_INLINE void sharedAdd(T *counter, T amount) {
   __scoped_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __MEMORY_SCOPE_WRKGRP);
 }
 
+template <u32 Bytes>
+DS4_INLINE void padLds() {
+  DS4_SHARED u8 padding[Bytes];
+  // ptxas drops an array that no instruction touches.
+  *static_cast<volatile u8 *>(padding) = 0;
+}
+
 /// Keeps LLVM from sinking the computation of `value` past later loads. See Amd.h.
 DS4_INLINE void finishFirst(float &value) { asm volatile("" : "+f"(value)); }
 
@@ -37,6 +45,7 @@ template <class T>
 DS4_INLINE T settled(T value) {
   return value;
 }
+DS4_INLINE void keepOrder() {}
 DS4_INLINE u32 opaque(u32 value) { return value; }
 DS4_INLINE u32 uniform(u32 value) { return value; }
 
@@ -169,4 +178,5 @@ struct ChainedTile : HalfTile {
 } // namespace ds4
 
 #include "codegen/kernels/wave/LaneTile.h"
+#include "codegen/kernels/wave/NvidiaByteTile.h"
 #include "codegen/kernels/wave/NvidiaSkinnyTile.h"

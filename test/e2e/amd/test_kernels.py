@@ -52,8 +52,9 @@ def test_the_schedules_bound_the_lds_of_the_machine_code(workspace, name, target
         bound = of_map + sum(int(lds) for template, _, lds in parts if template != "map")
         # Parts with the same tile are one instance of their template, and so declare its LDS once.
         declared = of_map + sum(int(lds) for template, _, lds in set(parts) if template != "map")
-        assert kernel["lds_bytes"] <= bound, kernel["name"]
-        assert declared <= kernel["lds_bytes"] + 8192, kernel["name"]
+        padding = sum(map(int, re.findall(r"padding = (\d+)", bodies[kernel["name"]])))
+        assert kernel["lds_bytes"] <= bound + padding, kernel["name"]
+        assert declared + padding <= kernel["lds_bytes"] + 8192, kernel["name"]
 
 
 def real_builds(workspace, target):

@@ -24,9 +24,9 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
   // CHECK: void finish(u32 [[ROW:v[0-9]+]], u32 [[COLUMN:v[0-9]+]], float [[A:v[0-9]+]], float [[B:v[0-9]+]]) {
   // CHECK-NEXT: float [[Y:v[0-9]+]] = [[A]] * [[B]];
   // CHECK-NEXT: out0.store([[ROW]], [[COLUMN]], [[Y]]);
-  // CHECK: DS4_KERNEL(256, 2) gated(
+  // CHECK: DS4_KERNEL(256, 4) gated(
   // CHECK: if (u32 block = index - 0; block < 6)
-  // CHECK-NEXT: return matVec<MatVecTile{.threads = 256, .rows = 1, .strips = 3, .panels = 1, .stagesInput = 1}>(
+  // CHECK-NEXT: return matVec<MatVecTile{.threads = 256, .rows = 1, .strips = 3, .shares = 1, .panels = 1, .stagesInput = 1}>(
   // CHECK-NEXT: ByRows<RowTasksShape{.size = 1, .slots = 1}, StepRows<1>>
   // CHECK-NEXT: runPrologue<256, ByteRow<256>, 1>(Prologue{arguments}, i)
   plan.kernel @gated for "gfx1151" rows 1 {

@@ -140,10 +140,10 @@ static Json planAsJson(const fb::PlanT &plan) {
 
 static Json machineCodeAsJson(const MachineCode &kernel) {
   Json occupancy;
-  if (kernel.occupancy)
-    occupancy = {{"waves_per_simd", kernel.occupancy->waves},
-                 {"most_waves_per_simd", kernel.occupancy->most},
-                 {"limit", kernel.occupancy->limit}};
+  if (kernel.units)
+    occupancy = {{"waves_per_simd", kernel.occupancy.waves},
+                 {"most_waves_per_simd", kernel.units->mostWaves},
+                 {"limit", kernel.occupancy.limit}};
   return {{"name", kernel.name},
           {"target", kernel.object->target},
           {"code", kernel.object->name},
@@ -156,7 +156,10 @@ static Json machineCodeAsJson(const MachineCode &kernel) {
           {"scratch_bytes", kernel.scratchBytes},
           {"vgpr_spills", kernel.vgprSpills},
           {"sgpr_spills", kernel.sgprSpills},
-          {"occupancy", occupancy}};
+          {"occupancy", occupancy},
+          {"blocks", kernel.blocks},
+          {"resident_blocks", kernel.units ? Json(kernel.residentBlocks()) : Json()},
+          {"resident_limit", kernel.units ? Json(kernel.limit()) : Json()}};
 }
 
 std::string describePlanAsJson(const fb::ProgramT &program) {

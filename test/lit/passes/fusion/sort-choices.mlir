@@ -114,7 +114,7 @@ func.func @many_sequences_are_sorted(%x: !row, %w: !stack, %r: !route) attribute
 // CHECK-LABEL: func.func @short_chunks_have_small_tasks(
 // CHECK: !ds4.tasks<2 of 8 by 32>
 func.func @short_chunks_have_small_tasks(%x: !row, %w: !stack, %r: !route) attributes {ds4.prefill, ds4.rows = 128} {
-  %stage = plan.stage on @matrix -> !row {
+  %stage = plan.stage on @h100 -> !row {
     %y = ds4.matmul %x, %w by %r : !row, !stack, !route -> !row
     plan.yield %y : !row
   }

@@ -13,7 +13,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
   // input (128 groups of 48 bytes), 1,024 bytes for each strip, and 256 for reductions.
   // CHECK-LABEL: plan.kernel @halo_decode
   // CHECK: ds4.pack {{.*}} #plan.schedule<prologue lanes = 256, span = 4096, run = 8>
-  // CHECK: ds4.matmul {{.*}} #plan.schedule<mat_vec threads = 256, rows = 1, strips = 2, panels = 1, stagesInput = 1, stagesCodebooks = 0, resident = 2, blocks = 64, lds = 8448>
+  // CHECK: ds4.matmul {{.*}} #plan.schedule<mat_vec threads = 256, rows = 1, strips = 2, shares = 1, panels = 1, stagesInput = 1, stagesCodebooks = 0, resident = 4, padding = 0, blocks = 64, lds = 8448>
   plan.kernel @halo_decode for "gfx1151" rows 1 {
   ^bb0(%rows: !ds4.rows, %x: !row, %w: !matrix):
     %packed = ds4.pack %x : !row -> !bytes
@@ -32,7 +32,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
 
   // With 8 rows and one round of blocks, a lane takes two panels and so the block has half the threads.
   // CHECK-LABEL: plan.kernel @h100_batch
-  // CHECK: #plan.schedule<mat_vec threads = 256, rows = 8, strips = 1, panels = 2, stagesInput = 0, {{.*}} resident = 1, blocks = 128, lds = 16640>
+  // CHECK: #plan.schedule<mat_vec threads = 256, rows = 8, strips = 1, shares = 1, panels = 2, stagesInput = 0, {{.*}} resident = 1, blocks = 128, lds = 16640>
   plan.kernel @h100_batch for "sm_90" rows 8 {
   ^bb0(%rows: !ds4.rows, %x: !bytes, %w: !matrix):
     %y = ds4.matmul %x, %w : !bytes, !matrix -> !row
@@ -42,16 +42,54 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
   // There are 4 tiles of rows by 32 of strips. LDS holds 128 + 128 rows of 128 + 16 bytes.
   // CHECK-LABEL: plan.kernel @prefill
   // CHECK: #plan.schedule<mat_mul threads = 256, rows = 128, strips = 4, depth = 64, rowWaves = 2, resident = 2, blocks = 128, lds = 36864>
-  plan.kernel @prefill for "gfx906" prefill rows 512 {
+  plan.kernel @prefill for "sm_90" prefill rows 512 {
   ^bb0(%rows: !ds4.rows, %x: !halves, %w: !matrix):
     %y = ds4.matmul %x, %w : !halves, !matrix -> !row
     plan.yield %y : !row
   }
 
+  // With 128 rows, 128 blocks would fill 3.2 rounds of 20 x 2, or 2.1 of 20 x 3. With 96 there are
+  // 6 x 32, in 4.8 rounds. The padding brings the block's LDS to half of the unit's 128 KiB.
+  // CHECK-LABEL: plan.kernel @last_round
+  // CHECK: #plan.schedule<mat_mul threads = 256, rows = 96, strips = 4, depth = 64, rowWaves = 2, resident = 2, padding = 33280, blocks = 192, lds = 32256>
+  plan.kernel @last_round for "gfx1151" prefill rows 512 {
+  ^bb0(%rows: !ds4.rows, %x: !halves, %w: !matrix):
+    %y = ds4.matmul %x, %w : !halves, !matrix -> !row
+    plan.yield %y : !row
+  }
+
+  // One round of 32 x 4 needs no padding. LDS holds 128 + 128 rows of 2 groups of 48 bytes, plus 16.
+  // CHECK-LABEL: plan.kernel @one_round_of_bytes
+  // CHECK: #plan.schedule<mat_mul threads = 256, rows = 128, strips = 4, depth = 64, rowWaves = 2, resident = 4, padding = 0, blocks = 128, lds = 28672>
+  plan.kernel @one_round_of_bytes for "gfx1201" prefill rows 512 {
+  ^bb0(%rows: !ds4.rows, %x: !bytes, %w: !matrix):
+    %y = ds4.matmul %x, %w : !bytes, !matrix -> !row
+    plan.yield %y : !row
+  }
+
+  // An MI300X has 304 units for these 128 strips, so two blocks share each strip.
+  // CHECK-LABEL: plan.kernel @many_units
+  // CHECK: #plan.schedule<mat_vec threads = 512, rows = 1, strips = 1, shares = 2, {{.*}} blocks = 256,
+  plan.kernel @many_units for "gfx942" rows 1 {
+  ^bb0(%rows: !ds4.rows, %x: !bytes, %w: !matrix):
+    %y = ds4.matmul %x, %w : !bytes, !matrix -> !row
+    plan.yield %y : !row
+  }
+
+  // Columns that are 8 apart are in different halves of a panel, so no blocks can share it.
+  // CHECK-LABEL: plan.kernel @pairs_across_a_panel
+  // CHECK: #plan.schedule<mat_vec {{.*}} shares = 1, {{.*}} blocks = 128,
+  plan.kernel @pairs_across_a_panel for "gfx942" rows 1 {
+  ^bb0(%rows: !ds4.rows, %x: !bytes, %w: !matrix):
+    %y = ds4.matmul %x, %w : !bytes, !matrix -> !row
+    %z = ds4.quarter_turn %y distance 8 : !row
+    plan.yield %z : !row
+  }
+
   // A given parameter stays, and the grid and the LDS follow from it.
   // CHECK-LABEL: plan.kernel @by_hand
   // CHECK: #plan.schedule<mat_mul threads = 256, rows = 64, strips = 4, depth = 64, rowWaves = 2, resident = 2, blocks = 256, lds = 27648>
-  plan.kernel @by_hand for "gfx906" prefill rows 512 {
+  plan.kernel @by_hand for "sm_90" prefill rows 512 {
   ^bb0(%rows: !ds4.rows, %x: !halves, %w: !matrix):
     %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<mat_mul rows = 64>} : !halves, !matrix -> !row
     plan.yield %y : !row
@@ -86,7 +124,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
   // Parts that share a launch have one block size, and the part that reads the most weights is last.
   // CHECK-LABEL: plan.kernel @shared
   // CHECK: #plan.schedule<mat_vec threads = 256, {{.*}} order = 1, blocks = 64,
-  // CHECK: #plan.schedule<map threads = 256, {{.*}} spans = 8, resident = 2, order = 0, blocks = 2,
+  // CHECK: #plan.schedule<map threads = 256, {{.*}} spans = 8, resident = 5, order = 0, blocks = 2,
   plan.kernel @shared for "gfx1151" rows 1 {
   ^bb0(%rows: !ds4.rows, %x: !bytes, %w: !matrix, %other: !row):
     %y = ds4.matmul %x, %w : !bytes, !matrix -> !row
@@ -108,7 +146,7 @@ module attributes {
   plan.tuning = [#plan.tuning<target = "gfx1151", table = "sm_90", settings = {decodeBlocksPerUnit = 2}>]
 } {
   // CHECK-LABEL: plan.kernel @tuned
-  // CHECK: #plan.schedule<mat_vec threads = 512, rows = 1, strips = 4, panels = 1, stagesInput = 1, stagesCodebooks = 1, resident = 1, blocks = 32, lds = 18688>
+  // CHECK: #plan.schedule<mat_vec threads = 512, rows = 1, strips = 4, shares = 1, panels = 1, stagesInput = 1, stagesCodebooks = 1, resident = 1, blocks = 32, lds = 18688>
   plan.kernel @tuned for "gfx1151" rows 1 {
   ^bb0(%rows: !ds4.rows, %x: !bytes, %w: !matrix):
     %y = ds4.matmul %x, %w : !bytes, !matrix -> !row

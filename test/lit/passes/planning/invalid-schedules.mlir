@@ -88,7 +88,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
   plan.kernel @k for "gfx1151" rows 8 {
   ^bb0(%rows: !ds4.rows, %x: !x, %w: !w):
     // expected-error @below {{'lds' is 100, but must be 8448}}
-    %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<mat_vec lds = 100>} : !x, !w -> tensor<?x4096xf32>
+    %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<mat_vec strips = 1, lds = 100>} : !x, !w -> tensor<?x4096xf32>
     plan.yield %y : tensor<?x4096xf32>
   }
 }
@@ -126,7 +126,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 512>} {
   plan.kernel @k for "gfx1151" rows 8 {
   ^bb0(%rows: !ds4.rows, %x: !x, %w: !w):
-    // expected-error @below {{it takes only a prefill chunk of halves or floats}}
+    // expected-error @below {{it takes only a prefill chunk whose rows are not interleaved}}
     %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<mat_mul>} : !x, !w -> tensor<?x4096xf32>
     plan.yield %y : tensor<?x4096xf32>
   }
@@ -165,7 +165,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
 module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chunk = 512>} {
   plan.kernel @k for "gfx1151" prefill rows 512 {
   ^bb0(%rows: !ds4.rows, %x: !x, %w: !w):
-    // expected-error @below {{'rows' is 16, but must be a power of two from 32 to 1024}}
+    // expected-error @below {{'rows' is 16, but must be a multiple of 32 up to 1024}}
     %y = ds4.matmul %x, %w {plan.schedule = #plan.schedule<mat_mul rows = 16>} : !x, !w -> tensor<?x4096xf32>
     plan.yield %y : tensor<?x4096xf32>
   }
