@@ -44,6 +44,14 @@ def calls():
         yield from [block, f"<think>\nHm.\n</think>\n\nSo:\n```\n{block}\n```\n{block}\n{block}"]
 
 
+def grammars():
+    sources = [
+        'root ::= ("(" root ")" | item)* # Lists.\r\nitem ::= [a-b\\x31]{1,3} "\\u00e9"?',
+        'root ::= <t> !<t>* <[7]> .+ |\n  "a<t>" [^\\n\\]\u00e9-\\U0001F600]{2,}',
+    ]
+    return (f"{source}\0\4\0\2\5\7\1\7\6\3" for source in sources)
+
+
 def gguf_headers():
     for path in DATA.glob("shapes/*.json"):
         shape = json.loads(path.read_text())
@@ -93,6 +101,7 @@ SEEDS = {
     "artifact": artifacts,
     "cache": cache_files,
     "calls": calls,
+    "gbnf": grammars,
     "gguf": gguf_headers,
     "jinja": templates,
     "safetensors": safetensors_headers,

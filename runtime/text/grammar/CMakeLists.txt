@@ -1,6 +1,6 @@
 add_library(ds4-grammar STATIC
-  CharacterSet.cpp ChoiceConstraint.cpp Grammar.cpp GrammarConstraint.cpp Matcher.cpp
-  SchemaGrammar.cpp SchemaValidator.cpp TokenTrie.cpp
+  CharacterSet.cpp ChoiceConstraint.cpp Gbnf.cpp Grammar.cpp GrammarConstraint.cpp
+  LeftRecursion.cpp Matcher.cpp SchemaGrammar.cpp SchemaValidator.cpp TokenTrie.cpp
   regex/Pattern.cpp regex/Pcre.cpp regex/Regex.cpp regex/RegexExplorer.cpp regex/RegexProgram.cpp
   regex/TextAutomaton.cpp regex/UnicodeProperties.cpp
   schema/Decimal.cpp schema/Evaluator.cpp schema/Negation.cpp schema/SchemaDocument.cpp

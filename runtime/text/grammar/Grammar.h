@@ -1,5 +1,5 @@
-// A context-free grammar over bytes. A rule may not reach itself without consuming a byte, except
-// as its own last part, so left recursion is not allowed.
+// A context-free grammar over bytes and tokens. A rule may not reach itself without consuming a
+// byte, except as its own last part, so left recursion is not allowed.
 #pragma once
 
 #include "runtime/text/grammar/Automaton.h"
@@ -15,10 +15,14 @@ namespace ds4 {
 class Grammar {
 public:
   static constexpr uint32_t kUnbounded = UINT32_MAX;
+  /// The limit on `bytes`, which the code that adds rules must check.
+  static constexpr size_t kMaxBytes = size_t{32} << 20;
 
   enum class Kind : uint8_t {
     ByteRange,
     Literal,
+    Token,
+    OtherToken,
     Sequence,
     Choice,
     Repeat,
@@ -29,7 +33,7 @@ public:
   struct Definition {
     Kind kind;
     /// The first and last byte of a `ByteRange`, or the bounds on a `Repeat`'s count. For an
-    /// automaton, `least` is its index.
+    /// automaton, `least` is its index, and for a `Token` or an `OtherToken` the token's id.
     uint32_t least = 0;
     uint32_t most = 0;
     std::string text;
@@ -39,6 +43,9 @@ public:
 
   Rule byteRange(uint8_t first, uint8_t last);
   Rule literal(std::string_view text);
+  /// These match one whole token, whatever its bytes are.
+  Rule token(int id) { return add({Kind::Token, static_cast<uint32_t>(id)}); }
+  Rule tokenOtherThan(int id) { return add({Kind::OtherToken, static_cast<uint32_t>(id)}); }
   Rule sequence(std::vector<Rule> parts);
   /// A choice without options matches nothing. Adding options later allows recursive rules.
   Rule choice(std::vector<Rule> options = {});

@@ -3,7 +3,9 @@
 #include "runtime/format/Vocabulary.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <utility>
 
 namespace ds4 {
 
@@ -43,6 +45,20 @@ static std::vector<int> tokensOnlyIn(std::span<const uint32_t> mask,
   return tokens;
 }
 
+/// "Any other token" leaves out the tokens that have no spelling, which would end the reply or add
+/// nothing to it.
+void GrammarConstraint::allowWholeTokens(MaskBuilder &allowed) const {
+  auto [wanted, unwanted] = matcher.tokenRules(state);
+  for (int token : wanted)
+    allowed.allow(token);
+  if (unwanted.empty())
+    return;
+  int excluded = unwanted.size() == 1 ? *unwanted.begin() : kNoToken;
+  for (int token = 0; std::cmp_less(token, trie.tokenCount()); ++token)
+    if (token != excluded && !trie.spelling(token).empty())
+      allowed.allow(token);
+}
+
 /// Walks the trie with the matcher, and skips the subtree of each rejected byte.
 Result<GrammarConstraint::NextTokens> GrammarConstraint::computeNextTokens() {
   MaskBuilder allowed(trie.tokenCount()), discouraged(trie.tokenCount());
@@ -73,7 +89,9 @@ Result<GrammarConstraint::NextTokens> GrammarConstraint::computeNextTokens() {
       keepOnly(std::span(states).first(node.depth + 2));
   }
   if (matcher.isExhausted())
-    return fail("the schema is too ambiguous to follow; simplify its patterns and alternatives");
+    return fail(
+        "the schema or grammar is too ambiguous to follow; simplify its patterns and alternatives");
+  allowWholeTokens(allowed);
   if (matcher.isComplete(state))
     for (int token : stopTokens)
       allowed.allow(token);
@@ -109,15 +127,30 @@ TokenConstraint::SoftBias GrammarConstraint::softBias() const {
   return found == cache.end() ? SoftBias() : SoftBias{found->second.biased, found->second.bias};
 }
 
-void GrammarConstraint::acceptText(std::string_view bytes) {
+/// Advances the first of the states by `bytes`, and keeps the others valid.
+void GrammarConstraint::advance(std::span<Matcher::State> states, std::string_view bytes) {
   for (char byte : bytes) {
-    if (isRejected())
+    if (states.front() == Matcher::kRejected)
       return;
     matcher.renewBudget();
-    state = matcher.next(state, byte);
+    states.front() = matcher.next(states.front(), byte);
     if (matcher.isCrowded())
-      keepOnly({&state, 1});
+      keepOnly(states);
   }
+}
+
+void GrammarConstraint::acceptText(std::string_view bytes) { advance({&state, 1}, bytes); }
+
+void GrammarConstraint::accept(int token) {
+  if (isRejected())
+    return;
+  std::string_view bytes = trie.spelling(token);
+  matcher.renewBudget();
+  std::array ways = {bytes.empty() ? Matcher::kRejected : state, matcher.nextToken(state, token)};
+  advance(ways, bytes);
+  state = matcher.either(ways[0], ways[1]);
+  if (matcher.isCrowded())
+    keepOnly({&state, 1});
 }
 
 } // namespace ds4

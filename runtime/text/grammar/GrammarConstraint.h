@@ -19,7 +19,7 @@ public:
   Result<std::span<const uint32_t>> mask() override;
   bool isMaskQuick() const override { return cache.contains(state); }
   SoftBias softBias() const override;
-  void accept(int token) override { acceptText(trie.spelling(token)); }
+  void accept(int token) override;
 
   /// Advances by `bytes`, which need not have been allowed by a mask.
   void acceptText(std::string_view bytes);
@@ -43,7 +43,9 @@ private:
       : matcher(std::move(matcher)), state(this->matcher.start()), trie(trie),
         stopTokens(std::move(stopTokens)) {}
   void keepOnly(std::span<Matcher::State> path);
+  void allowWholeTokens(MaskBuilder &allowed) const;
   Result<NextTokens> computeNextTokens();
+  void advance(std::span<Matcher::State> states, std::string_view bytes);
 
   Matcher matcher;
   Matcher::State state;

@@ -42,6 +42,39 @@ bool Matcher::isComplete(State state) const {
   return state != kRejected && tables.stacksOf[state]->front() == 0;
 }
 
+Matcher::TokenRules Matcher::tokenRules(State state) const {
+  TokenRules found;
+  for (Stack stack : *tables.stacksOf[state]) {
+    if (stack == 0)
+      continue;
+    const Grammar::Definition &rule = grammar[tables.frames[stack].rule];
+    if (rule.kind == Kind::Token || rule.kind == Kind::OtherToken)
+      (rule.kind == Kind::Token ? found.wanted : found.unwanted)
+          .insert(static_cast<int>(rule.least));
+  }
+  return found;
+}
+
+Matcher::State Matcher::nextToken(State state, int token) {
+  std::vector<Stack> open;
+  for (Stack stack : *tables.stacksOf[state]) {
+    if (stack == 0)
+      continue;
+    const Grammar::Definition &rule = grammar[tables.frames[stack].rule];
+    if (rule.kind == (std::cmp_equal(rule.least, token) ? Kind::Token : Kind::OtherToken))
+      open.push_back(tables.frames[stack].below);
+  }
+  return open.empty() ? kRejected : settle(std::move(open));
+}
+
+Matcher::State Matcher::either(State one, State other) {
+  if (one == kRejected || other == kRejected)
+    return one == kRejected ? other : one;
+  std::vector<Stack> open = *tables.stacksOf[one];
+  std::ranges::copy(*tables.stacksOf[other], std::back_inserter(open));
+  return settle(std::move(open));
+}
+
 bool Matcher::matches(std::string_view text) {
   State state = first;
   for (char byte : text) {
@@ -99,7 +132,7 @@ const std::vector<Matcher::Stack> &Matcher::expandAutomaton(Stack stack) {
 }
 
 /// Adds to `open` the stacks that follow `stack` without consuming a byte. Returns false if the top
-/// rule can consume a byte itself.
+/// rule can consume a byte or a token itself.
 bool Matcher::expand(Stack stack, std::vector<Stack> &open) {
   auto enter = [&](Stack below, Rule part) {
     if (satisfiable[static_cast<size_t>(part)])
@@ -114,6 +147,8 @@ bool Matcher::expand(Stack stack, std::vector<Stack> &open) {
   switch (rule.kind) {
   case Kind::ByteRange:
   case Kind::Literal:
+  case Kind::Token:
+  case Kind::OtherToken:
     return false;
   case Kind::ByteAutomaton:
     if (grammar.byteAutomaton(rule).accepts(*tables.automatonStates[top.done]))
@@ -258,7 +293,7 @@ Matcher::State Matcher::findMove(State state, uint8_t byte) {
       if (auto wanted = static_cast<uint8_t>(rule.text[top.done]); takes(wanted, wanted))
         open.push_back(top.done + 1 < rule.text.size() ? push(top.below, top.rule, top.done + 1)
                                                        : top.below);
-    } else {
+    } else if (rule.kind == Kind::ByteAutomaton) {
       low = high = byte;
       if (!budget.spend(kAutomatonWork))
         return kRejected;

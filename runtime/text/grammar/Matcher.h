@@ -5,6 +5,7 @@
 #include "runtime/text/grammar/Grammar.h"
 
 #include <array>
+#include <set>
 #include <unordered_map>
 
 namespace ds4 {
@@ -22,6 +23,16 @@ public:
     State known = tables.moves[state][byte];
     return known != kUnknown ? known : findMove(state, byte);
   }
+  /// The rules for whole tokens that may come next.
+  struct TokenRules {
+    /// The ids of the `Token` rules, and those of the `OtherToken` rules.
+    std::set<int> wanted, unwanted;
+  };
+  TokenRules tokenRules(State state) const;
+  /// Follows only the rules for whole tokens. The token's bytes are a second way, for `next`.
+  State nextToken(State state, int token);
+  /// Returns the state that allows whatever either state allows.
+  State either(State one, State other);
   bool isComplete(State state) const;
   /// Whether every way to read the text so far ends inside a `Grammar::discouraged` rule.
   bool isDiscouraged(State state) const { return tables.isStateDiscouraged[state]; }
@@ -66,7 +77,8 @@ private:
     std::unordered_map<std::string, uint32_t> automatonStateIndex;
     /// The successors of each stack that has a `RuleAutomaton` on top.
     std::unordered_map<Stack, std::vector<Stack>> expansions;
-    /// A state's stacks are sorted. Each is empty, or has a rule that consumes a byte on top.
+    /// A state's stacks are sorted. Each is empty, or has on top a rule that consumes a byte or a
+    /// token.
     std::map<std::vector<Stack>, State> stateIndex;
     std::vector<const std::vector<Stack> *> stacksOf;
     std::vector<std::array<State, 256>> moves;

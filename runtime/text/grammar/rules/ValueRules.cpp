@@ -6,8 +6,6 @@
 
 namespace ds4::schemas {
 
-static constexpr size_t kMaxGrammarBytes = size_t{32} << 20;
-
 std::string escapedForPattern(std::string_view text) {
   std::string escaped;
   for (char32_t character : decodeUtf8(text))
@@ -55,7 +53,7 @@ Rule ValueRules::value(const Conditions &conditions, Place place) {
 }
 
 bool ValueRules::isTooLarge() const {
-  return grammar.budget().isExhausted() || grammar.bytes() > kMaxGrammarBytes;
+  return grammar.budget().isExhausted() || grammar.bytes() > Grammar::kMaxBytes;
 }
 
 Result<Rule> ValueRules::finish(Rule root) {
@@ -67,7 +65,7 @@ Result<Rule> ValueRules::finish(Rule root) {
     return fail(
         "the schema is too large or too complex: its grammar needs more than the limit of {} "
         "MiB, or too much work; simplify its combinations and patterns",
-        kMaxGrammarBytes >> 20);
+        Grammar::kMaxBytes >> 20);
   return root;
 }
 

@@ -1,5 +1,5 @@
 ds4_add_unit_test(grammar
-                  SOURCES AutomataTest.cpp CharacterSetTest.cpp GrammarTest.cpp
+                  SOURCES AutomataTest.cpp CharacterSetTest.cpp GbnfTest.cpp GrammarTest.cpp
                           SchemaGrammarTest.cpp SchemaValidatorTest.cpp TokenMaskTest.cpp
                   LIBRARIES ds4-grammar)
 
