@@ -29,10 +29,14 @@ add_library(ds4-api STATIC
   Controls.cpp
   Errors.cpp
   Fields.cpp
+  Infill.cpp
+  LineLimits.cpp
+  Prompts.cpp
   ReasoningFields.cpp
   Reply.cpp
   ReplyAssembler.cpp
   ReplyForm.cpp
+  ReplyLoop.cpp
   ReplyWriter.cpp
   Router.cpp
   SamplingFields.cpp
@@ -45,7 +49,10 @@ add_library(ds4-api STATIC
   endpoints/CodexCatalog.cpp
   endpoints/CompletionWriter.cpp
   endpoints/Completions.cpp
+  endpoints/LlamaCompletion.cpp
+  endpoints/LlamaSettings.cpp
   endpoints/Monitoring.cpp
+  endpoints/Properties.cpp
   endpoints/Responses.cpp
   endpoints/ResponsesInput.cpp
   endpoints/ResponsesWriter.cpp

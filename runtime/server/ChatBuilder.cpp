@@ -178,9 +178,10 @@ ChatRequest ChatBuilder::finish(const Json &body, const ServiceOptions &options,
     refuse("this server takes text only, and a message has a part of the type '{:.40}'; remove it",
            *unreadableType);
 
-  ReplyForm form = readReplyForm(body, formatOverride);
+  ReplyForm form = readReplyForm(body, options.form, formatOverride);
   request.schema = std::move(form.schema);
   request.pattern = std::move(form.pattern);
+  request.grammar = std::move(form.grammar);
   if (!form.description.empty())
     addInstruction("The format of your answer: " + form.description);
   if (std::string_view instruction = instructionForVerbosity(body); !instruction.empty())
@@ -189,7 +190,8 @@ ChatRequest ChatBuilder::finish(const Json &body, const ServiceOptions &options,
   bool needsNewReply = readEnding(body);
   bool isBegun = request.continuesReply() && !needsNewReply;
   if (isBegun && request.isConstrained())
-    refuse("a schema, a pattern or a required tool cannot apply to a reply that is begun; end the "
+    refuse("a schema, a pattern, a grammar or a required tool cannot apply to a reply that is "
+           "begun; end the "
            "conversation with a user's message");
   if (needsNewReply)
     addMessage("assistant", {});

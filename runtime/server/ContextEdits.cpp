@@ -198,6 +198,7 @@ void askForSummary(const Service &service, ChatRequest &request) {
     request.toolChoice = ChatRequest::ToolChoice::Auto;
   request.schema = nullptr;
   request.pattern.reset();
+  request.grammar.reset();
   request.opensReply = request.separatesReasoning = true;
 }
 

@@ -5,6 +5,7 @@
 #include "runtime/server/UnsupportedFields.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace ds4 {
 
@@ -53,9 +54,13 @@ static void readCacheSalt(const Json &body, Exchange &exchange) {
     exchange.cacheScope += "\n" + salt;
 }
 
+void checkReplyCount(size_t count) {
+  if (count > kMaxReplies)
+    refuse("the prompts times 'n' are {} replies, and the limit is {}; send several requests",
+           count, kMaxReplies);
+}
+
 Controls readControls(const Json &body, const Service &service, Exchange &exchange) {
-  if (integerField(body, "n", 1) > 1)
-    refuse("'n' must be 1; send one request for each reply");
   refuseUnsupported(body, unsupportedControls());
   readCacheSalt(body, exchange);
 
@@ -76,6 +81,13 @@ Controls readControls(const Json &body, const Service &service, Exchange &exchan
       .streams = flagField(body, "stream").value_or(false)};
   if (controls.stopStrings.empty())
     controls.stopStrings = readStopStrings(defaults);
+  controls.replies =
+      integerField(body, "n_cmpl", 1).value_or(integerField(body, "n", 1).value_or(1));
+  checkReplyCount(controls.replies);
+  if (std::cmp_greater(integerField(body, "best_of", 0).value_or(0), controls.replies))
+    refuse("'best_of' cannot exceed 'n'; ask for all the replies, with 'logprobs', and choose one");
+  controls.leastIndent = integerField(body, "n_indent", -1).value_or(0);
+  controls.lineSeconds = numberField(body, "t_max_predict_ms", -1, 1e18).value_or(0) / 1000;
   for (const char *name : {"n_predict", "max_tokens", "max_completion_tokens", "max_output_tokens"})
     if (std::optional<int> most = integerField(body, name, -1); most >= 0)
       controls.maxTokens = most;

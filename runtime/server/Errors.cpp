@@ -16,6 +16,8 @@ static std::string_view typeOf(int status, std::string_view ofServer) {
     return "request_too_large";
   case 429:
     return "rate_limit_error";
+  case 501:
+    return "not_supported_error";
   case 503:
     return "overloaded_error";
   default:

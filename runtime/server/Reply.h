@@ -1,4 +1,4 @@
-// Submits a prompt to the scheduler and sends its reply, on the thread of the request's connection.
+// Turns a chat or a list of prompts into the scheduler's jobs, and sends their replies.
 #pragma once
 
 #include "runtime/server/Controls.h"
@@ -11,8 +11,11 @@ void checkLength(size_t tokens, int context);
 
 // Before a stream has begun, these throw an `HttpError`. Later errors go to the writer.
 void replyToChat(Exchange &exchange, Service &service, const ChatRequest &request,
-                 Controls controls, ReplyWriter &writer);
-void replyToTokens(Exchange &exchange, Service &service, std::vector<int> tokens, Controls controls,
-                   ReplyWriter &writer);
+                 const Controls &controls, const WriterSource &writerOf);
+/// This one is for an API that has one reply to a request.
+void replyToChat(Exchange &exchange, Service &service, const ChatRequest &request,
+                 const Controls &controls, ReplyWriter &writer);
+void replyToPrompts(Exchange &exchange, Service &service, std::span<const Prompt> prompts,
+                    const Controls &controls, const WriterSource &writerOf);
 
 } // namespace ds4

@@ -9,10 +9,10 @@ namespace ds4 {
 
 using Kind = ReplyPart::Kind;
 
-/// Whether the detokenizer should drop the reply's leading space. With a pattern it must not,
-/// because the content must be exactly the bytes that the masks allowed.
+/// Whether the detokenizer should drop the reply's leading space. With a pattern or a grammar it
+/// must not, because the content must be exactly the bytes that the masks allowed.
 static bool startsText(const ChatRequest &request, ReplySyntax::Start start) {
-  return !request.messages.empty() && !request.pattern &&
+  return !request.messages.empty() && !request.constrainsBytes() &&
          (start == ReplySyntax::Start::Fresh || start == ReplySyntax::Start::AfterOpening);
 }
 
@@ -22,10 +22,12 @@ ReplyAssembler::ReplyAssembler(const Service &service, const ChatRequest &reques
       check(orRefuse(ReplyCheck::create(request))),
       detokenizer(service.tokenizer,
                   {.startsText = startsText(request, syntax.start), .showControl = true}),
-      parser(std::move(syntax)), stops(controls.stopStrings) {}
+      parser(std::move(syntax)), stops(controls.stopStrings),
+      lines(controls.leastIndent, controls.lineSeconds) {}
 
 bool ReplyAssembler::hasEndedEarly() const {
-  return stops.found() || stopToken || !validity || (hasCalls && !request.allowsSeveralCalls);
+  return stops.found() || stopToken || lines.hasEnded() || !validity ||
+         (hasCalls && !request.allowsSeveralCalls);
 }
 
 /// Returns the marked text that the token adds to the reply.
@@ -33,7 +35,7 @@ std::string ReplyAssembler::textOf(int token) {
   const Tokenizer &tokenizer = service.tokenizer;
   std::string_view spelling = tokenizer.tokenBytes(token);
   const std::string *tag = service.format ? service.format->tagText(token) : nullptr;
-  if (tag && !request.messages.empty())
+  if (tag && (!request.messages.empty() || request.grammar))
     return replaceInvalid(detokenizer.finish()) + *tag;
   // A control token is hidden, unless a stop string could not match without it.
   auto needsToken = [&](const std::string &stop) { return stop.find(spelling) != stop.npos; };
@@ -56,14 +58,17 @@ void ReplyAssembler::push(const SampledToken &sampled) {
     write(parser.push(textOf(token)));
   if (controls.streams)
     streamCalls();
+  writer.endToken(sampled);
 }
 
 Result<ReplyEnd> ReplyAssembler::finish(JobReport report, int promptTokens) {
   // After an early end the scheduler may have sampled more tokens, depending on timing. They are
   // not counted.
   bool wasCut = report.end == JobReport::End::Length && !hasEndedEarly();
-  if (hasEndedEarly())
+  if (hasEndedEarly()) {
     report.generatedTokens = tokens;
+    report.stopToken.reset();
+  }
   std::optional<std::string> stopString = std::exchange(stopToken, std::nullopt);
   write(parser.push(replaceInvalid(detokenizer.finish())), wasCut);
   write(parser.finish(wasCut), wasCut);
@@ -72,8 +77,9 @@ Result<ReplyEnd> ReplyAssembler::finish(JobReport report, int promptTokens) {
     stopString = stops.found();
   // An agent runs calls only if they are given as the reason for the reply's end, so calls override
   // a stop string.
-  if (hasCalls)
+  if (hasCalls || lines.hasEnded())
     stopString.reset();
+  wasCut = wasCut || lines.hasEnded();
 
   DS4_TRY(validity);
   if (!wasCut && !hasCalls)
@@ -149,6 +155,7 @@ void ReplyAssembler::streamCalls() {
 }
 
 void ReplyAssembler::writeContent(std::string text) {
+  text = lines.push(std::move(text));
   if (request.isConstrained())
     content += text;
   if (!text.empty())

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/server/Controls.h"
+#include "runtime/server/LineLimits.h"
 #include "runtime/server/ReplyWriter.h"
 #include "runtime/text/chat/CallStream.h"
 #include "runtime/text/chat/ReplyCheck.h"
@@ -17,7 +18,8 @@ public:
   ReplyAssembler(const Service &service, const ChatRequest &request, ReplySyntax syntax,
                  const Controls &controls, ReplyWriter &writer);
 
-  /// Whether a stop string, an invalid call or the one allowed call has ended the reply early.
+  /// Whether a stop string, a limit on lines, an invalid call or the one allowed call has ended the
+  /// reply early.
   bool hasEndedEarly() const;
   void push(const SampledToken &token);
   /// Fails if the model has finished a reply that the request does not allow.
@@ -41,6 +43,7 @@ private:
   CallStream callStream;
   /// How many calls of the parser's unfinished block are written whole already.
   size_t earlyCalls = 0;
+  LineLimits lines;
   /// The stop string that ended the reply, if it is the spelling of a special token.
   std::optional<std::string> stopToken;
   /// The reply's content, which is kept only if it must be checked.

@@ -5,7 +5,7 @@
 namespace ds4 {
 namespace {
 
-/// Collects the reply's schema or pattern from several fields, which must not contradict each
+/// Collects the reply's form from several fields, which must not contradict each
 /// other.
 class FormReader {
 public:
@@ -29,35 +29,47 @@ public:
     Json schema = value.is_string() ? parseJson(value.get<std::string>()).value_or(Json()) : value;
     if (!schema.is_object() && !schema.is_boolean())
       refuse("'{}' must be a JSON schema, not {:.40}", field, dumpJson(value));
-    if (form.pattern || (!form.schema.is_null() && form.schema != schema))
+    if (isText() || (!form.schema.is_null() && form.schema != schema))
       refuseBoth(field);
     form.schema = std::move(schema);
     source = field;
   }
 
   void wantsJson(std::string_view field) {
-    if (form.pattern)
+    if (isText())
       refuseBoth(field);
     if (source.empty())
       source = field;
   }
 
-  void setPattern(std::string_view field, std::string pattern) {
-    if (pattern.empty())
-      return;
-    if (!source.empty() && form.pattern != pattern)
-      refuseBoth(field);
-    form.pattern = std::move(pattern);
-    source = field;
+  void setPattern(std::string_view field, std::string text) {
+    setText(field, form.pattern, std::move(text));
   }
 
+  void setGrammar(std::string_view field, std::string text) {
+    setText(field, form.grammar, std::move(text));
+  }
+
+  bool isEmpty() const { return source.empty(); }
+
   ReplyForm finish() && {
-    if (!source.empty() && !form.pattern && form.schema.is_null())
+    if (!source.empty() && !isText() && form.schema.is_null())
       form.schema = {{"type", "object"}};
     return std::move(form);
   }
 
 private:
+  bool isText() const { return form.pattern || form.grammar; }
+
+  void setText(std::string_view field, std::optional<std::string> &member, std::string text) {
+    if (text.empty())
+      return;
+    if (!source.empty() && member != text)
+      refuseBoth(field);
+    member = std::move(text);
+    source = field;
+  }
+
   [[noreturn]] void refuseBoth(std::string_view field) const {
     refuse("'{}' and '{}' give the reply different forms; keep one of them", source, field);
   }
@@ -82,7 +94,7 @@ std::string patternOfChoices(const Json &choices) {
 
 } // namespace
 
-ReplyForm readReplyForm(const Json &body, const Json *formatOverride) {
+ReplyForm readReplyForm(const Json &body, const ReplyForm &usual, const Json *formatOverride) {
   FormReader reader;
   reader.readFormat("response_format", objectField(body, "response_format"));
   reader.readFormat("text.format", formatOverride ? *formatOverride
@@ -94,14 +106,19 @@ ReplyForm readReplyForm(const Json &body, const Json *formatOverride) {
     reader.readSchema(field, memberOf(body, field));
   for (std::string_view field : {"guided_regex", "regex"})
     reader.setPattern(field, stringField(body, field));
+  for (std::string_view field : {"grammar", "guided_grammar", "ebnf"})
+    reader.setGrammar(field, stringField(body, field));
 
   const Json &outputs = objectField(body, "structured_outputs");
   reader.readSchema("structured_outputs.json", memberOf(outputs, "json"));
   if (flagField(outputs, "json_object").value_or(false))
     reader.wantsJson("structured_outputs.json_object");
   reader.setPattern("structured_outputs.regex", stringField(outputs, "regex"));
+  reader.setGrammar("structured_outputs.grammar", stringField(outputs, "grammar"));
   // Unlike `guided_choice`, this constrains only the content, so the model can still reason first.
   reader.setPattern("structured_outputs.choice", patternOfChoices(arrayField(outputs, "choice")));
+  if (reader.isEmpty() && memberOf(body, "grammar").is_null())
+    return usual;
   return std::move(reader).finish();
 }
 

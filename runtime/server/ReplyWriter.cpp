@@ -7,8 +7,7 @@
 namespace ds4 {
 
 void ReplyWriter::chargeForLogProbabilities(const SampledToken &token, int copies) {
-  constexpr size_t kBytesPerEntry = 1024;
-  chargeMemory((1 + token.likeliest.size()) * kBytesPerEntry * copies);
+  chargeMemory((1 + token.likeliest.size()) * kBytesPerLogProbability * copies);
 }
 
 void ReplyWriter::sendLines(std::string_view lines) {
@@ -56,14 +55,18 @@ Json describeLogProbabilities(const SampledToken &token, const Tokenizer &tokeni
 
 Json timingsOf(const JobReport &report) {
   auto rate = [](int tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; };
+  auto each = [](int tokens, double seconds) { return tokens > 0 ? seconds * 1000 / tokens : 0; };
+  // The first token is produced by the prefill, so it does not count in the speed of decoding.
+  int decoded = std::max(report.generatedTokens - 1, 0);
   return {{"cache_n", report.cachedTokens},
           {"prompt_n", report.prefilledTokens},
           {"prompt_ms", report.prefillSeconds * 1000},
+          {"prompt_per_token_ms", each(report.prefilledTokens, report.prefillSeconds)},
           {"prompt_per_second", rate(report.prefilledTokens, report.prefillSeconds)},
           {"predicted_n", report.generatedTokens},
           {"predicted_ms", report.decodeSeconds * 1000},
-          // The first token is produced by the prefill, so it does not count here.
-          {"predicted_per_second", rate(report.generatedTokens - 1, report.decodeSeconds)},
+          {"predicted_per_token_ms", each(decoded, report.decodeSeconds)},
+          {"predicted_per_second", rate(decoded, report.decodeSeconds)},
           {"draft_n", report.drafts.drafted},
           {"draft_n_accepted", report.drafts.accepted}};
 }

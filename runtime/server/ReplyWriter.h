@@ -33,13 +33,21 @@ public:
   virtual void addToCall(const ToolCall & /*soFar*/) {}
   /// Called before a token's text is added, if the request asked for log probabilities.
   virtual void addLogProbabilities(const SampledToken &) {}
+  /// Called after each token, once the parts that it completes have been added.
+  virtual void endToken(const SampledToken &) {}
+  /// Called before the first token, if `Controls::scoresPrompt` is set. The prompt's first token
+  /// has no score.
+  virtual void addPromptScores(std::span<const SampledToken>) {}
   virtual void keepAlive() = 0;
-  /// Returns the body of an unstreamed response. It is text, because a `Json` would round the long
-  /// numbers of a call's arguments.
+  /// Returns the body of an unstreamed response, if this is its last reply to finish. It is text,
+  /// because a `Json` would round the long numbers of a call's arguments.
   virtual std::string finish(const ReplyEnd &end) = 0;
   virtual void fail(const HttpError &error) = 0;
 
   std::string takeEvents() { return std::exchange(events, {}); }
+
+  /// An estimate of the JSON that describes one token with its log probability.
+  static constexpr size_t kBytesPerLogProbability = 1024;
 
 protected:
   /// Charges the request for `copies` of the JSON that describes a token's log probabilities.
@@ -56,6 +64,9 @@ protected:
 private:
   std::string events;
 };
+
+/// Makes the writer of one of a request's replies. The writers must live until the request ends.
+using WriterSource = std::function<ReplyWriter &(size_t index)>;
 
 /// Returns `prefix` followed by 24 random hexadecimal digits.
 std::string newIdentifier(std::string_view prefix);

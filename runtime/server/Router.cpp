@@ -19,7 +19,10 @@ struct Route {
 
 constexpr Route kRoutes[] = {
     {"POST", "/chat/completions", serveChatCompletions},
+    {"POST", "/chat/completions/input_tokens", serveChatTokenCount},
     {"POST", "/completions", serveCompletions},
+    {"POST", "/completion", serveLlamaCompletion},
+    {"POST", "/infill", serveInfill},
     {"POST", "/responses", serveResponses},
     {"POST", "/responses/compact", serveCompaction},
     {"POST", "/responses/input_tokens", serveResponseTokenCount},
@@ -33,6 +36,8 @@ constexpr Route kRoutes[] = {
     {"GET", "/models/", serveModel},
     {"GET", "/health", serveHealth},
     {"GET", "/metrics", serveMetrics},
+    {"GET", "/props", serveProperties},
+    {"GET", "/slots", serveSlots},
 };
 
 /// Normalizes a path, since clients configure base URLs both with and without `/v1`.

@@ -17,7 +17,7 @@ static uint64_t readSeed(const Json &body, const ServiceOptions &options) {
   const Json &seed = memberOf(body, "seed");
   if (!seed.is_null() && !seed.is_number_integer())
     refuse("'seed' must be an integer, not {:.40}", dumpJson(seed));
-  if (seed.is_number_unsigned())
+  if (seed.is_number_unsigned() && seed.get<uint64_t>() != kRandomSeed)
     return seed.get<uint64_t>();
   return seed.is_null() && options.repeatsSeed ? options.sampling.seed : std::random_device()();
 }
@@ -63,7 +63,10 @@ static void applySamplerList(const Json &list, Sampling &sampling) {
       const Sampler *found = std::ranges::find_if(kSamplers, [&](const Sampler &sampler) {
         return std::ranges::count(sampler.names, name.get_ref<const std::string &>()) > 0;
       });
-      letters += found == std::end(kSamplers) ? ' ' : found->letter;
+      if (found != std::end(kSamplers))
+        letters += found->letter;
+      else
+        letters += name == "infill" ? 'i' : ' ';
     }
   if (letters.empty())
     return;
@@ -76,6 +79,11 @@ static void applySamplerList(const Json &list, Sampling &sampling) {
       refuse("'samplers' cannot change their order, which is penalties, top_k, top_p, min_p, "
              "temperature; list them so, or leave the field out");
   }
+  // llama.cpp's `infill` sampler keeps only the few tokens that are really likely. Editors list it
+  // in place of the temperature, so without some stand-in their suggestions would be noise.
+  constexpr float kInfillMinP = 0.25F;
+  if (letters.find('i') != letters.npos)
+    sampling.minP = std::max(sampling.minP, kInfillMinP);
 }
 
 Sampling readSampling(const Json &body, const ServiceOptions &options) {

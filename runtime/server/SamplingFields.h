@@ -5,6 +5,9 @@
 
 namespace ds4 {
 
+/// The seed that asks for a random one in llama-server, as -1 does.
+constexpr uint64_t kRandomSeed = UINT32_MAX;
+
 Sampling readSampling(const Json &body, const ServiceOptions &options);
 
 /// Reads `logit_bias`, as OpenAI's map or as llama-server's list of pairs. Several biases of one

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/generate/scheduler/JobQueue.h"
+#include "runtime/server/ReplyForm.h"
 #include "runtime/text/chat/ChatFormat.h"
 #include "runtime/text/grammar/TokenTrie.h"
 
@@ -17,6 +18,10 @@ struct ServiceOptions {
   std::string chatTemplate;
   /// Whether a chat's prompt starts with a BOS even if the template writes none.
   bool chatNeedsBos = false;
+  /// The model as the command line names it.
+  std::string modelPath;
+  bool showsSlots = true;
+  bool infillsSuffixFirst = false;
 
   // The remaining fields are defaults, which a request can override.
   Sampling sampling;
@@ -29,6 +34,7 @@ struct ServiceOptions {
   Json templateVariables = Json::object();
   /// The values of `stop`, `logit_bias`, `ignore_eos` and `cache_prompt`, as a request gives them.
   Json requestDefaults = Json::object();
+  ReplyForm form;
 };
 
 class Service {

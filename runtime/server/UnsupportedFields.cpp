@@ -54,22 +54,17 @@ bool isOnlyText(const Json &value, const Json &) {
 bool forcesNoCall(const Json &value, const Json &) { return value == "none" || value == "auto"; }
 
 constexpr std::string_view kLeaveOut = "leave it out";
-constexpr std::string_view kOneReply = "send one request for each reply";
 constexpr std::string_view kUseSamplers =
     "leave it out, and use temperature, top_k, top_p, min_p or the penalties";
 constexpr std::string_view kUseSchema =
-    "describe the reply with a JSON schema or with 'guided_regex'";
+    "describe the reply with a JSON schema, 'grammar' or 'guided_regex'";
 constexpr std::string_view kUseBias = "ban single tokens with 'logit_bias'";
 constexpr std::string_view kUseTokenize = "leave it out, and use /tokenize or 'logprobs'";
 
 constexpr UnsupportedField kControls[] = {
-    // These fields are OpenAI's.
-    {"best_of", isAtMost<1>, kOneReply},
-    {"echo", isOff, kLeaveOut},
-    {"suffix", isOff, kLeaveOut},
+    // This field is OpenAI's.
     {"moderation", isNeverNeutral, kLeaveOut},
     // These are llama-server's, including some that it once had or that its clients send.
-    {"n_cmpl", isAtMost<1>, kOneReply},
     {"typical_p", isAtLeastOne, kUseSamplers},
     {"tfs_z", isAtLeastOne, kUseSamplers},
     {"top_a", isAtMost<0>, kUseSamplers},
@@ -81,12 +76,9 @@ constexpr UnsupportedField kControls[] = {
     {"mirostat_mode", isOff, kUseSamplers},
     {"adaptive_target", isNegative, kUseSamplers},
     {"min_keep", isAtMost<1>, kUseSamplers},
-    {"n_indent", isAtMost<0>, "use 'stop'"},
-    {"t_max_predict_ms", isAtMost<0>, "use 'max_tokens'"},
     {"post_sampling_probs", isOff, "use 'logprobs', which come before the samplers"},
-    {"response_fields", isOff, kLeaveOut},
     {"lora", scalesNoAdapter, "merge the adapter into the model"},
-    {"grammar", isOff, kUseSchema},
+    {"grammar_lazy", isOff, "write a grammar for the whole reply, or send 'tools'"},
     // These are vLLM's.
     {"use_beam_search", isOff, kUseSamplers},
     {"logits_processors", isOff, kUseSamplers},
@@ -99,25 +91,24 @@ constexpr UnsupportedField kControls[] = {
     {"skip_special_tokens", isTrue, kUseTokenize},
     {"truncate_prompt_tokens", isNeverNeutral, "shorten the prompt"},
     {"prompt_embeds", isOff, "send text or token ids"},
-    {"prompt_logprobs", isNeverNeutral, kLeaveOut},
+    {"prompt_logprobs", isNeverNeutral, "use 'echo' with 'logprobs' in /v1/completions"},
     {"logprob_token_ids", isOff, "use 'top_logprobs'"},
     {"return_token_ids", isOff, kUseTokenize},
     {"return_tokens_as_token_ids", isOff, kUseTokenize},
     {"return_prompt_text", isOff, "use /apply-template"},
-    {"guided_grammar", isOff, kUseSchema},
     {"guided_whitespace_pattern", isNeverNeutral, kLeaveOut},
     {"structural_tag", isOff, kUseSchema},
-    {"structured_outputs.grammar", isOff, kUseSchema},
     {"structured_outputs.structural_tag", isOff, kUseSchema},
     {"structured_outputs.whitespace_pattern", isNeverNeutral, kLeaveOut},
     {"structured_outputs.disable_any_whitespace", isOff, kLeaveOut},
     {"structured_outputs.disable_additional_properties", isOff,
      "put 'additionalProperties': false into the schema"},
-    // This one is SGLang's.
-    {"ebnf", isOff, kUseSchema},
 };
 
 constexpr UnsupportedField kChatFields[] = {
+    {"echo", isOff, "use /v1/completions"},
+    {"suffix", isOff, "use /v1/completions"},
+    {"response_fields", isOff, "use /completion"},
     {"functions", isOff, "send them as 'tools'"},
     {"function_call", forcesNoCall, "use 'tools' and 'tool_choice'"},
     {"modalities", isOnlyText, "ask for text only"},

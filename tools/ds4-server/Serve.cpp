@@ -55,6 +55,7 @@ static Result<std::unique_ptr<Service>> createService(const ServeOptions &option
       .tokenCount = program.vocabulary,
       .chatTemplate = std::move(chatTemplate).value_or(model.artifact.chatTemplate),
       .chatNeedsBos = chatNeedsBos(model.artifact),
+      .modelPath = options.model.model,
       .sampling = resolveSampling(options.sampling, program),
       .repeatsSeed = options.sampling.seed >= 0,
       .maxTokens = options.maxTokens < 0 ? std::nullopt : std::optional(options.maxTokens),

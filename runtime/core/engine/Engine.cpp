@@ -388,6 +388,31 @@ Result<Completion> Engine::startScoring(std::span<const int> tokens, Alternative
   return scorer.start(tokens, alternatives, results);
 }
 
+Result<std::vector<SampledToken>> Engine::scoreFollowers(std::span<const Row> rows,
+                                                         std::span<const int> followers,
+                                                         int alternatives) {
+  std::vector<int> picks(followers.size());
+  std::iota(picks.begin(), picks.end(), 0);
+  DS4_TRY(checkPicks(rows, picks, 1, followers.size()));
+  for (int token : followers)
+    DS4_TRY(checkRow({token}));
+  std::vector<SampledToken> results(followers.size());
+  std::vector<std::optional<int>> counts(program().picked_rows, alternatives);
+  unbiasedLogits = {};
+  for (size_t first = 0; first < picks.size(); first += counts.size()) {
+    size_t size = std::min(counts.size(), picks.size() - first);
+    std::span batch = std::span(picks).subspan(first, size);
+    pickBuffer.assign(rows, batch);
+    DS4_TRY(runPicks(rows, batch, Output::Logits, {}, {}));
+    PortWrite chosen = {tokensPort, bytesToWrite(followers.subspan(first, size))};
+    DS4_TRY(scorer
+                .start(followers.subspan(first, size), std::span(counts).first(size),
+                       std::span(results).subspan(first, size), {&chosen, 1})
+                .and_then(awaitCompletion));
+  }
+  return results;
+}
+
 Result<bool> Engine::leavesAnyToken(const Row &row, TokenMask mask, LogitBiases biases) {
   StepOptions options = {.masks = {&mask, 1}, .biases = {&biases, 1}};
   DS4_TRY(checkRow(row));

@@ -73,6 +73,10 @@ public:
   /// called. They and `results` must live until then.
   Result<Completion> startScoring(std::span<const int> tokens, Alternatives alternatives,
                                   std::span<SampledToken> results);
+  /// Computes the log probabilities of given tokens, as for a prompt. `rows` must be those of the
+  /// last step, and each of `followers` is scored as the token after the row with its index.
+  Result<std::vector<SampledToken>>
+  scoreFollowers(std::span<const Row> rows, std::span<const int> followers, int alternatives);
   /// Returns whether the mask and the biases leave any token that the model does not suppress. When
   /// the sampler gives no token, this tells whether the request or the logits are to blame. `row`
   /// must have been fed already.

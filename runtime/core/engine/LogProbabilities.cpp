@@ -45,7 +45,8 @@ Result<Scorer> Scorer::create(PlanRunner &runner) {
 }
 
 Result<Completion> Scorer::start(std::span<const int> tokens, Alternatives alternatives,
-                                 std::span<SampledToken> results) const {
+                                 std::span<SampledToken> results,
+                                 std::span<const PortWrite> writes) const {
   size_t rows = tokens.size(), vocabulary = runner->program().vocabulary;
   if (alternatives.size() != rows || results.size() != rows)
     return fail("{} tokens have {} counts of alternatives and room for {} results", rows,
@@ -70,7 +71,7 @@ Result<Completion> Scorer::start(std::span<const int> tokens, Alternatives alter
   };
   size_t width = likeliestWidth(vocabulary);
   if (list) {
-    DS4_TRY(runner->run(*list, rows, {}));
+    DS4_TRY(runner->run(*list, rows, writes));
     DS4_TRY(read(scoresPort, pending->values, 1 + width));
     DS4_TRY(read(likeliestPort, pending->likeliest, width));
   } else {

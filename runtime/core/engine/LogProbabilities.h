@@ -18,9 +18,10 @@ public:
   /// Records the entry, so the runner must not have loaded its weights yet.
   static Result<Scorer> create(PlanRunner &runner);
 
-  /// See `Engine::startScoring`.
+  /// See `Engine::startScoring`. `writes` come first, and may fill the `tokens` port.
   Result<Completion> start(std::span<const int> tokens, Alternatives alternatives,
-                           std::span<SampledToken> results) const;
+                           std::span<SampledToken> results,
+                           std::span<const PortWrite> writes = {}) const;
 
 private:
   PlanRunner *runner = nullptr;

@@ -2,10 +2,10 @@
 
 namespace ds4 {
 
-Job::Update Job::waitForUpdate(std::chrono::milliseconds timeout) {
-  std::unique_lock lock(mutex);
-  changed.wait_for(lock, timeout, [&] { return !update.tokens.empty() || update.report; });
-  return {std::exchange(update.tokens, {}), update.report};
+Job::Update Job::takeUpdate() {
+  std::scoped_lock lock(mutex);
+  return {std::exchange(update.promptScores, std::nullopt), std::exchange(update.tokens, {}),
+          update.report};
 }
 
 void Job::cancel(JobReport::End end) {
@@ -25,10 +25,15 @@ void Job::add(SampledToken token) {
   update.tokens.push_back(std::move(token));
 }
 
+void Job::setPromptScores(std::vector<SampledToken> scores) {
+  std::scoped_lock lock(mutex);
+  update.promptScores = std::move(scores);
+}
+
 void Job::finish(JobReport report) {
   std::scoped_lock lock(mutex);
   update.report = std::move(report);
-  changed.notify_one();
+  doorbell->ring();
 }
 
 } // namespace ds4

@@ -5,11 +5,12 @@
 #include "runtime/core/engine/SampledToken.h"
 #include "runtime/format/Step.h"
 #include "runtime/generate/draft/DraftOptions.h"
+#include "runtime/generate/scheduler/Doorbell.h"
 #include "runtime/text/grammar/TokenConstraint.h"
 #include "runtime/text/tokenizer/Prompt.h"
 
-#include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -31,6 +32,9 @@ struct JobSpec {
   /// The name of the job's `CacheScope`. A job reuses only the state that jobs with the same name
   /// have left.
   std::string cacheScope;
+  /// Whether the prompt's tokens get log probabilities too, as `alternatives` says. That takes the
+  /// logits of every position, which no cache has, so the job does not use the cache.
+  bool scoresPrompt = false;
 };
 
 struct JobReport {
@@ -47,6 +51,8 @@ struct JobReport {
   End end = End::Cancelled;
   /// The message for `Impossible`, `Fault` and `Shutdown`.
   std::string error;
+  /// The index of the sequence on which the job ran.
+  int slot = 0;
   int cachedTokens = 0;
   int prefilledTokens = 0;
   int generatedTokens = 0;
@@ -55,38 +61,44 @@ struct JobReport {
   double prefillSeconds = 0;
   double decodeSeconds = 0;
   DraftCounts drafts;
+  /// The stop token that ended the reply, which is not among the job's tokens.
+  std::optional<SampledToken> stopToken;
 };
 
 class Job {
 public:
   /// The scheduler calls `isAbandoned` between steps, and cancels the job if it returns true. It
-  /// is never called after `cancel` has returned.
-  Job(JobSpec spec, std::function<bool()> isAbandoned)
-      : spec(std::move(spec)), isAbandoned(std::move(isAbandoned)) {}
+  /// is never called after `cancel` has returned. The doorbell rings when there is an update, and
+  /// the jobs of one requester can share it.
+  Job(JobSpec spec, std::function<bool()> isAbandoned,
+      std::shared_ptr<Doorbell> doorbell = std::make_shared<Doorbell>())
+      : spec(std::move(spec)), doorbell(std::move(doorbell)), isAbandoned(std::move(isAbandoned)) {}
 
   /// Only the scheduler may use the spec once the job is submitted.
   JobSpec spec;
+  const std::shared_ptr<Doorbell> doorbell;
 
   struct Update {
+    /// The scores of the prompt's tokens after the first. They come once, before any token.
+    std::optional<std::vector<SampledToken>> promptScores;
     std::vector<SampledToken> tokens;
     /// The report is set once the job has ended.
     std::optional<JobReport> report;
   };
-  /// Waits for new tokens, the end of the job or the timeout. Each token is returned once.
-  Update waitForUpdate(std::chrono::milliseconds timeout);
+  /// Returns what is new since the last call, without waiting.
+  Update takeUpdate();
   /// Asks the scheduler to end the job, and to report `end`. Later calls change nothing.
   void cancel(JobReport::End end = JobReport::End::Cancelled);
 
   // The scheduler calls these.
   std::optional<JobReport::End> cancellation(bool checksClient);
-  /// Adds a token, of which a waiting requester learns at the next `wakeRequester` or `finish`.
+  /// These two do not ring the doorbell, so that a step rings it only once.
   void add(SampledToken token);
-  void wakeRequester() { changed.notify_one(); }
+  void setPromptScores(std::vector<SampledToken> scores);
   void finish(JobReport report);
 
 private:
   std::mutex mutex;
-  std::condition_variable changed;
   std::function<bool()> isAbandoned;
   std::optional<JobReport::End> cancelledAs;
   Update update;

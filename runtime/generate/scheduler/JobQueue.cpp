@@ -6,9 +6,9 @@ JobReport JobQueue::shutdownReport() {
   return {JobReport::End::Shutdown, "the server is shutting down; try again when it is back"};
 }
 
-bool JobQueue::submit(std::shared_ptr<Job> job) {
+bool JobQueue::submit(std::shared_ptr<Job> job, bool followsUp) {
   std::scoped_lock lock(mutex);
-  if (waiting.size() >= kMaxWaiting + published.freeSlots) {
+  if (!followsUp && waiting.size() >= kMaxWaiting + published.freeSlots) {
     ++refused;
     return false;
   }
@@ -16,9 +16,13 @@ bool JobQueue::submit(std::shared_ptr<Job> job) {
     job->finish(shutdownReport());
   else
     waiting.push_back(std::move(job));
-  hasNews = true;
-  arrived.notify_one();
+  news.ring();
   return true;
+}
+
+bool JobQueue::hasFreeSlot() {
+  std::scoped_lock lock(mutex);
+  return waiting.size() < published.freeSlots;
 }
 
 Statistics JobQueue::statistics() {
@@ -34,18 +38,6 @@ Statistics JobQueue::statistics() {
 void JobQueue::publish(const Statistics &current) {
   std::scoped_lock lock(mutex);
   published = current;
-}
-
-void JobQueue::waitForNews(std::chrono::milliseconds timeout) {
-  std::unique_lock lock(mutex);
-  arrived.wait_for(lock, timeout, [&] { return hasNews; });
-  hasNews = false;
-}
-
-void JobQueue::wake() {
-  std::scoped_lock lock(mutex);
-  hasNews = true;
-  arrived.notify_one();
 }
 
 std::shared_ptr<Job> JobQueue::take() {

@@ -32,6 +32,7 @@ Scheduler::Scheduler(Engine &engine, StateCopier &copier, JobQueue &queue,
       now(options.now), tasks([&queue] { queue.wake(); }) {
   for (int index = 0; index < options.sequences; ++index)
     slots.push_back({Sequence(engine, index), Decoder(engine, index, options.drafting)});
+  statistics.drafts = draftRows > 0;
   publish();
 }
 
@@ -87,6 +88,18 @@ void Scheduler::publish() {
   statistics.freeSlots = slots.size() - statistics.running;
   statistics.cacheMemoryBytes = cache.memoryBytes();
   statistics.cacheDiskBytes = cache.diskBytes();
+  statistics.slots.assign(slots.size(), {});
+  for (const Slot &slot : slots)
+    if (slot.job)
+      statistics.slots[slot.sequence.index()] = {
+          .job = slot.admission,
+          .scopeHash = slot.scopeHash,
+          .sampling = slot.job->spec.sampling,
+          .promptTokens = static_cast<int>(slot.job->spec.prompt.tokens.size()),
+          .cachedTokens = slot.report.cachedTokens,
+          .prefilledTokens = slot.report.prefilledTokens,
+          .generatedTokens = slot.report.generatedTokens,
+          .maxTokens = slot.job->spec.maxTokens};
   queue.publish(statistics);
 }
 
@@ -94,7 +107,7 @@ void Scheduler::wakeRequesters() {
   bool areMany = jobsToWake.size() > kMostToWake;
   auto wakeAll = [jobs = std::exchange(jobsToWake, {})] {
     for (const std::shared_ptr<Job> &job : jobs)
-      job->wakeRequester();
+      job->doorbell->ring();
   };
   if (areMany)
     tasks.start(std::move(wakeAll));
@@ -218,6 +231,7 @@ Status Scheduler::prefill(Slot &slot) {
   if (chunk.rows.size() == pending.size()) {
     Draw draw = {{&slot}, std::move(chunk.rows), chunk.asChunk};
     DS4_TRY(start(draw));
+    DS4_TRY(scorePrompt(slot, draw.rows));
     DS4_TRY(complete(draw));
     wakeRequesters();
     if (!slot.job || !slot.job->spec.usesCache)
@@ -229,12 +243,29 @@ Status Scheduler::prefill(Slot &slot) {
 
   Stopwatch stopwatch;
   DS4_TRY(sequence.forward(chunk));
+  DS4_TRY(scorePrompt(slot, chunk.rows));
   // Waiting here keeps chunks from piling up in the device's queue, where they cannot be
   // cancelled. Several devices pipeline their chunks instead, and bound the queue themselves.
   if (engine.runner().plan().devices.size() == 1)
     DS4_TRY(engine.runner().synchronize());
   countChunk(slot, chunk.rows.size(), stopwatch.seconds());
   return holdBranches(slot, begin + 1);
+}
+
+/// If the job asks for it, scores the prompt's tokens that follow the rows of the last step.
+Status Scheduler::scorePrompt(Slot &slot, std::span<const Row> rows) {
+  const JobSpec &spec = slot.job->spec;
+  if (!spec.scoresPrompt)
+    return {};
+  std::span<const int> later = std::span(spec.prompt.tokens).subspan(rows.front().position + 1);
+  bool isLastChunk = later.size() < rows.size();
+  DS4_ASSIGN(std::vector<SampledToken> scores,
+             engine.scoreFollowers(rows, isLastChunk ? later : later.first(rows.size()),
+                                   spec.alternatives.value_or(0)));
+  std::ranges::move(scores, std::back_inserter(slot.promptScores));
+  if (isLastChunk)
+    slot.job->setPromptScores(std::exchange(slot.promptScores, {}));
+  return {};
 }
 
 /// Starts a decode step for a group of the `waiting` slots. Completes the oldest step if the
@@ -274,6 +305,7 @@ Status Scheduler::decodeWithDrafts(Slot &slot) {
   const JobSpec &spec = slot.job->spec;
   slot.sequence.record(slot.nextToken);
   int tokensLeft = spec.maxTokens - slot.report.generatedTokens;
+  auto draftedBefore = slot.decoder.counts().drafted;
   Result<std::span<const int>> stepped =
       slot.decoder.step(slot.sequence.tokens(), tokensLeft, spec.logitBias);
   if (!stepped && slot.decoder.hasBadLogits()) {
@@ -287,7 +319,8 @@ Status Scheduler::decodeWithDrafts(Slot &slot) {
                engine.startScoring(tokens, std::vector(tokens.size(), spec.alternatives), scored));
     DS4_TRY(done());
   }
-  countDecodeStep(stopwatch.seconds());
+  countDecodeStep(1, stopwatch.seconds());
+  statistics.draftSteps += slot.decoder.counts().drafted > draftedBefore ? 1 : 0;
   // These tokens were sampled without a mask. Once the constraint needs one, the rest are dropped.
   for (size_t i = 0; i < tokens.size() && slot.job && !needsMask(spec); ++i) {
     if (i > 0)
@@ -303,7 +336,8 @@ void Scheduler::countChunk(Slot &slot, size_t tokens, double seconds) {
   statistics.prefillSeconds += seconds;
 }
 
-void Scheduler::countDecodeStep(double seconds) {
+void Scheduler::countDecodeStep(size_t jobs, double seconds) {
+  statistics.decodedJobs += jobs;
   statistics.decodeSeconds += seconds;
   ++statistics.decodeSteps;
 }
@@ -368,7 +402,7 @@ Status Scheduler::complete(Draw &draw) {
   if (draw.isChunk)
     countChunk(*draw.group.front(), draw.rows.size(), draw.stopwatch.seconds());
   else
-    countDecodeStep(draw.stopwatch.seconds());
+    countDecodeStep(draw.group.size(), draw.stopwatch.seconds());
 
   const std::vector<int> &tokens = draw.tokens;
   for (size_t i = 0; i < tokens.size(); ++i) {
@@ -418,8 +452,10 @@ Status Scheduler::emit(Slot &slot, SampledToken token) {
   slot.mask.reset();
   ++slot.report.generatedTokens;
   ++statistics.generatedTokens;
-  if (std::ranges::count(spec.stopTokens, slot.nextToken) > 0)
+  if (std::ranges::count(spec.stopTokens, slot.nextToken) > 0) {
+    slot.report.stopToken = std::move(token);
     return finish(slot, End::StopToken);
+  }
   slot.job->add(std::move(token));
   if (jobsToWake.empty() || jobsToWake.back() != slot.job)
     jobsToWake.push_back(slot.job);
@@ -431,6 +467,7 @@ Status Scheduler::emit(Slot &slot, SampledToken token) {
 /// Ends the slot's job, and stores snapshots for its prompt's branch points and its sequence's end
 /// in the prompt cache.
 Status Scheduler::finish(Slot &slot, End end, std::string error) {
+  statistics.longestSequence = std::max(statistics.longestSequence, slot.sequence.length());
   if (!slot.job->spec.usesCache)
     slot.sequence.clear();
   bool hasBegun = slot.phase != Phase::Resuming;
@@ -467,6 +504,7 @@ void Scheduler::release(Slot &slot, End end, std::string error) {
   // A mask that is still being computed keeps its job alive, and is dropped.
   slot.maskTask = {};
   slot.mask.reset();
+  slot.promptScores = std::vector<SampledToken>();
   std::shared_ptr<Job> job = std::exchange(slot.job, nullptr);
   // Publishing comes first, so a client that has its reply finds it counted in the statistics.
   publish();

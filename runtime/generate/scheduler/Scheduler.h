@@ -58,6 +58,8 @@ private:
     Phase phase = Phase::Free;
     std::shared_ptr<Job> job;
     JobReport report;
+    size_t scopeHash = 0;
+    std::vector<SampledToken> promptScores;
     /// The value of `turns` when the job was admitted.
     uint64_t admission = 0;
     /// The time since the job was admitted, and while it decodes, since its first token.
@@ -104,6 +106,7 @@ private:
   Status advance();
   Status endCancelledJobs();
   Status prefill(Slot &slot);
+  Status scorePrompt(Slot &slot, std::span<const Row> rows);
   Status decode(std::vector<Slot *> waiting, size_t stepping);
   Status decodeWithDrafts(Slot &slot);
   Status start(Draw &draw);
@@ -131,7 +134,7 @@ private:
   std::vector<Slot *> findReadyToDecode();
   void wakeRequesters();
   void countChunk(Slot &slot, size_t tokens, double seconds);
-  void countDecodeStep(double seconds);
+  void countDecodeStep(size_t jobs, double seconds);
   void release(Slot &slot, End end, std::string error);
   void failJob(Slot &slot, const Error &error, bool evictsSnapshots);
   void recover(const Error &error);

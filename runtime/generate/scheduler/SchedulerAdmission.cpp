@@ -51,13 +51,15 @@ Status Scheduler::admitJobs() {
 Status Scheduler::admit(std::shared_ptr<Job> job) {
   JobSpec &spec = job->spec;
   std::ranges::sort(spec.logitBias, {}, &LogitBias::token);
+  spec.usesCache = spec.usesCache && !spec.scoresPrompt;
   CacheScope scope(spec.cacheScope);
   Slot *continued = findContinuedSlot(spec.prompt, scope);
   Slot &slot = continued ? *continued : *findOldestFreeSlot();
   Sequence &sequence = slot.sequence;
   slot.phase = Phase::Resuming;
   slot.job = std::move(job);
-  slot.report = {};
+  slot.report = {.slot = sequence.index()};
+  slot.scopeHash = std::hash<std::string>()(spec.cacheScope);
   slot.admission = ++turns;
   slot.stopwatch = {};
   slot.leader.reset();

@@ -150,7 +150,7 @@ void serveMessages(Exchange &exchange, Service &service) {
   AnthropicWriter writer(controls.streams, model.empty() ? service.options.name : model,
                          showsReasoning(body));
   ChatRequest request = readChat(std::exchange(body, nullptr), exchange, service);
-  replyToChat(exchange, service, request, std::move(controls), writer);
+  replyToChat(exchange, service, request, controls, writer);
 }
 
 void serveTokenCount(Exchange &exchange, Service &service) {

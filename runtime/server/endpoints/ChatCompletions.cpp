@@ -1,4 +1,4 @@
-// Serves OpenAI's /v1/chat/completions, and /apply-template, which takes the same request.
+// Serves OpenAI's /v1/chat/completions, and llama-server's two routes that take the same request.
 #include "runtime/server/ChatBuilder.h"
 #include "runtime/server/Fields.h"
 #include "runtime/server/ReasoningFields.h"
@@ -7,17 +7,17 @@
 #include "runtime/server/endpoints/Endpoints.h"
 #include "runtime/support/MemoryCharge.h"
 
+#include <deque>
+
 namespace ds4 {
 namespace {
 
 class ChatWriter final : public CompletionWriter {
 public:
-  ChatWriter(const Json &body, const Controls &controls, const Service &service,
-             ToolAliases aliases)
-      : CompletionWriter(body, controls.streams, service.options.name,
-                         {"chatcmpl-", "chat.completion.chunk", "chat.completion"}),
-        tokenizer(service.tokenizer), aliases(std::move(aliases)),
-        hidesReasoning(!showsReasoning(body)) {}
+  ChatWriter(CompletionResponse &response, size_t index, const Tokenizer &tokenizer,
+             const ToolAliases &aliases, bool hidesReasoning)
+      : CompletionWriter(response, index), tokenizer(tokenizer), aliases(aliases),
+        hidesReasoning(hidesReasoning) {}
 
   void begin(int) override {
     sendChunk(choiceOf("delta", {{"role", "assistant"}, {"content", ""}}));
@@ -102,7 +102,7 @@ private:
   }
 
   const Tokenizer &tokenizer;
-  ToolAliases aliases;
+  const ToolAliases &aliases;
   bool hidesReasoning;
   std::string reasoning;
   std::string content;
@@ -177,12 +177,25 @@ void serveChatCompletions(Exchange &exchange, Service &service) {
       flagField(body, "logprobs").value_or(count > 0))
     controls.alternatives = count.value_or(controls.alternatives.value_or(0));
   ChatBuilder chat = readChat(body);
-  ChatWriter writer(body, controls, service, chat.tools.aliases());
+  CompletionResponse response(body, controls, 1, service.options.name,
+                              {"chatcmpl-", "chat.completion.chunk", "chat.completion"});
+  ToolAliases aliases = chat.tools.aliases();
+  bool hidesReasoning = !showsReasoning(body);
   ChatRequest request = chat.finish(body, service.options, true);
   request.cacheScope = exchange.cacheScope;
   // Free the body now, since the reply may wait and run for minutes.
   body = nullptr;
-  replyToChat(exchange, service, request, std::move(controls), writer);
+  std::deque<ChatWriter> writers;
+  replyToChat(exchange, service, request, controls, [&](size_t index) -> ReplyWriter & {
+    return writers.emplace_back(response, index, service.tokenizer, aliases, hidesReasoning);
+  });
+}
+
+void serveChatTokenCount(Exchange &exchange, Service &service) {
+  Json body = readRequest(exchange);
+  ChatPrompt chat = service.promptFor(readChat(body).finish(body, service.options, true));
+  respondWithJson(exchange,
+                  {{"object", "response.input_tokens"}, {"input_tokens", chat.tokenCount}});
 }
 
 void serveApplyTemplate(Exchange &exchange, Service &service) {

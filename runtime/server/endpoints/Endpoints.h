@@ -9,6 +9,7 @@ class Service;
 
 void serveChatCompletions(Exchange &exchange, Service &service);
 void serveApplyTemplate(Exchange &exchange, Service &service);
+void serveChatTokenCount(Exchange &exchange, Service &service);
 void serveCompletions(Exchange &exchange, Service &service);
 void serveResponses(Exchange &exchange, Service &service);
 void serveCompaction(Exchange &exchange, Service &service);
@@ -18,6 +19,10 @@ void serveCodexCatalog(Exchange &exchange, Service &service);
 void serveMessages(Exchange &exchange, Service &service);
 void serveTokenCount(Exchange &exchange, Service &service);
 
+void serveLlamaCompletion(Exchange &exchange, Service &service);
+void serveInfill(Exchange &exchange, Service &service);
+void serveProperties(Exchange &exchange, Service &service);
+void serveSlots(Exchange &exchange, Service &service);
 void serveTokenize(Exchange &exchange, Service &service);
 void serveDetokenize(Exchange &exchange, Service &service);
 

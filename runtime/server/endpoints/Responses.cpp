@@ -81,7 +81,7 @@ static void respond(Exchange &exchange, Service &service, Task task) {
   // Free the body now, since the reply may wait and run for minutes.
   body = nullptr;
   try {
-    replyToChat(exchange, service, request, std::move(controls), writer);
+    replyToChat(exchange, service, request, controls, writer);
   } catch (const HttpError &error) {
     // In a stream, a context overflow is sent as a `response.failed` event. Codex waits for that
     // event, and does not read the HTTP status.

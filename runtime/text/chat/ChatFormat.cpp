@@ -251,7 +251,7 @@ Result<ChatPrompt> ChatFormat::promptFor(const ChatRequest &request, size_t toke
   if (!request.isConstrained() || reply.startsInReasoning() ||
       (reasoning.isInTemplate && request.reasons))
     reply.reasoning = &reasoning;
-  reply.hasExactSpace = reply.reasoning && request.pattern;
+  reply.hasExactSpace = reply.reasoning && request.constrainsBytes();
   reply.keepsReasoningTags = !request.separatesReasoning;
   if (request.offersTools()) {
     reply.calls = syntax->calls;

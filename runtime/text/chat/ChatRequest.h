@@ -28,6 +28,8 @@ struct ChatRequest {
   Json schema;
   /// A regular expression that the whole content must match.
   std::optional<std::string> pattern;
+  /// A grammar in GBNF for the whole content, or with the reasoning's tags for the whole reply.
+  std::optional<std::string> grammar;
   /// Whether the model should reason before it answers.
   bool reasons = true;
   std::string reasoningEffort;
@@ -60,9 +62,11 @@ struct ChatRequest {
   bool restrictsCalls() const {
     return offersTools() && (isConstrained() || !strictTools.empty() || !allowedTools.empty());
   }
-  /// Whether the whole answer must be tool calls, or must match a schema or a pattern.
+  /// Whether each byte of the content is constrained, so that no white space may be added or lost.
+  bool constrainsBytes() const { return pattern || grammar; }
+  /// Whether the whole answer must be tool calls, or must match a schema, a pattern or a grammar.
   bool isConstrained() const {
-    return toolChoice == ToolChoice::Required || !schema.is_null() || pattern;
+    return toolChoice == ToolChoice::Required || !schema.is_null() || constrainsBytes();
   }
 };
 

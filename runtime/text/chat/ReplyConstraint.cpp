@@ -2,6 +2,7 @@
 
 #include "runtime/text/chat/MarkedText.h"
 #include "runtime/text/chat/calls/CallGrammar.h"
+#include "runtime/text/grammar/Gbnf.h"
 #include "runtime/text/grammar/GrammarConstraint.h"
 
 namespace ds4 {
@@ -115,8 +116,8 @@ private:
 /// Matches what may come before the answer: any reasoning, and the space after it.
 Rule preambleRule(Grammar &grammar, const ChatRequest &request, const ReplySyntax &syntax) {
   Rule space = grammar.repeat(grammar.character({{'\n', '\n'}, {' ', ' '}}), 0, 2);
-  // A pattern must match all of the content, so no optional white space may precede it.
-  Rule none = request.pattern ? grammar.sequence({}) : space;
+  // A pattern or a grammar must match all of the content, so no white space may precede it.
+  Rule none = request.constrainsBytes() ? grammar.sequence({}) : space;
   if (!syntax.reasoning)
     return none;
   if (syntax.hasExactSpace)
@@ -129,18 +130,50 @@ Rule preambleRule(Grammar &grammar, const ChatRequest &request, const ReplySynta
   return grammar.choice({none, grammar.sequence({grammar.literal(tags.open), rest})});
 }
 
-Result<Rule> replyRule(Grammar &grammar, const ChatRequest &request, const ReplySyntax &syntax) {
-  Rule answer = grammar.choice();
+GbnfTokens gbnfTokens(const Tokenizer &tokenizer, const TokenTrie &trie) {
+  auto find = [&tokenizer](std::string_view spelling) -> std::optional<int> {
+    Result<std::vector<int>> ids = tokenizer.encode(spelling, SpecialTokens::Parse);
+    return ids && ids->size() == 1 ? std::optional(ids->front()) : std::nullopt;
+  };
+  GbnfTokens tokens = {trie.tokenCount(), find};
+  for (int token = 0; std::cmp_less(token, trie.tokenCount()); ++token)
+    if (trie.spelling(token).starts_with(kTokenStart))
+      tokens.tags.push_back({withoutMarks(trie.spelling(token)), token});
+  return tokens;
+}
+
+/// Whether a client's grammar describes the reasoning too, which shows in its naming the tag that
+/// closes the reasoning. `grammar` must hold only the client's rules.
+bool namesClosingTag(const Grammar &grammar, const ReplySyntax &syntax, const TokenTrie &trie) {
+  for (uint32_t index = 0; syntax.reasoning && index < grammar.size(); ++index) {
+    const Grammar::Definition &rule = grammar[Rule{index}];
+    const std::string &tag = syntax.reasoning->tags.close;
+    if (rule.kind == Grammar::Kind::Token ? trie.spelling(static_cast<int>(rule.least)) == tag
+                                          : rule.text.find(tag) != tag.npos)
+      return true;
+  }
+  return false;
+}
+
+Result<Rule> replyRule(Grammar &grammar, const ChatRequest &request, const ReplySyntax &syntax,
+                       const Tokenizer &tokenizer, const TokenTrie &trie) {
+  bool mayAnswer = request.toolChoice != ChatRequest::ToolChoice::Required;
+  Rule answer = grammar.choice(), reply = grammar.choice();
+  if (mayAnswer && request.grammar) {
+    DS4_ASSIGN(Rule root, gbnfRule(grammar, *request.grammar, gbnfTokens(tokenizer, trie)));
+    grammar.addOption(namesClosingTag(grammar, syntax, trie) ? reply : answer, root);
+  }
   if (!syntax.calls.empty()) {
     DS4_ASSIGN(Rule calls, callsRule(grammar, syntax.calls.front(), request));
     grammar.addOption(answer, calls);
   }
-  if (request.toolChoice != ChatRequest::ToolChoice::Required) {
+  if (mayAnswer && !request.grammar) {
     DS4_ASSIGN(Rule content, request.pattern ? regexRule(grammar, *request.pattern)
                                              : schemaRule(grammar, request.schema));
     grammar.addOption(answer, content);
   }
-  return grammar.sequence({preambleRule(grammar, request, syntax), answer});
+  grammar.addOption(reply, grammar.sequence({preambleRule(grammar, request, syntax), answer}));
+  return reply;
 }
 
 } // namespace
@@ -153,7 +186,7 @@ Result<std::unique_ptr<TokenConstraint>> constrainReply(const ChatRequest &reque
   if (request.isConstrained() || request.restrictsCalls()) {
     Grammar grammar;
     DS4_ASSIGN(Rule root, request.isConstrained()
-                              ? replyRule(grammar, request, syntax)
+                              ? replyRule(grammar, request, syntax, tokenizer, trie)
                               : begunBlockRule(grammar, syntax.calls.front(), request));
     DS4_ASSIGN((request.isConstrained() ? limits.reply : limits.block),
                GrammarConstraint::create(std::move(grammar), root, trie,

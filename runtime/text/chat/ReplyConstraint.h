@@ -1,5 +1,6 @@
-// Constrains a reply to what its request allows: a schema, a pattern, the arguments of strict
-// tools, and a budget for reasoning. Elsewhere the model is unconstrained, so drafting still works.
+// Constrains a reply to what its request allows: a schema, a pattern, a grammar, the arguments of
+// strict tools, and a budget for reasoning. Elsewhere the model is unconstrained, so drafting still
+// works.
 #pragma once
 
 #include "runtime/text/chat/ChatRequest.h"

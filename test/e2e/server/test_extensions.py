@@ -13,7 +13,6 @@ THOUGHT = {"guided_choice": ["Hm.</think>Yes."]}
 # For each field: the value that means "off" in the server that defines it, and a value that turns
 # it on.
 UNSUPPORTED = {
-    "n_cmpl": (1, 2),
     "typical_p": (1.0, 0.9),
     "tfs_z": (1, 0.9),
     "top_a": (0, 0.1),
@@ -25,12 +24,10 @@ UNSUPPORTED = {
     "mirostat_mode": (0, 1),
     "adaptive_target": (-0.01, 0),
     "min_keep": (0, 5),
-    "n_indent": (0, 4),
-    "t_max_predict_ms": (-1, 500),
     "post_sampling_probs": (False, True),
     "response_fields": ([], ["content"]),
     "lora": ([{"id": 0, "scale": 0.0}], [{"id": 0, "scale": 0.5}]),
-    "grammar": ("", 'root ::= "a"'),
+    "grammar_lazy": (False, True),
     "samplers": (
         [
             "penalties",
@@ -63,14 +60,12 @@ UNSUPPORTED = {
     "return_token_ids": (False, True),
     "return_tokens_as_token_ids": (False, True),
     "return_prompt_text": (False, True),
-    "guided_grammar": (None, 'root ::= "a"'),
     "guided_whitespace_pattern": (None, ""),
     "structural_tag": (None, "{}"),
-    "structured_outputs": ({"disable_any_whitespace": False}, {"grammar": 'root ::= "a"'}),
+    "structured_outputs": ({"disable_any_whitespace": False}, {"structural_tag": "{}"}),
     "documents": ([], [{"text": "a"}]),
     "chat_template": (None, "{{ messages }}"),
     "add_special_tokens": (False, True),
-    "ebnf": (None, 'root ::= "a"'),
 }
 
 
@@ -89,6 +84,7 @@ def test_what_is_not_supported_is_refused_by_name(server):
 def test_neutral_values_change_nothing(server, path):
     neutral = {name: value for name, (value, _) in UNSUPPORTED.items()}
     settings = {"mirostat_tau": 5, "dry_base": 1.75, "xtc_threshold": 0.1, "logit_bias": []}
+    settings |= {"grammar": "", "n_cmpl": 1, "n_indent": 0, "t_max_predict_ms": -1}
     assert answer(server, path, **neutral, **settings, unheard_of=7) == answer(server, path)
 
 
@@ -112,6 +108,10 @@ def test_samplers_that_are_left_out_are_off(server):
         ({"guided_json": '{"const": true}'}, "true"),
         ({"json_schema": {"const": None}, "response_format": {"type": "json_object"}}, "null"),
         ({"guided_regex": "ab{3}"}, "abbb"),
+        ({"grammar": 'root ::= "a"{2}'}, "aa"),
+        ({"guided_grammar": 'root ::= "b"'}, "b"),
+        ({"ebnf": 'root ::= "c"'}, "c"),
+        ({"structured_outputs": {"grammar": 'root ::= "d"'}}, "d"),
         ({"structured_outputs": {"json": {"const": []}}}, "[]"),
         ({"structured_outputs": {"regex": "x[y]"}}, "xy"),
         ({"structured_outputs": {"choice": ["a.(b|c)+\\"]}}, "a.(b|c)+\\"),

@@ -95,6 +95,12 @@ def test_streams(server, path):
         assert (last["choices"], last["usage"]["completion_tokens"]) == ([], 1)
 
 
+@shows("^n ^echo")
+def test_choices_and_echo(server):
+    assert len(ask(server, CHAT, n=2, max_tokens=1)["choices"]) == 2
+    assert answer(server, COMPLETIONS, echo=True, max_tokens=0) == "Go."
+
+
 @shows("^logprobs ^top_logprobs ^include")
 def test_log_probabilities(server):
     script = {"guided_choice": ["ab"], **OFF}

@@ -24,7 +24,7 @@ REQUEST_TYPES = [
 # These fields are refused, since they need a provider's machines, stored state, or more than text.
 # request_types.py explains the patterns.
 REFUSED_FIELDS = """
-    ^n ^best_of ^echo ^suffix ^functions ^function_call ^audio ^modalities ^moderation
+    ^best_of ^suffix ^functions ^function_call ^audio ^modalities ^moderation
     ^web_search_options ^background ^conversation ^previous_response_id ^compaction ^container
     ^mcp_servers ^resumption ^thread task_budget reasoning/mode experimental
     edits:compact_* input:item_reference allowed_callers *:shell/environment:container_*

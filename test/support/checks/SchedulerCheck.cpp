@@ -53,7 +53,8 @@ public:
 private:
   static Reply await(Job &job) {
     for (Reply reply;;) {
-      Job::Update update = job.waitForUpdate(std::chrono::seconds(1));
+      job.doorbell->wait(std::chrono::seconds(1));
+      Job::Update update = job.takeUpdate();
       for (const SampledToken &token : update.tokens) {
         reply.tokens.push_back(token.chosen.token);
         reply.sampled.push_back(token);

@@ -53,7 +53,7 @@ TEST_P(SameRoundingTest, InTheScheduler) {
     Job::Update update;
     while (!update.report) {
       scheduler.runOnce([] { return false; });
-      update = job->waitForUpdate({});
+      update = job->takeUpdate();
       for (const SampledToken &token : update.tokens)
         reply.push_back(token.chosen.token);
     }

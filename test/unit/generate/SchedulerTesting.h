@@ -110,7 +110,7 @@ protected:
 
   void receive() {
     for (Client &client : clients) {
-      Job::Update update = client.job->waitForUpdate({});
+      Job::Update update = client.job->takeUpdate();
       for (const SampledToken &token : update.tokens) {
         client.tokens.push_back(token.chosen.token);
         client.sampled.push_back(token);
