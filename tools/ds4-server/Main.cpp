@@ -32,6 +32,8 @@ static void addNetworkFlags(CLI::App &app, ServeOptions &options) {
       app.add_option("-a,--alias", options.alias, "The model's name (default: its file's)"),
       app.add_flag("--webui,--ui,!--no-webui,!--no-ui", options.access.servesChatPage,
                    "Whether to serve the chat page (default: yes)"),
+      app.add_flag("--slots,!--no-slots", options.showsSlots,
+                   "Whether to serve /slots (default: yes)"),
       addOptional(app, "--request-memory", options.requestMebibytes,
                   "MiB that large requests share; one may take three quarters (default: up to 800)")
           ->check(atLeast(16)),
@@ -60,7 +62,9 @@ static void addReplyFlags(CLI::App &app, ServeOptions &options) {
     std::ranges::transform(texts, std::back_inserter(options.logitBias), parseLogitBias);
   };
   addChatFlags(app, options.chat);
+  addFormFlags(app, options.form);
   std::initializer_list<CLI::Option *> flags = {
+      app.add_flag("--spm-infill", options.infillsSuffixFirst, "In /infill, put the suffix first"),
       app.add_option_function<std::vector<std::string>>("-l,--logit-bias", setBiases,
                                                         "Add to a token's logit; repeatable")
           ->allow_extra_args(false)

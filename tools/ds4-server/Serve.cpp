@@ -56,6 +56,8 @@ static Result<std::unique_ptr<Service>> createService(const ServeOptions &option
       .chatTemplate = std::move(chatTemplate).value_or(model.artifact.chatTemplate),
       .chatNeedsBos = chatNeedsBos(model.artifact),
       .modelPath = options.model.model,
+      .showsSlots = options.showsSlots,
+      .infillsSuffixFirst = options.infillsSuffixFirst,
       .sampling = resolveSampling(options.sampling, program),
       .repeatsSeed = options.sampling.seed >= 0,
       .maxTokens = options.maxTokens < 0 ? std::nullopt : std::optional(options.maxTokens),
@@ -69,7 +71,11 @@ static Result<std::unique_ptr<Service>> createService(const ServeOptions &option
   if (service.chatTemplate.empty())
     warn("the model has no chat template, so only /v1/completions works; name one with "
          "--chat-template-file");
-  return Service::create(std::move(service), model.artifact.vocabulary);
+  DS4_ASSIGN(service.form, options.form.read());
+  DS4_ASSIGN(std::unique_ptr<Service> created,
+             Service::create(std::move(service), model.artifact.vocabulary));
+  DS4_TRY(checkDefaultForm(*created));
+  return created;
 }
 
 /// Returns the host memory that is free beside the model. The system counts the CPU's state and

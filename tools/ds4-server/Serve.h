@@ -4,6 +4,7 @@
 #include "runtime/server/Access.h"
 #include "tools/common/flags/ChatFlags.h"
 #include "tools/common/flags/RunFlags.h"
+#include "tools/ds4-server/FormFlags.h"
 
 namespace ds4 {
 
@@ -20,8 +21,11 @@ struct ServeOptions {
   std::vector<std::string> keyFiles;
   std::optional<int> requestMebibytes;
   std::string alias;
+  bool showsSlots = true;
 
   ChatFlags chat;
+  FormFlags form;
+  bool infillsSuffixFirst = false;
   std::string reasoningFormat = "auto";
   /// Token ids, each with its bias.
   std::vector<std::pair<int, float>> logitBias;

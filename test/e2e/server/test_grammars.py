@@ -5,6 +5,7 @@ import re
 import pytest
 
 from models.chat_models import QWEN, chat_artifact, say
+from support.harness import refusal
 from support.serving import CHAT, COMPLETIONS, Server, message_of, text_of
 
 QUESTION = [say("user", "Hi")]
@@ -49,6 +50,20 @@ def test_a_grammar_that_closes_the_reasoning_describes_it_too(server, closing):
 def test_a_string_matches_a_tags_token(server):
     reply = server.complete("Go", grammar='root ::= "a<think>b"', logit_bias={"<think>": 100})
     assert (text_of(reply), reply["usage"]["completion_tokens"]) == ("a<think>b", 4)
+
+
+def test_flags_give_a_form_to_the_requests_that_have_none(workspace, tmp_path):
+    artifact, file = chat_artifact(workspace, "qwen35"), tmp_path / "answer.gbnf"
+    file.write_bytes('\ufeff# From Notepad\r\nroot ::= "sí"\r\n'.encode())
+    with Server("-m", artifact, "--grammar-file", file) as server:
+        assert text_of(server.complete("Go")) == "sí"
+        assert message_of(server.chat(QUESTION, enable_thinking=False))["content"] == "sí"
+        assert text_of(server.complete("Go", guided_regex="no")) == "no"
+        assert text_of(server.complete("Go", grammar="", logit_bias={"a": 100})) == "a" * 8
+    with Server("-m", artifact, "-j", '{"const": true}') as server:
+        assert text_of(server.complete("Go")).strip() == "true"
+    wrong = refusal("ds4-server", "-m", artifact, "--port", 0, "--grammar", "root ::= x")
+    assert "--grammar: the grammar uses the rule 'x'" in wrong
 
 
 def test_a_wrong_grammar_is_refused_before_a_stream_begins(server):

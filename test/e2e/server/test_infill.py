@@ -88,6 +88,12 @@ def test_the_prompts_of_other_families(workspace, name, options, expected):
         assert server.request(INFILL, GAP)["prompt"] == expected
 
 
+def test_a_flag_puts_the_suffix_first(workspace):
+    with serve(workspace, "qwen", "--spm-infill", dialect=QWEN) as server:
+        prompt = server.request(INFILL, GAP)["prompt"]
+    assert prompt.endswith("<|fim_suffix|>\nf()<|fim_prefix|>def f():\n  re<|fim_middle|>")
+
+
 def test_code_that_spells_a_special_token_stays_text(server):
     def tokens(text):
         body = GAP | {"input_suffix": text, "input_extra": [{"filename": text, "text": text}]}

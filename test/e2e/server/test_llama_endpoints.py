@@ -157,3 +157,9 @@ def test_slots_show_a_request_only_to_its_own_key_and_its_prompt_to_nobody(works
             assert set(other) == {"id", "n_ctx", "speculative", "is_processing"}
             assert "secret" not in f"{own}{server.request('/props', headers=ann)}"
         wait_for(lambda: not busy(ann))
+
+
+def test_slots_can_be_turned_off(workspace):
+    with Server("-m", every_tag_artifact(workspace), "--no-slots") as server:
+        assert "--no-slots" in server.refusal("/slots", status=501)
+        assert not server.request("/props")["endpoint_slots"]

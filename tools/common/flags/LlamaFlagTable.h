@@ -19,7 +19,7 @@ constexpr std::string_view kIgnoredSwitches =
     "--cont-batching -cb --no-cont-batching -nocb --kv-unified -kvu --no-kv-unified -no-kvu "
     "--swa-full --cache-idle-slots --no-cache-idle-slots "
     // Endpoints, the web page and logs.
-    "--metrics --slots --no-slots --props --reuse-port "
+    "--metrics --props --reuse-port "
     "--ui-mcp-proxy --webui-mcp-proxy --no-ui-mcp-proxy --no-webui-mcp-proxy "
     "--ui-mcp-proxy-allow-private-urls --verbose -v --log-verbose --log-disable --log-prefix "
     "--no-log-prefix --log-timestamps --no-log-timestamps --log-jsonl --no-log-jsonl --perf "
@@ -32,7 +32,7 @@ constexpr std::string_view kIgnoredSwitches =
     "--no-spec-draft-backend-sampling "
     // Features that are absent.
     "--mmproj-auto --no-mmproj --no-mmproj-auto --mmproj-offload --no-mmproj-offload "
-    "--media-allow-private-urls --spm-infill --lora-init-without-apply --models-autoload "
+    "--media-allow-private-urls --lora-init-without-apply --models-autoload "
     "--no-models-autoload --allow-unauthenticated-tools";
 
 constexpr std::string_view kIgnoredOptions =
@@ -117,6 +117,7 @@ constexpr Respelling kRespellings[] = {
     {"-md --model-draft --spec-draft-model", "--mtp"},
     {"--draft-n", "--draft-max"},
     {"-cram", "--cache-ram"},
+    {"-jf", "--json-schema-file"},
     {"-fitt", "--fit-target"},
     {"-rea", "--reasoning"},
     {"-np", "--parallel"},
@@ -180,7 +181,7 @@ struct AbsentFeature {
 constexpr std::string_view kUseOurSamplers =
     "use --top-k, --top-p, --min-p, --temp or the penalties";
 constexpr std::string_view kChangeTheFile = "this comes from the model's file; change it there";
-constexpr std::string_view kSendASchema = "send a JSON schema with each request to ds4-server";
+constexpr std::string_view kSendASchema = "use ds4-server, which takes grammars and schemas";
 constexpr std::string_view kUseRaw = "write the whole prompt yourself, and give it with --raw";
 constexpr std::string_view kUseTheClientsTools =
     "the server runs no tools; let the client run them";
