@@ -137,7 +137,7 @@ void MemoryBudget::lowerGrant(Account &account, size_t bytes) {
 void keepAllocatorLean() {
   mallopt(M_ARENA_MAX, 8);
   mallopt(M_MMAP_THRESHOLD, 2 << 20);
-  mallopt(M_TRIM_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
   mallopt(M_MXFAST, 0);
 }
 
