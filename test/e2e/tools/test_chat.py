@@ -183,6 +183,15 @@ def test_flags_of_llama_cli_shape_the_prompt(artifact, tmp_path, monkeypatch):
     assert "absent.txt" in refusal("ds4-run", artifact, "-sysf", tmp_path / "absent.txt")
 
 
+@pytest.mark.full
+def test_special_tokens_are_printed_on_request(artifact):
+    """At this temperature, every token of the small vocabulary is drawn many times."""
+    flags = ("-p", "z", "-n", 4000, "-s", 1, "--temp", 100, "--samplers", "temperature")
+    shown = ask(artifact, *flags, "-sp").stdout
+    assert ("<|im_start|>" in shown, "<|im_end|>" in shown) == (True, True)
+    assert "<|im_" not in ask(artifact, *flags).stdout
+
+
 def test_a_reverse_prompt_ends_the_reply(artifact):
     whole = ask(artifact, "-p", "z", "-n", 64).stdout
     stop = re.findall(r"(?<!\\)(?<!\\x)(?<!\\x.)[g-wA-Z]", whole)[1]

@@ -17,7 +17,10 @@ static std::vector<std::string> expandRange(const Setting &setting, const std::s
     return error == std::errc();
   };
   uint32_t first = 0, last = 0, step = 1;
-  if (!readNumber(first) || at == end || *at++ != '-' || !readNumber(last))
+  if (!readNumber(first) || at == end || *at != '-')
+    return {text};
+  ++at;
+  if (!readNumber(last))
     return {text};
   char operation = at == end ? '+' : *at++;
   if ((operation != '+' && operation != '*') || (at != end && !readNumber(step)) || at != end)

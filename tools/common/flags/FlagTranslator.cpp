@@ -114,9 +114,8 @@ private:
     } else if (const AbsentFeature *option = findRow(kAbsentOptions, flag)) {
       if (!isNeutral(*option, *setting.value))
         refuse(setting, option->remedy);
-    } else if (catalog.isBenchToggle(flag) && !isAmong(kAbsentBenchToggles, flag)) {
-      ignored.push_back(setting);
-    } else if (catalog.isBenchToggle(flag) && !hasItem(setting.value.value_or("1"), kTrueWords)) {
+    } else if (catalog.isBenchToggle(flag) && isAmong(kAbsentBenchToggles, flag) &&
+               !hasItem(setting.value.value_or("1"), kTrueWords)) {
       return;
     } else if (const AbsentFeature *feature = findRow(kAbsentSwitches, flag)) {
       refuse(setting, feature->remedy);

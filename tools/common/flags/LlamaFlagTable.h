@@ -27,6 +27,8 @@ constexpr std::string_view kIgnoredSwitches =
     // The terminal and the prompt cache of llama-cli, and the progress of llama-bench.
     "--verbose-prompt --display-prompt --no-display-prompt --show-timings --no-show-timings "
     "--simple-io --multiline-input -mli --prompt-cache-all --prompt-cache-ro --progress "
+    // Speech, in older versions.
+    "--tts-use-guide-tokens "
     // Drafting.
     "--spec-draft-cpu-moe -cmoed --cpu-moe-draft --spec-draft-backend-sampling "
     "--no-spec-draft-backend-sampling "
@@ -253,6 +255,9 @@ constexpr Refusal kRefusals[] = {
     {"--grammar-file --json-schema -j --json-schema-file -jf", kSendASchema},
     {"--logit-bias -l", "use ds4-server, which takes this flag"},
     {"--in-prefix-bos", kUseRaw},
+    {"--model-vocoder -mv --hf-repo-v -hfv -hfrv --hf-file-v -hffv",
+     "this server generates text; use another for speech"},
+    {"--license", "read LICENSE, which is installed in share/doc/ds4"},
     {"--binary-file -bf", "give text with -f, or token ids with --tokens"},
     {"--image --audio --video", "the model takes text only; leave it out"},
     {"--output --output-file -o", "redirect standard output"},
@@ -322,6 +327,7 @@ constexpr std::string_view kAlternatives[] = {
     "--samplers --sampler-seq",
     "--cpu-moe --n-cpu-moe",
     "--interactive --raw",
+    "--grammar --grammar-file --json-schema -j --json-schema-file",
 };
 
 } // namespace ds4::llama_flags
