@@ -58,18 +58,16 @@ static void respond(Exchange &exchange, Service &service, Task task) {
   refuseUnsupported(body, kUnsupported);
   Controls controls = readControls(body, service, exchange);
   controls.alternatives = readAlternatives(body);
-  if (task == Task::Compaction) {
-    controls.streams = false;
-    controls.maxTokens.reset();
-  }
+  controls.streams = controls.streams && task != Task::Compaction;
   bool streams = controls.streams;
-  ChatBuilder chat = readResponsesInput(body);
-  ToolAliases aliases = chat.tools.aliases();
   if (task == Task::Reply && asksForCompaction(body))
     task = Task::Summary;
-  // This keeps a last message of the assistant's from counting as the start of the reply.
+  // This keeps a last message of the assistant's from counting as the start of the reply. The body
+  // must not change later, since the builder points into it.
   if (task != Task::Reply)
     body["add_generation_prompt"] = false;
+  ChatBuilder chat = readResponsesInput(body);
+  ToolAliases aliases = chat.tools.aliases();
   ChatRequest request = finishChat(chat, body, exchange, service, controls.maxTokens);
   if (task == Task::Reply && isCodexAtWork(exchange, request) && needsSummary(service, request)) {
     note("{}: the context is nearly full, so the conversation is summarized", exchange.path());
@@ -77,6 +75,9 @@ static void respond(Exchange &exchange, Service &service, Task task) {
   }
   if (task != Task::Reply)
     askForSummary(service, request);
+  // A limit that is meant for a reply must not cut off a summary that takes the reply's place.
+  if (task == Task::Compaction || task == Task::UnaskedSummary)
+    controls.maxTokens.reset();
   ResponsesWriter writer(body, controls, service, std::move(aliases), task);
   // Free the body now, since the reply may wait and run for minutes.
   body = nullptr;

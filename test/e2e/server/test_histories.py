@@ -252,6 +252,7 @@ def test_only_codex_gets_a_summary_that_it_did_not_ask_for(server):
     for text in ["First.", "Second."]:
         request = {"input": history, "guided_choice": [text], **fields}
         assert server.request(RESPONSES, request)["output"][0]["type"] == "message"
+        request["max_output_tokens"] = 1
         reply = server.request(RESPONSES, request, headers={"x-codex-turn-metadata": "{}"})
         assert reply["end_turn"] is False
         history += reply["output"]
