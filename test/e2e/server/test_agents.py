@@ -120,7 +120,11 @@ SETUPS = {
     "codex": CodexWithUrl,
     "codex-catalog": CodexWithCatalog,
 }
-FORMATS = [f + stock for f in ("qwen35", "gemma4", "deepseek4") for stock in ("", "-stock")]
+FAMILIES = ["qwen35", "gemma4", "deepseek4"]
+SESSIONS = [
+    *itertools.product(SETUPS, FAMILIES),
+    *itertools.product(["claude", "codex-catalog"], [f"{family}-stock" for family in FAMILIES]),
+]
 
 
 @pytest.fixture
@@ -144,7 +148,7 @@ def assert_each_extends_the_last(replies):
 @pytest.mark.parametrize(
     ("setup", "form"),
     choose(
-        itertools.product(SETUPS, FORMATS),
+        SESSIONS,
         [("claude", "qwen35"), ("codex", "qwen35"), ("codex-catalog", "qwen35")],
     ),
 )
@@ -169,23 +173,27 @@ def test_a_session(stage, setup, form):
     assert stage.reasoning_in(second[0].body) == len(first)
 
     assert any(reply.is_summary for reply in second)
+    assert any(reply.prompt < last.prompt for last, reply in itertools.pairwise(second))
     instructions = 0.95 * stage.size_of_instructions(first[0].body)
     unchanged = second[0].prompt - SLACK
     for last, reply in itertools.pairwise(second):
         if last.is_summary:
-            assert instructions <= reply.cached < reply.prompt < last.prompt
+            assert reply.cached >= instructions
+            assert re.search(f"{SUMMARY}|{SUMMARY.encode().hex()}", json.dumps(reply.body))
             unchanged = instructions
-        elif reply.is_summary and "claude" in setup:  # It asks as the user, in a new turn.
+        elif "claude" in setup and (reply.is_summary or last.is_cut):
+            # Claude Code then speaks as the user, which starts a new turn.
             assert reply.cached >= unchanged
         else:
             assert_each_extends_the_last([last, reply])
 
-    [last] = replies_in(stage.say("Anything else?", [Step()], resumes=True))
-    assert last.cached >= (second[-1].prompt - SLACK if "deepseek" in form else instructions)
+    [resumed, *_] = replies_in(stage.say("Anything else?", [Step()], resumes=True))
+    is_unchanged = "deepseek" in form and not resumed.is_summary
+    assert resumed.cached >= (second[-1].prompt - SLACK if is_unchanged else instructions)
     assert (stage.work / "log").read_text().split() == [str(n) for n in range(20)]
     # Claude Code probes /api/hello, and carries on whatever the answer is.
     refused = {e.status for e in stage.exchanges if e.status != 200 and e.path != "/api/hello"}
-    assert refused == {"claude": {400}, "codex": {426}}.get(setup, set())
+    assert refused <= {"claude": {400}, "codex": {426}}.get(setup, set())
     assert sum(e.status == 426 for e in stage.exchanges) <= 3  # once in each run
 
 

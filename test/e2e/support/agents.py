@@ -55,6 +55,11 @@ class Exchange:
     prompt: int
     cached: int
 
+    @property
+    def is_cut(self):
+        """Whether the end of the context cut the reply off, so that its step is taken again."""
+        return "context_window_exceeded" in self.response
+
 
 class Prompter(BaseHTTPRequestHandler):
     """Passes each request on to the server, with the script's next step as its `guided_choice`."""
@@ -104,11 +109,11 @@ class Stage:
             response = connection.getresponse()
             reply = response.read()
         counts = re.search(r"prompt of (\d+) tokens, (\d+) cached", self.server.log[logged:])
-        if counts and not summary and self.script:
-            self.script.popleft()
         figures = map(int, counts.groups() if counts else (0, 0))
         made = Exchange(path, body, response.status, reply.decode(), bool(summary), *figures)
         self.exchanges.append(made)
+        if counts and not summary and not made.is_cut and self.script:
+            self.script.popleft()
         return response, reply
 
     def run(self, command, steps):
