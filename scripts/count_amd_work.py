@@ -12,29 +12,14 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from predict.cards import AMD_TARGETS, CARDS, Card
 from synth_gguf import TYPES, byte_size
 
 SCRIPTS = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("DS4_BUILD_DIR", SCRIPTS.parent / "build"))
 WIDTH, INNER = 4096, 14336
-
-
-class Card(NamedTuple):
-    wave: int
-    lanes: int  # the lanes that can start an instruction in each cycle, without dual issue
-    gigahertz: float
-    gigabytes_per_second: float
-
-
-CARDS = {
-    "gfx906": Card(64, 3840, 1.725, 1024),  # MI50
-    "gfx942": Card(64, 19456, 2.1, 5300),  # MI300X
-    "gfx1031": Card(32, 2560, 2.581, 384),  # RX 6700 XT
-    "gfx1151": Card(32, 2560, 2.9, 256),  # Ryzen AI Max+ 395
-    "gfx1201": Card(32, 4096, 2.97, 640),  # RX 9070 XT
-}
 
 
 def shape(kind: str) -> dict[str, Any]:
@@ -98,7 +83,7 @@ def describe(work: dict[str, int], kind: str, card: Card) -> str:
 def main() -> None:
     formats = [kind for kind in TYPES if kind != "I32"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--targets", nargs="+", choices=CARDS, default=list(CARDS))
+    parser.add_argument("--targets", nargs="+", choices=AMD_TARGETS, default=AMD_TARGETS)
     parser.add_argument("--formats", nargs="+", choices=formats, default=formats)
     args = parser.parse_args()
 

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from predict.cards import SIMDS, Card
+
 CLANG = os.environ.get("DS4_CLANG", "clang-22")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ds4-dev/assembly")
 # These repeat the flags of codegen/toolchain/Toolchain.cpp, and a test compares the results.
@@ -47,6 +49,10 @@ class Assembly:
     def number(self, name: str) -> int:
         """Returns a figure of LLVM's summary, such as "Occupancy" or "ScratchSize"."""
         return int(re.findall(rf"^; {name}: (\d+)", self.text, re.M)[0])
+
+    def resident_blocks(self, card: Card, threads: int) -> int:
+        """Returns the blocks that the GPU holds at once, from LLVM's count of a SIMD's waves."""
+        return card.units * (SIMDS * self.number("Occupancy") * card.wave // threads)
 
     @cached_property
     def lines(self) -> list[str]:

@@ -13,8 +13,10 @@ from amd.kernel_cases import (
     MATRIX_TARGETS,
 )
 from amd.variants import variants_in
+from models.model_files import write_gguf
+from models.tiny_models import MODELS, random_tensor
 from support.amd import FAMILIES, assert_all_agree
-from support.harness import DRAFT_SHAPE, SHAPES, choose, inspect, run
+from support.harness import DRAFT_SHAPE, SHAPES, SMALL_CHUNKS, choose, inspect, run
 
 # By default each model runs on one GPU family, and each family runs at least one model.
 DEFAULT_RUNS = [
@@ -55,6 +57,17 @@ def test_the_schedules_bound_the_lds_of_the_machine_code(workspace, name, target
         padding = sum(map(int, re.findall(r"padding = (\d+)", bodies[kernel["name"]])))
         assert kernel["lds_bytes"] <= bound + padding, kernel["name"]
         assert declared + padding <= kernel["lds_bytes"] + 8192, kernel["name"]
+
+
+@pytest.mark.full
+def test_small_weights_survive_the_matrix_unit_of_gfx90a(workspace, simulate, tmp_path):
+    """Nearly half of these weights would be subnormal in f16, which gfx90a takes as zero."""
+    model = MODELS["small"]
+    small = random_tensor(model.random("small weights"), "Q6_K", (model.ffn, model.width), 1e-4)
+    path = tmp_path / "model.gguf"
+    write_gguf(model, path, tensors={"blk.0.ffn_up.weight": small, "blk.0.ffn_gate.weight": small})
+    simulate("gfx90a")
+    assert_all_agree(workspace.compile(path, *SMALL_CHUNKS, *AS_IF_WIDE, device="gfx90a"))
 
 
 def real_builds(workspace, target):
@@ -102,9 +115,9 @@ def test_variants_differ_by_format_and_not_by_size(workspace):
     small = workspace.case("small.gguf").path
     plain = variants_of(small, *flags)
     assert plain >= {
-        "matMul: Q5_K, half inputs",
+        "matMul: Q5_K, byte inputs",
         "matMul: Zipped, one format",
-        "skinnyMatMul: Q5_K, half inputs",
+        "skinnyMatMul: Q5_K, interleaved inputs",
         "matVec: ByRows, runPrologue, byte inputs",
         "matVec: several rows, byte inputs, 2 panels a lane",
         "matVec: prologue, sums over a thread block, byte inputs",

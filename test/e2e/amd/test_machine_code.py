@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import pytest
 
+from predict.assembly import compile_kernel, source_of
+from predict.cards import CARDS
 from support.amd import FAMILIES, require_toolchain
-from support.harness import DEVICE, SHAPES, run
+from support.harness import DEVICE, SHAPES, inspect, run
 
 PREFILL_INSTRUCTIONS = {
     "gfx906": "v_dot",
@@ -283,3 +285,20 @@ def test_the_report_agrees_with_llvm(workspace, tmp_path, target):
         [line] = [line for line in lines if line[:2] == [target, row["name"]]]
         assert line[2:7] == list(map(str, numbers))
         assert line[9] == f"{occupancy['waves_per_simd']}/{occupancy['most_waves_per_simd']}"
+        assert line[10:] == [str(row["blocks"]), str(row["resident_blocks"]), row["resident_limit"]]
+
+
+@pytest.mark.parametrize("target", ["gfx1151", "gfx942"])
+def test_the_reported_grids_and_resident_blocks_are_those_of_llvm(workspace, target):
+    """This also shows that scripts/predict compiles a kernel as ds4-compile does."""
+    report = inspect(workspace.artifact("small.gguf", device=target))["machine_code"]
+    model = workspace.case("small.gguf").path
+    hip = run("ds4-compile", model, "--device", target, "--emit", "hip").stdout
+    limits = {row["resident_limit"]: row for row in report}
+    assert {"waves", "LDS"} <= set(limits)
+    for row in limits.values():
+        source = source_of(hip, row["name"])
+        assert row["blocks"] == sum(map(int, re.findall(r"index - \d+; block < (\d+)", source)))
+        code = compile_kernel(source, target)
+        assert code.number("NumVgprs") == row["vgprs"]
+        assert row["resident_blocks"] == code.resident_blocks(CARDS[target], row["threads"])

@@ -69,11 +69,11 @@ MUTANTS = {
         "llama", "gfx1201", r"matmul\w*_20000x256_r1",
     ),
     "a matvec reads a codebook before it is staged": Mutant(
-        "gpu/MatVec.h", "if constexpr (kStagesCodebooks) blockBarrier();", "",
+        "gpu/MatVec.h", "if constexpr (kStagesCodebooks) ldsBarrier();", "",
         "formats", "gfx1031", r"matmul\w*_iq2_xxs\w*_r8", RACE,
     ),
     "a matmul lacks its last barrier": Mutant(
-        "gpu/MatMul.h", "waveRow, waveStrip); blockBarrier();", "waveRow, waveStrip);",
+        "gpu/MatMul.h", "* kStripRows); ldsBarrier();", "* kStripRows);",
         "llama", "gfx1201", r"matmul\w*_512x256_r32", RACE,
     ),
     "a matmul does not scale its second sum": Mutant(
@@ -82,10 +82,22 @@ MUTANTS = {
     ),
     "a format loses its zero point in a matmul": Mutant(
         "gpu/Unpack.h", "f16(1024 + Zero)", "f16(1024)",
+        "formats", "gfx1151", r"matmul\w*_q5_0\w*_r32",
+    ),
+    "a matmul of bytes keeps the zero point in its codes": Mutant(
+        "gpu/MatMulBytes.h", "(128 - Group::kZero)", "128",
         "formats", "gfx1031", r"matmul\w*_q5_0\w*_r32",
     ),
+    "a matmul of bytes gives an instruction both halves of a group": Mutant(
+        "gpu/MatMulBytes.h", "Codes::stagedWord(place)", "place",
+        "llama", "gfx1201", r"matmul\w*q6_k\w*_r32",
+    ),
+    "blocks that share a strip read the same rows": Mutant(
+        "gpu/MatVec.h", "panelRow = share * kTeamLanes", "panelRow = 0",
+        "gemma", "gfx942", r"matmul\w*_r1",
+    ),
     "a skinny matmul adds its slices too early": Mutant(
-        "gpu/SkinnyMatMul.h", "[own][e]; } blockBarrier();", "[own][e]; }",
+        "gpu/SkinnyMatMul.h", "[own][e]; } ldsBarrier();", "[own][e]; }",
         "llama", "gfx1201", r"matmul\w*_512x256_r16", RACE,
     ),
     "a skinny matmul multiplies both halves of a group": Mutant(

@@ -91,6 +91,8 @@ def matmul_variants(call):
         )
     if tile["strips"] > 1:
         yield ("several strips",)
+    if tile["shares"] > 1:
+        yield "shared strips", rows, pairing
     if "pieceOf<" in branch:
         yield "pieces", rows
     if "Prologue" in call.structs:

@@ -146,21 +146,23 @@ def test_emitting_hip_writes_no_artifact(model, tmp_path):
 
 
 # The launches of one decoded token. A change in a count means that fusion changed, and the counts
-# for sm_90 are also in docs/measurements.md.
+# are also in docs/measurements.md and docs/predictions.md.
+TARGETS = ["sm_90", "gfx906", "gfx1031", "gfx1151", "gfx1201", "gfx942"]
 LAUNCHES = {
-    "gemma-4-e2b-q8_0": {"sm_90": 300, "gfx1151": 300},
-    "gemma-4-31b-q4_k": {"sm_90": 365, "gfx1151": 484},
-    "qwen3.6-35b-a3b-q4_k_m": {"sm_90": 295, "gfx1151": 334},
-    "qwen3.8-27b-iq3_xxs": {"sm_90": 340, "gfx1151": 340},
-    "deepseek-v4-flash-q2": {"sm_90": 602, "gfx1151": 771},
+    "gemma-4-e2b-q8_0": [300, 300, 300, 300, 300, 300],
+    "gemma-4-31b-q4_k": [365, 365, 484, 484, 484, 365],
+    "qwen3.6-35b-a3b-q4_k_m": [295, 295, 334, 334, 334, 295],
+    "qwen3.8-27b-iq3_xxs": [340, 340, 340, 340, 340, 340],
+    "deepseek-v4-flash-q2": [602, 770, 771, 771, 771, 770],
 }
 
 
-@pytest.mark.parametrize("target", ["sm_90", "gfx1151"])
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("shape", LAUNCHES)
 def test_a_token_takes_few_launches(workspace, shape, target):
-    plan = plan_of(workspace.real_size(shape), "--device", f"{target}:120GiB")
-    assert plan["decode"]["launches"] == LAUNCHES[shape][target]
+    flags = ("--device", f"{target}:120GiB", "--ctx", 8192, "--ubatch", 8)
+    plan = plan_of(workspace.real_size(shape), *flags)
+    assert plan["decode"]["launches"] == LAUNCHES[shape][TARGETS.index(target)]
 
 
 @pytest.mark.parametrize("target", ["gfx1151", "gfx906", "sm_90"])
