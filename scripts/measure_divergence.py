@@ -45,9 +45,17 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("text", help="a file of text")
     parser.add_argument("--windows", type=int, default=8, help=f"the most, of {WINDOW} tokens each")
+    parser.add_argument(
+        "--targets", nargs="+", help="compare `fast` on these devices, and not the cache types"
+    )
     options, flags = parser.parse_known_args()
     base = [options.model, "--ctx", str(WINDOW), *flags]
-    commands = {name: base + variant for name, variant in VARIANTS.items()}
+    variants = VARIANTS
+    if options.targets:
+        name, reference = next(iter(VARIANTS.items()))
+        variants = {name: [*reference, "--device", "cpu"]}
+        variants |= {f"`fast` on {target}": ["--device", target] for target in options.targets}
+    commands = {name: base + variant for name, variant in variants.items()}
     tokens = run(*next(iter(commands.values())), "--tokenize", "-f", options.text).split()
     if len(tokens) < WINDOW:
         raise SystemExit(f"error: the text has {len(tokens)} tokens; give one of {WINDOW} or more")

@@ -153,6 +153,11 @@ bool Engine::fitsDecodeStep(std::span<const Row> rows) const {
 Status Engine::checkRows(std::span<const Row> rows, bool asChunk) {
   bool isChunk = asChunk || !fitsDecodeStep(rows);
   size_t mostRows = std::max(program().chunk, std::min(program().undo_rows, program().decode_rows));
+  bool mixesSequences =
+      std::ranges::any_of(rows, [&](const Row &row) { return row.sequence != rows[0].sequence; });
+  if (mixesSequences && rows.size() > program().decode_rows)
+    return fail("a step of {} rows mixes sequences, which only steps of up to {} may", rows.size(),
+                program().decode_rows);
   if (rows.empty() || (isChunk && rows.size() > mostRows))
     return fail("a step has {} rows; it must have 1 to {}", rows.size(), mostRows);
   for (const Row &row : rows) {
@@ -160,9 +165,6 @@ Status Engine::checkRows(std::span<const Row> rows, bool asChunk) {
     rowsInStep[row.sequence] = {};
   }
   for (const Row &row : rows) {
-    if (rows.size() > program().decode_rows && row.sequence != rows[0].sequence)
-      return fail("a step of {} rows mixes sequences, which only steps of up to {} may",
-                  rows.size(), program().decode_rows);
     if (asChunk && row.sequence != rows[0].sequence)
       return fail("a prefill chunk mixes sequences {} and {}", rows[0].sequence, row.sequence);
     auto &[last, count] = rowsInStep[row.sequence];

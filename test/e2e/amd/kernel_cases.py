@@ -19,9 +19,15 @@ EXACT_TARGETS = ["gfx906", "gfx1151"]
 CACHE_TARGETS = ["gfx942", "gfx1201"]
 MATRIX_TARGETS = ["gfx942", "gfx1151", "gfx1201"]
 MANY_SEQUENCES = ("-np", 16)
+
+
+def tuned_by(name):
+    return ("--tuning", ROOT / f"test/data/{name}.json")
+
+
 # This tuning gives a tiny model the matmuls of a real one. They are not cut into tasks of fewer
 # rows for being narrow, and a chunk of 32 rows counts as long.
-AS_IF_WIDE = ("--tuning", ROOT / "test/data/as-if-wide.json")
+AS_IF_WIDE = tuned_by("as-if-wide")
 
 
 def in_layer(index, **kinds):
@@ -74,10 +80,11 @@ class KernelCase:
     targets: list[str]
     extra_flags: tuple = ()
     precision: str = "fast"
+    tuning: tuple = AS_IF_WIDE
 
     @property
     def flags(self):
-        return (*SMALL_CHUNKS, *AS_IF_WIDE, "--toolchain", "clang", *self.extra_flags)
+        return (*SMALL_CHUNKS, *self.tuning, "--toolchain", "clang", *self.extra_flags)
 
     def artifact(self, workspace, target):
         model = self.file(workspace)
@@ -85,7 +92,10 @@ class KernelCase:
 
 
 KERNEL_CASES = {
-    "formats": KernelCase(dense_file, FAMILIES),
+    "formats": KernelCase(dense_file, [target for target in FAMILIES if target != "gfx942"]),
+    # On CDNA, a matmul's siblings decide whether prefill takes its format as bytes or as halves.
+    "formats-bytes": KernelCase(dense_file, ["gfx942"], tuning=tuned_by("all-bytes")),
+    "formats-halves": KernelCase(dense_file, ["gfx942"], tuning=tuned_by("all-halves")),
     "llama": KernelCase(file_of(LLAMA), FAMILIES),
     "gemma": KernelCase(file_of(GEMMA), FAMILIES),
     # Its heads are narrow, and its window is too short for prefill to split. Only GPUs with no

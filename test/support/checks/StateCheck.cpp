@@ -157,8 +157,14 @@ Logits feedPrompt(int sequence, std::initializer_list<int> cuts) {
 
 TEST(State, APromptIsTheSameWhereverItIsCut) {
   Logits even = feedPrompt(0, {32, 64, 70}), uneven = feedPrompt(1, {3, 30, 37, 69, 70});
-  if (engine->program().rewind_limit == UINT32_MAX)
-    EXPECT_TRUE(even == uneven);
+  auto entryFor = [](int rows) {
+    return findEntry(engine->runner().plan(), "forward", rows, fb::EntryKind::Prefill);
+  };
+  // A GPU's entries for short chunks add in another order. Within one entry, no bit may differ.
+  if (engine->program().rewind_limit == UINT32_MAX) {
+    EXPECT_TRUE(feedPrompt(0, {32, 64, 96}) == feedPrompt(1, {17, 47, 70, 96}));
+    EXPECT_TRUE(even == uneven || entryFor(1) != entryFor(32));
+  }
   double error = 0, norm = 0;
   for (size_t i = 0; i < even.size(); ++i) {
     error += std::pow(even[i] - uneven[i], 2);
