@@ -61,11 +61,11 @@ def tokens_per_second(program: Program, hip: str, target: str, rows: int) -> flo
     return rows / sum(count * times[name] for name, count in step.items())
 
 
-def predict(model: Path, target: str, chunk: int) -> list[str]:
+def predict(model: Path, target: str, chunk: int, others: list[str]) -> list[str]:
     """Returns the launches of a token, and the rates of decode and of prefill."""
     flags = ["--device", f"{target}:512GiB", "--ctx", "8192", "--ubatch", str(chunk), "--emit"]
     planned, hip = (
-        output_of(BUILD / "bin/ds4-compile", model, *flags, stage) for stage in ("planned", "hip")
+        output_of(BUILD / "bin/ds4-compile", model, *others, *flags, stage) for stage in ("planned", "hip")
     )
     decoding = Program(planned, DECODE_DEPTH)
     figures = [
@@ -87,6 +87,7 @@ def main() -> None:
     )
     parser.add_argument("--targets", nargs="+", choices=CARDS, default=AMD_TARGETS)
     parser.add_argument("--chunk", type=int, default=512, help="the tokens of the prompt")
+    parser.add_argument("--tuning", default="none", help="a tuning file for the compiler")
     args = parser.parse_args()
 
     print("| GPU | Model | Launches | Decode | Prefill |\n|---|---|--:|--:|--:|")
@@ -98,7 +99,7 @@ def main() -> None:
             card = CARDS[target]
             for model, path in paths.items():
                 if path.stat().st_size < card.gibibytes << 30:
-                    cells = [card.name, model, *predict(path, target, args.chunk)]
+                    cells = [card.name, model, *predict(path, target, args.chunk, ["--tuning", args.tuning])]
                     print("|", " | ".join(cells), "|", flush=True)
 
 

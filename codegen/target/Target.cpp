@@ -73,7 +73,8 @@ static constexpr ScheduleTable kGfx9Table = with(kWave64Table, kByteScales, 2);
 static constexpr ScheduleTable kCdnaTable =
     with(with(kWave64Table, kByteScales, 1), &ScheduleTable::mostShares, 4);
 static constexpr ScheduleTable kGfx10Table = with(kRdnaTable, kByteScales, 2);
-static constexpr ScheduleTable kGfx12Table = with(kRdnaTable, kByteScales, 2);
+static constexpr ScheduleTable kGfx12Table =
+    with(with(kRdnaTable, kByteScales, 2), &ScheduleTable::prefillRowWaves, 4);
 
 // clang-format off
 //                                 vendor          header           wave  threads  LDS       multiplies, tile

@@ -60,7 +60,7 @@ module attributes {ds4.options = #ds4.options<positions = 64, sequences = 1, chu
 
   // One round of 32 x 4 needs no padding. LDS holds 128 + 128 rows of 2 groups of 48 bytes, plus 16.
   // CHECK-LABEL: plan.kernel @one_round_of_bytes
-  // CHECK: #plan.schedule<mat_mul threads = 256, rows = 128, strips = 4, depth = 64, rowWaves = 2, resident = 4, padding = 0, blocks = 128, lds = 28672>
+  // CHECK: #plan.schedule<mat_mul threads = 256, rows = 128, strips = 4, depth = 64, rowWaves = 4, resident = 4, padding = 0, blocks = 128, lds = 28672>
   plan.kernel @one_round_of_bytes for "gfx1201" prefill rows 512 {
   ^bb0(%rows: !ds4.rows, %x: !bytes, %w: !matrix):
     %y = ds4.matmul %x, %w : !bytes, !matrix -> !row
