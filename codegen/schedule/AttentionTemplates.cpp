@@ -9,6 +9,15 @@ using namespace mlir;
 namespace ds4::codegen {
 namespace {
 
+/// Returns the LDS in which kernels/gpu/TileFeeder.h puts this many keys and their values.
+int64_t feederLds(const AttentionTiling &tiling, int64_t keys) {
+  const Site &site = tiling.site;
+  int64_t plain = tileBytes(site, keys, tiling.headSize);
+  // Only NVIDIA's tile can transpose the values as it loads them.
+  return plain +
+         (site.family().vendor == Vendor::Nvidia ? plain : tileBytes(site, tiling.headSize, keys));
+}
+
 template <class Tile>
 class PrefillAttention : public AttentionTemplate<Tile> {
 public:
@@ -37,14 +46,29 @@ protected:
   }
 };
 
-/// Keeps the queries and the softmax weights in registers.
-class MatrixAttention : public PrefillAttention<MatrixAttentionTile> {
+/// A template whose waves keep the queries in registers. A unit holds the blocks that the splits
+/// were chosen for.
+template <class Tile>
+class RegisterAttention : public PrefillAttention<Tile> {
+public:
+  using PrefillAttention<Tile>::PrefillAttention;
+
+  int64_t registers(const Work &work, const Schedule &schedule) const override {
+    int64_t threads = schedule.threads();
+    return registersToHold(work.site, threads * this->tilingOf(work).prefillBlocksPerUnit(threads));
+  }
+  bool fitsRounds() const override { return true; }
+};
+
+/// Keeps the softmax weights in registers too.
+class MatrixAttention : public RegisterAttention<MatrixAttentionTile> {
 public:
   MatrixAttention()
-      : PrefillAttention("matrix_attention", {"gpu/MatrixAttention.h", "matrixAttention"}) {}
+      : RegisterAttention("matrix_attention", {"gpu/MatrixAttention.h", "matrixAttention"}) {}
 
   bool isPreferred(const Work &work) const override {
-    return tilingOf(work).usesMatrixFlash && fits(work, chooseTile(work));
+    AttentionTiling tiling = tilingOf(work);
+    return tiling.usesMatrixFlash && !tiling.prefersPipeline() && fits(work, chooseTile(work));
   }
   bool needsMoreRegisters(const Work &, const Schedule &) const override { return true; }
 
@@ -58,7 +82,7 @@ private:
   MatrixAttentionTile chooseTile(const Work &work) const override {
     AttentionTiling tiling = tilingOf(work);
     MatrixAttentionTile tile = {};
-    tile.queries = tiling.prefillQueries();
+    tile.queries = tiling.matrixQueries();
     tile.columnWaves = tiling.prefillColumnWaves();
     tile.threads = tile.queries / kTileSide * tile.columnWaves * work.site.family().waveSize;
     // The queries and sums of over 128 columns leave a wave few registers for scores, and the
@@ -78,6 +102,66 @@ private:
                        "each 16 queries take 'columnWaves' waves"));
     DS4_ASSIGN(int64_t blocks, countBlocks(work, tile));
     return Footprint{blocks, lds};
+  }
+};
+
+/// Keeps the queries in the registers of half of its waves, and the sums in those of the others.
+class PipelinedAttention : public RegisterAttention<AttentionTile> {
+public:
+  PipelinedAttention()
+      : RegisterAttention("pipelined_attention",
+                          {"gpu/PipelinedAttention.h", "pipelinedAttention"}) {}
+
+  bool isPreferred(const Work &work) const override {
+    return tilingOf(work).prefersPipeline() &&
+           ldsBytes(work, chooseTile(work)) <= work.site.family().ldsBytes;
+  }
+  bool needsMoreRegisters(const Work &, const Schedule &) const override { return true; }
+
+private:
+  static bool leavesRoom(const Work &work, AttentionTile tile) {
+    int64_t lds = ldsBytes(work, tile);
+    return lds <= work.site.family().ldsBytes &&
+           residentBlocks(work.site, {tile.threads, /*registers=*/0, lds}) >=
+               tilingOf(work).prefillBlocksPerUnit(tile.threads);
+  }
+
+  static int64_t ldsBytes(const Work &work, AttentionTile tile) {
+    int64_t scores = sharedMatrixBytes(tile.queries, tile.keys, sizeof(float)) *
+                     tilingOf(work).pipelineColumnWaves();
+    int64_t factors = tile.queries * int64_t{sizeof(float)};
+    return feederLds(tilingOf(work), tile.keys) + scores +
+           tileBytes(work.site, tile.queries, tile.keys) + factors;
+  }
+
+  AttentionTile chooseTile(const Work &work) const override {
+    AttentionTiling tiling = tilingOf(work);
+    AttentionTile tile = {};
+    tile.queries = tiling.pipelineQueries();
+    tile.threads = tile.queries * tiling.pipelineQueryThreads();
+    tile.keys = std::min<int64_t>(work.site.table.attentionKeys, tile.threads);
+    while (tile.keys > kTileSide && !leavesRoom(work, tile))
+      tile.keys /= 2;
+    return tile;
+  }
+
+  Result<Footprint> measureTile(const Work &work, AttentionTile tile) const override {
+    AttentionTiling tiling = tilingOf(work);
+    if (!tiling.isInHalves)
+      return fail("it takes neither exact precision nor a cache of f32");
+    // That many queries fill one weigher.
+    int64_t leastQueries = tiling.usesMatrixFlash ? 4 * kTileSide : work.site.family().waveSize / 2;
+    DS4_TRY(checkPowerOfTwo("queries", tile.queries, leastQueries, 256));
+    DS4_TRY(checkPowerOfTwo("keys", tile.keys, kTileSide, std::min(tile.threads, 128U)));
+    DS4_TRY(checkEqual("threads", tile.threads, tile.queries * tiling.pipelineQueryThreads(),
+                       "it follows from 'queries'"));
+    DS4_ASSIGN(int64_t blocks, countBlocks(work, tile));
+    return Footprint{blocks, ldsBytes(work, tile)};
+  }
+
+  std::string otherArguments(const Work &work) const override {
+    return (tilingOf(work).usesMatrixFlash ? "ChainedTile, " : "HalfTile, ") +
+           PrefillAttention::otherArguments(work);
   }
 };
 
@@ -191,12 +275,8 @@ Result<int64_t> matrixFlashLds(const AttentionTiling &tiling, MatrixAttentionTil
   DS4_TRY(checkPowerOfTwo("queries", tile.queries, kTileSide, 256));
   DS4_TRY(checkPowerOfTwo("keys", tile.keys, kTileSide, std::min(tile.threads, 128U)));
   DS4_TRY(checkPowerOfTwo("columnWaves", tile.columnWaves, 1, 8));
-  // Only NVIDIA's tile can transpose the values as it loads them; see kernels/gpu/TileFeeder.h.
-  int64_t keys = tileBytes(site, tile.keys, tiling.headSize);
-  int64_t values =
-      site.family().vendor == Vendor::Nvidia ? keys : tileBytes(site, tiling.headSize, tile.keys);
   int64_t scores = tile.columnWaves > 1 ? int64_t{tile.queries} * tile.keys * tile.columnWaves : 0;
-  return keys + values + scores * int64_t{sizeof(float)};
+  return feederLds(tiling, tile.keys) + scores * int64_t{sizeof(float)};
 }
 
 std::string splitsType(graph::SplitsAttr splits, int64_t headSize) {
@@ -209,10 +289,11 @@ std::string splitsType(graph::SplitsAttr splits, int64_t headSize) {
 
 const AnchorTemplates &templatesOf(graph::AttentionOp) {
   static const MatrixAttention matrix;
+  static const PipelinedAttention pipelined;
   static const WholeHeadAttention whole;
   static const WideAttention wide;
   static const CpuAttention cpu;
-  static const AnchorTemplates templates({&matrix, &whole, &wide}, cpu);
+  static const AnchorTemplates templates({&matrix, &pipelined, &whole, &wide}, cpu);
   return templates;
 }
 

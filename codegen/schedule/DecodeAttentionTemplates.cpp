@@ -31,6 +31,12 @@ public:
   }
   const KernelTemplate *operandTemplate() const override { return &headTemplate(); }
 
+  int64_t registers(const Work &work, const Schedule &schedule) const override {
+    return registersToHold(work.site,
+                           schedule.threads() * this->tilingOf(work).decodeBlocksPerUnit());
+  }
+  bool fitsRounds() const override { return true; }
+
 protected:
   /// Returns a tile with the fields that all templates of decode have.
   Tile startTile(const Work &work) const {
@@ -95,8 +101,14 @@ private:
     tile.keys = tiling.headSize > 256 ? 16 : tiling.headSize > 64 ? 32 : 64;
     tile.columnWaves =
         std::max<int64_t>(tiling.hasWideHeads() ? 4 : 2, 2 * tiling.prefillColumnWaves());
-    // A step of one row may compute its heads here, a wave for each.
-    tile.threads = std::max(tile.columnWaves, site.rows == 1 ? 4U : 1U) * site.family().waveSize;
+    // A step of one row may compute its heads here, a wave for each. And each of a unit's four
+    // SIMDs should have two waves, so that one works while the other waits.
+    constexpr uint64_t kUnitWaves = 8;
+    uint64_t toFillUnit =
+        std::bit_ceil(divideUp<uint64_t>(kUnitWaves, tiling.decodeBlocksPerUnit()));
+    tile.threads = std::max<int64_t>({tile.columnWaves, site.rows == 1 ? 4 : 1,
+                                      static_cast<int64_t>(toFillUnit)}) *
+                   site.family().waveSize;
     return tile;
   }
 
@@ -118,7 +130,7 @@ private:
   }
 };
 
-/// Works in f32, without a matrix unit.
+/// Works without a matrix unit.
 class SplitAttention : public DecodeAttention<SplitAttentionTile> {
 public:
   using DecodeAttention::DecodeAttention;
@@ -132,9 +144,18 @@ private:
     if (work.site.target->isCpu())
       return Footprint{tile.grid};
     AttentionTeams teams(tile, tilingOf(work).headSize, work.site.family().waveSize);
-    // For each of its heads, a team stores its weighted values and its softmax's peak and total.
-    int64_t floats = int64_t{teams.count} * teams.heads * (teams.lanes * teams.run + 2);
+    // Each lane stores its weighted values. All else that passes through LDS takes less of it.
+    int64_t floats = int64_t{tile.threads} * std::bit_ceil(teams.heads) * teams.run;
     return Footprint{tile.grid, floats * int64_t{sizeof(float)}};
+  }
+
+  std::string otherArguments(const Work &work) const override {
+    if (work.site.target->isCpu())
+      return DecodeAttention::otherArguments(work);
+    // NVIDIA, where only a tuning file can choose this template for f16, has no dot2.
+    AttentionTiling tiling = tilingOf(work);
+    return (tiling.isInHalves && work.site.family().vendor == Vendor::Amd ? "f16, " : "float, ") +
+           DecodeAttention::otherArguments(work);
   }
 };
 

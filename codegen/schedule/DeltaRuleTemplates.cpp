@@ -2,6 +2,7 @@
 
 #include "codegen/schedule/Anchors.h"
 #include "runtime/format/Step.h"
+#include "runtime/support/Size.h"
 
 using namespace mlir;
 
@@ -16,6 +17,56 @@ graph::RecurrentType stateOf(const Work &work) {
 /// sequence, but a prefill chunk is of one.
 int64_t stepHeads(const Work &work) {
   return (work.site.isPrefill() ? 1 : work.site.rows) * stateOf(work).getHeads();
+}
+
+/// A tile of prefill for heads of `kUsualHead`, and the registers that its machine code needs.
+struct PrefillTile {
+  int waveSize;
+  DeltaRuleTile tile;
+  int64_t registers;
+};
+
+constexpr int64_t kUsualHead = 128;
+
+// The second tile of each pair lets a unit hold more blocks.
+constexpr PrefillTile kPrefillTiles[] = {
+    {64, {.threads = 256, .lanes = 8, .columns = 1, .tokens = 16}, 128},
+    {64, {.threads = 256, .lanes = 16, .columns = 1, .tokens = 16}, 84},
+    {32, {.threads = 128, .lanes = 8, .columns = 2, .tokens = 16}, 192},
+    {32, {.threads = 128, .lanes = 8, .columns = 2, .tokens = 8}, 144},
+};
+
+int64_t blockColumns(DeltaRuleTile tile) {
+  return int64_t{tile.threads} / tile.lanes * tile.columns;
+}
+
+Footprint footprintOf(const Work &work, DeltaRuleTile tile) {
+  // LDS holds a `DeltaToken` for each token: its key, its query, the block's columns of its value,
+  // and two factors with their padding.
+  int64_t size = stateOf(work).getHeadSize();
+  int64_t floats = tile.tokens * (2 * size + blockColumns(tile) + 4);
+  return {stepHeads(work) * size / blockColumns(tile), floats * int64_t{sizeof(float)}};
+}
+
+/// Returns the tile with which the busiest unit is done first, or null if the table has none for
+/// the work. Every block goes through the whole chunk, so a thin last round takes as long as a full
+/// one.
+const PrefillTile *fitPrefillTile(const Work &work) {
+  const Site &site = work.site;
+  if (!site.isPrefill() || !site.table.fitsRounds || stateOf(work).getHeadSize() != kUsualHead)
+    return nullptr;
+  auto time = [&](const PrefillTile &one) {
+    if (one.waveSize != site.family().waveSize)
+      return std::numeric_limits<double>::infinity();
+    // A token costs a lane four instructions for each of its values, and about ten more.
+    int64_t instructions = one.tile.columns * (4 * kUsualHead / one.tile.lanes + 10);
+    Footprint footprint = footprintOf(work, one.tile);
+    int64_t units = site.target->computeUnits;
+    int64_t resident = residentBlocks(site, {one.tile.threads, one.registers, footprint.ldsBytes});
+    return static_cast<double>(divideUp(footprint.blocks, units) * instructions) *
+           (lastRoundIsThin(footprint.blocks, units * resident) ? 1.25 : 1);
+  };
+  return std::ranges::min_element(kPrefillTiles, {}, time);
 }
 
 template <class Tile>
@@ -42,9 +93,16 @@ public:
   bool isPreferred(const Work &work) const override { return work.site.isPrefill() == isChunked; }
   /// Prefill has only about one block for each unit, and loads several tokens ahead.
   bool needsMoreRegisters(const Work &, const Schedule &) const override { return isChunked; }
+  int64_t registers(const Work &work, const Schedule &schedule) const override {
+    const PrefillTile *fitted = fitPrefillTile(work);
+    bool isFitted = fitted && spell(fitted->tile) == spell(schedule.as<DeltaRuleTile>());
+    return isFitted ? fitted->registers : 0;
+  }
 
 private:
   DeltaRuleTile chooseTile(const Work &work) const override {
+    if (const PrefillTile *fitted = fitPrefillTile(work))
+      return fitted->tile;
     const Site &site = work.site;
     int64_t size = stateOf(work).getHeadSize();
     DeltaRuleTile tile = {.lanes = size % 32 == 0 ? 8U : 4U};
@@ -57,6 +115,11 @@ private:
     bool isLarge = !isChunked && tile.columns == 2 && size % 64 == 0;
     tile.threads = (isLarge ? 8 : 4) * tile.lanes / tile.columns * tile.lanes;
     tile.tokens = isChunked ? (size <= 128 ? 16 : 8) : std::min<int64_t>(site.rows, kMaxUndoRows);
+    // On the largest GPUs, a step of one row would leave most units idle.
+    if (site.table.fitsRounds && site.rows == 1 &&
+        std::cmp_greater(tile.threads, site.family().waveSize) &&
+        2 * footprintOf(work, tile).blocks <= site.target->computeUnits)
+      tile.threads /= 2;
     return tile;
   }
 
@@ -64,20 +127,19 @@ private:
     if (!isPreferred(work))
       return fail("it takes only {}", isChunked ? "a prefill chunk" : "a decode step");
     DeltaRuleTile usual = chooseTile(work);
-    DS4_TRY(checkEqual("lanes", tile.lanes, usual.lanes, kOrdersSums));
+    if (fitPrefillTile(work))
+      DS4_TRY(checkPowerOfTwo("lanes", tile.lanes, 8, 16));
+    else
+      DS4_TRY(checkEqual("lanes", tile.lanes, usual.lanes, kOrdersSums));
     DS4_TRY(checkPowerOfTwo("columns", tile.columns, 1, 4));
     if (isChunked)
       DS4_TRY(checkPowerOfTwo("tokens", tile.tokens, tile.lanes, 32));
     else
       DS4_TRY(checkEqual("tokens", tile.tokens, usual.tokens, "it is the most rows of a sequence"));
     int64_t size = stateOf(work).getHeadSize();
-    int64_t blockColumns = int64_t{tile.threads} / tile.lanes * tile.columns;
-    if (size % blockColumns != 0)
-      return fail("its blocks of {} columns do not divide a head of {}", blockColumns, size);
-    // LDS holds a `DeltaToken` for each token: its key, its query, the block's columns of its
-    // value, and two factors with their padding.
-    int64_t floats = tile.tokens * (2 * size + blockColumns + 4);
-    return Footprint{stepHeads(work) * size / blockColumns, floats * int64_t{sizeof(float)}};
+    if (size % blockColumns(tile) != 0)
+      return fail("its blocks of {} columns do not divide a head of {}", blockColumns(tile), size);
+    return footprintOf(work, tile);
   }
 
   bool isChunked;

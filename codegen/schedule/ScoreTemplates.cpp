@@ -51,6 +51,8 @@ private:
   ScoreTile chooseTile(const Work &work) const override {
     const Family &family = work.site.family();
     ScoreTile tile = CpuScoreBlocks::chooseTile(work);
+    // LDS may have room for only one block, which should give each SIMD two waves.
+    tile.threads = work.blockSize(int64_t{2} * GpuUnits::kSimds * family.waveSize);
     while (std::cmp_greater(tile.threads, family.waveSize) &&
            ldsBytes(work, tile) > family.ldsBytes)
       tile.threads /= 2;

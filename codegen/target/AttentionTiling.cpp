@@ -1,5 +1,6 @@
 #include "codegen/target/AttentionTiling.h"
 
+#include "codegen/target/Rounds.h"
 #include "runtime/support/Size.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -7,6 +8,10 @@
 using namespace mlir;
 
 namespace ds4::codegen {
+
+/// With fewer queries than this, a block on the matrix unit would spend its time on moving keys and
+/// values.
+static constexpr int64_t kLeastQueries = 64;
 
 AttentionTiling::AttentionTiling(const Site &site, Operation *op) : site(site) {
   TypeSwitch<Operation *>(op).Case<graph::AttentionOp, graph::SplitAttentionOp>([&](auto op) {
@@ -16,22 +21,54 @@ AttentionTiling::AttentionTiling(const Site &site, Operation *op) : site(site) {
     hasSinks = op.getSinks() != nullptr;
     hasSummaries = op.getSummaries() != nullptr;
     // Rows of f32 would take twice the registers on their way to LDS.
-    usesMatrixFlash = site.family().matrixTileRows > 0 && !site.isExact() &&
-                      !keys.getElementType().isF32() &&
-                      !op.getValues().getType().getElementType().isF32();
+    isInHalves = !site.isExact() && !keys.getElementType().isF32() &&
+                 !op.getValues().getType().getElementType().isF32();
+    usesMatrixFlash = isInHalves && site.family().matrixTileRows > 0;
   });
+}
+
+bool AttentionTiling::prefersPipeline() const {
+  // RDNA's sums take twice the registers of CDNA's, and gfx11's operands four times. So a wave of
+  // gpu/MatrixAttention.h has room for only one tile of queries and 128 columns, and would read LDS
+  // up to 2.5 times for each matrix instruction.
+  constexpr int64_t kLeastHead = 128;
+  const Family &family = site.family();
+  return isInHalves && family.vendor == Vendor::Amd &&
+         (!usesMatrixFlash || (family.waveSize == 32 && headSize >= kLeastHead));
 }
 
 int64_t AttentionTiling::prefillColumnWaves() const {
   return std::bit_ceil(divideUp<uint64_t>(headSize, site.table.attentionWaveColumns));
 }
 
-int64_t AttentionTiling::prefillQueries() const {
-  // With fewer queries than this, a block would spend its time on moving keys and values.
-  constexpr int64_t kLeastQueries = 64;
-  if (!usesMatrixFlash)
-    return site.table.attentionQueries;
+int64_t AttentionTiling::pipelineColumnWaves() const {
+  return std::bit_ceil(divideUp<uint64_t>(headSize, 128));
+}
+
+int64_t AttentionTiling::pipelineQueryThreads() const {
+  // Half of the waves are scorers. One has two tiles of queries, or a query for each two lanes.
+  int64_t waveSize = site.family().waveSize;
+  return 2 * pipelineColumnWaves() * waveSize / (usesMatrixFlash ? 2 * kTileSide : waveSize / 2);
+}
+
+int64_t AttentionTiling::matrixQueries() const {
   return std::max(site.table.attentionWaves / prefillColumnWaves() * kTileSide, kLeastQueries);
+}
+
+int64_t AttentionTiling::pipelineQueries() const {
+  // On gfx906, a larger block would have too few registers for each thread.
+  constexpr int64_t kMostThreads = 512;
+  if (!usesMatrixFlash)
+    return std::clamp<int64_t>(site.table.attentionQueries, site.family().waveSize / 2,
+                               kMostThreads / pipelineQueryThreads());
+  int64_t threads = int64_t{site.table.attentionWaves} * site.family().waveSize;
+  return std::max(threads / pipelineQueryThreads(), kLeastQueries);
+}
+
+int64_t AttentionTiling::prefillBlocksPerUnit(int64_t threads) const {
+  int64_t registers = usesMatrixFlash ? kMostRegisters : kUsualRegisters;
+  return std::clamp<int64_t>(residentBlocks(site, {threads, registers, /*ldsBytes=*/0}), 1,
+                             site.table.attentionBlocksPerUnit);
 }
 
 int64_t AttentionTiling::prefillBlocks(int64_t queries) const {
@@ -41,16 +78,15 @@ int64_t AttentionTiling::prefillBlocks(int64_t queries) const {
   return divideUp(site.rows * rowQueries, queries) * keys.getHeads();
 }
 
-int64_t AttentionTiling::decodeBlocks() const {
+int64_t AttentionTiling::decodeBlocksPerUnit() const {
   // On the matrix unit, a block of wide heads has twice the LDS and twice the loads in flight.
-  int64_t perUnit =
-      divideUp(site.table.splitBlocksPerUnit, usesMatrixFlash && hasWideHeads() ? 2 : 1);
-  return site.target->computeUnits * perUnit;
+  return divideUp(site.table.splitBlocksPerUnit, usesMatrixFlash && hasWideHeads() ? 2 : 1);
 }
 
 int64_t AttentionTiling::decodeHeads() const {
+  // A team of gpu/SplitAttention.h spans at least 32 values.
   const ScheduleTable &table = site.table;
-  auto paddedSize = static_cast<int64_t>(llvm::PowerOf2Ceil(headSize));
+  auto paddedSize = std::max<int64_t>(llvm::PowerOf2Ceil(headSize), 32);
   int64_t toFillDevice = queryHeads * table.mostSplits / decodeBlocks();
   int64_t most = std::min(table.mostSplitValues / paddedSize,
                           std::max(table.leastSplitValues / paddedSize, toFillDevice));
@@ -72,7 +108,7 @@ int64_t AttentionTiling::splitsInWindow(int64_t rows, int64_t granule) const {
 
 graph::SplitsAttr AttentionTiling::prefillSplits() const {
   // These bound the memory of the partial results, and the time that merging them takes.
-  constexpr int64_t kMostRounds = 3, kMostSplits = 32;
+  constexpr int64_t kMostRounds = 3, kMostFittedRounds = 10, kMostSplits = 32;
   // More splits must shorten the launch by this factor to pay for their merging.
   constexpr double kLeastGain = 1.1;
   constexpr int64_t kStepKeys = 64;
@@ -80,14 +116,25 @@ graph::SplitsAttr AttentionTiling::prefillSplits() const {
     return nullptr;
   // A split is as long as a chunk at least, so the first chunk of a prompt has only one.
   int64_t granule = roundUp(site.rows, kStepKeys);
-  int64_t blocks = prefillBlocks(prefillQueries());
-  int64_t resident = int64_t{site.target->computeUnits} * site.table.attentionBlocksPerUnit;
-  int64_t most =
-      std::min({kMostRounds * resident / blocks, kMostSplits, splitsInWindow(site.rows, granule)});
+  int64_t queries = site.table.attentionQueries, threads = 256;
+  if (prefersPipeline()) {
+    queries = pipelineQueries();
+    threads = queries * pipelineQueryThreads();
+  } else if (usesMatrixFlash) {
+    queries = matrixQueries();
+    threads = queries / kTileSide * prefillColumnWaves() * site.family().waveSize;
+  }
+  int64_t blocks = prefillBlocks(queries);
+  int64_t perUnit = prefillBlocksPerUnit(threads), resident = site.target->computeUnits * perUnit;
+  bool fitsRounds = site.table.fitsRounds;
+  int64_t most = std::min({(fitsRounds ? kMostFittedRounds : kMostRounds) * resident / blocks,
+                           kMostSplits, splitsInWindow(site.rows, granule)});
 
   // Blocks run in rounds of `resident`, and a block's time is in proportion to its keys.
   auto time = [&](int64_t splits) {
-    return static_cast<double>(divideUp(blocks * splits, resident)) / static_cast<double>(splits);
+    double rounds = fitsRounds ? countRounds(site, blocks * splits, perUnit)
+                               : static_cast<double>(divideUp(blocks * splits, resident));
+    return rounds / static_cast<double>(splits);
   };
   int64_t fastest = 1;
   for (int64_t splits = 2; splits <= most; ++splits)
@@ -105,10 +152,15 @@ graph::SplitsAttr AttentionTiling::decodeSplits() const {
     granule = 16;
   granule = std::max<int64_t>(granule, site.table.leastSplitKeys);
   // Every row of a step needs room for the partial results of all its splits.
-  constexpr int64_t kMostRowValues = 1 << 20;
+  constexpr int64_t kUsualSplits = 64, kSplitValues = 1 << 14;
+  int64_t mostRowValues = std::max<int64_t>(site.table.mostSplits, kUsualSplits) * kSplitValues;
   int64_t most = std::min({decodeBlocks() * decodeHeads() / queryHeads, splitsInWindow(1, granule),
-                           kMostRowValues / (queryHeads * headSize)});
+                           mostRowValues / (queryHeads * headSize)});
   most = std::max<int64_t>(most, 1);
+  // So many splits are for long lists. In a short one, they would take longer to merge than they
+  // save. A list with summaries is never long.
+  if (most > kUsualSplits && !hasSummaries)
+    granule *= 2;
   return graph::SplitsAttr::get(keys.getContext(), most, granule);
 }
 

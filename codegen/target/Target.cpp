@@ -40,6 +40,7 @@ static constexpr ScheduleTable kWave64Table = {
     .attentionWaves = 4,
     .attentionWaveColumns = 256,
     .splitBlocksPerUnit = 2,
+    .scoreBlocksPerUnit = 1,
     .mapRun = 4,
 };
 static constexpr ScheduleTable kRdnaTable = {
@@ -71,7 +72,8 @@ static constexpr ScheduleTable with(ScheduleTable table, int ScheduleTable::*set
 static constexpr auto kByteScales = &ScheduleTable::prefillByteScales;
 static constexpr ScheduleTable kGfx9Table = with(kWave64Table, kByteScales, 2);
 static constexpr ScheduleTable kCdnaTable =
-    with(with(kWave64Table, kByteScales, 1), &ScheduleTable::mostShares, 4);
+    with(with(with(kWave64Table, kByteScales, 1), &ScheduleTable::mostShares, 4),
+         &ScheduleTable::mostSplits, 256);
 static constexpr ScheduleTable kGfx10Table = with(kRdnaTable, kByteScales, 2);
 static constexpr ScheduleTable kGfx12Table =
     with(with(kRdnaTable, kByteScales, 2), &ScheduleTable::prefillRowWaves, 4);

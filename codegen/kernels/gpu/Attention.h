@@ -1,10 +1,11 @@
-// Flash attention for a prefill chunk, for f32 and for GPUs with no matrix unit. All operands pass
+// Flash attention for a prefill chunk, in exact precision or over a cache of f32. All operands pass
 // through LDS. WideAttention.h takes the heads that are too wide for this kernel, and attention
 // with sinks or summaries.
 #pragma once
 
 #include "codegen/kernels/QueryBlock.h"
 #include "codegen/kernels/Team.h"
+#include "codegen/kernels/gpu/SoftmaxLift.h"
 #include "codegen/kernels/gpu/Tile.h"
 
 namespace ds4 {
@@ -76,7 +77,7 @@ struct Attention {
 #pragma unroll
         for (u32 e = 0; e < Tile::kSums; ++e)
           shared.weights.elements[waveQuery + Tile::row(e)][16 * n + Tile::column(e)] =
-              scores[n][e];
+              scores[n][e] * kLift<Element>;
       }
       waveBarrier();
       multiplyTiles<kStepKeys>(weighted, shared.weights, waveQuery, shared.values, 0);
@@ -92,7 +93,7 @@ struct Attention {
       float total = softmax.totals[Tile::slot(e)];
       if (Tile::column(e) == 0)
         queries.storeSoftmax(out, q, softmax.peaks[Tile::slot(e)], total);
-      float *result = queries.result(out, q), factor = queries.factor(total);
+      float *result = queries.result(out, q), factor = queries.factor(total) / kLift<Element>;
 #pragma unroll
       for (u32 n = 0; n < kHeadSize / 16; ++n)
         result[16 * n + Tile::column(e)] = weighted[n][e] * factor;

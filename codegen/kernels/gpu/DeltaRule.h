@@ -290,6 +290,9 @@ DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay,
   constexpr u32 kLanes = Config.lanes, kTokens = Config.tokens, kCount = Config.columns;
   // A team moves a query or a key in each round, and a lane the values of one token.
   constexpr u32 kRounds = divideUp(2 * kTokens, Columns::kTeams), kLaneTokens = kTokens / kLanes;
+  // The results of this many tokens wait in registers, to be added up over the lanes together.
+  constexpr u32 kBatch = smaller(kLanes, 8);
+  static_assert(kLanes <= 2 * kBatch);
   Columns columns(block, state, rows.sequence(0));
   auto head = columns.head;
   u32 team = threadIndex() / kLanes, lane = threadIndex() % kLanes, count = rows.count();
@@ -340,10 +343,10 @@ DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay,
     fetch(first + kTokens);
     ldsBarrier();
 #pragma nounroll
-    for (u32 batch = 0; batch < kTokens; batch += kLanes) {
-      float parts[kCount][kLanes];
+    for (u32 batch = 0; batch < kTokens; batch += kBatch) {
+      float parts[kCount][kBatch];
 #pragma unroll
-      for (u32 t = 0; t < kLanes; ++t) {
+      for (u32 t = 0; t < kBatch; ++t) {
         const auto &token = tokens[batch + t];
         Values key = Values::load(token.key), query = Values::load(token.query);
 #pragma unroll
@@ -355,13 +358,18 @@ DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay,
       }
 #pragma unroll
       for (u32 c = 0; c < kCount; ++c) {
-        float result = settled(sumEachOverLanes<kLanes>(parts[c]));
-        if (first + batch + lane < count)
+        float result = sumEachOverLanes<kBatch>(parts[c]);
+        if constexpr (kLanes > kBatch)
+          result += exchange<kBatch>(result);
+        result = settled(result);
+        if (lane < kBatch && first + batch + lane < count)
           columns.emit(out, first + batch + lane, c, result);
       }
     }
     ldsBarrier();
   }
+  // `settled` stops LLVM from holding the columns' addresses in registers for the whole loop.
+  columns.first = settled(columns.first);
   columns.store(rows.position(0) + count);
 }
 

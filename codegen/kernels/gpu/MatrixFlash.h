@@ -4,6 +4,8 @@
 
 #include "codegen/kernels/Contexts.h"
 #include "codegen/kernels/Team.h"
+#include "codegen/kernels/gpu/ReadAhead.h"
+#include "codegen/kernels/gpu/SoftmaxLift.h"
 #include "codegen/kernels/gpu/TileFeeder.h"
 
 namespace ds4 {
@@ -29,10 +31,9 @@ struct MatrixFlash {
   static constexpr u32 kKeyTiles = kStepKeys / 16,
                        kHeadTiles = divideUp(kHeadSize / 16, kColumnWaves);
   static constexpr u32 kScoreQuads = kKeyTiles * Tile::kSums / 4;
-  /// Weights and totals are 2^14 times too large until the end. That keeps small weights clear of
-  /// the subnormal numbers of f16, which some matrix units take for zero.
-  static constexpr float kLiftBits = 14, kLift = 0x1p14f;
-  using Feeder = TileFeeder<Config.threads, kStepKeys, kHeadSize>;
+  /// CDNA's operands are so small that a read takes as long as several multiplications.
+  static constexpr u32 kReadsAhead = sizeof(typename Tile::B) < 16 ? 6 : 0;
+  using Feeder = TileFeeder<Config.threads, kStepKeys, kHeadSize, Tile>;
   using Scores = Sums[kKeyTiles];
 
   struct Shared {
@@ -43,7 +44,8 @@ struct MatrixFlash {
 
   typename Tile::A queries[kHeadTiles];
   Sums weighted[kHeadTiles] = {};
-  /// The running softmax (see Splits.h). Until `finish`, a total covers only this lane's keys.
+  /// The running softmax (see Splits.h). Until `finish`, a total covers only this lane's keys, and
+  /// is lifted like their weights.
   float peaks[Tile::kSlots], totals[Tile::kSlots];
 
   /// Returns the first of this wave's queries.
@@ -55,16 +57,20 @@ struct MatrixFlash {
     forEachSlot([&](u32 s, u32 q) {
       SoftmaxStart softmax = startOf(q);
       peaks[s] = softmax.peak;
-      totals[s] = leadsRow() ? softmax.total * kLift : 0;
+      totals[s] = leadsRow() ? softmax.total * kLift<f16> : 0;
     });
+    // All loads come first, because `toOperand` may exchange lanes, which no load can pass.
+    Sums values[kHeadTiles];
 #pragma unroll
     for (u32 n = 0; n < kHeadTiles; ++n) {
-      Sums values;
 #pragma unroll
       for (u32 e = 0; e < Tile::kSums; ++e)
-        values[e] = aligned16(headOf(queryAt(e)))[tileColumn(n) + Tile::column(e)];
-      queries[n] = Tile::toOperand(values * (isInHead(n) ? scale * kLog2E : 0));
+        values[n][e] = aligned16(headOf(queryAt(e)))[tileColumn(n) + Tile::column(e)];
+      values[n] *= isInHead(n) ? scale * kLog2E : 0;
     }
+#pragma unroll
+    for (u32 n = 0; n < kHeadTiles; ++n)
+      queries[n] = Tile::toOperand(values[n]);
   }
 
   /// Goes through `list`. Query `q` is at `positionOf(q)`, which must not fall as `q` rises.
@@ -122,12 +128,12 @@ struct MatrixFlash {
   DS4_INLINE void finish(const Block &block, Out out) {
     forEachSlot([&](u32 s, u32 q) {
       q = settled(q);
-      float total = settled(reduceRow(totals[s], Plus())) / kLift;
+      float total = settled(reduceRow(totals[s], Plus())) / kLift<f16>;
       if (!block.hasResult(q))
         return;
       if (leadsRow() && wave() % kColumnWaves == 0)
         block.storeSoftmax(out, q, peaks[s], total);
-      float *result = aligned16(block.result(out, q)), factor = block.factor(total) / kLift;
+      float *result = aligned16(block.result(out, q)), factor = block.factor(total) / kLift<f16>;
 #pragma unroll
       for (u32 i = 0; i < kHeadTiles * Tile::kSums; ++i)
         if (u32 n = i / Tile::kSums, e = i % Tile::kSums; Tile::slot(e) == s && isInHead(n))
@@ -179,11 +185,13 @@ private:
 
   /// Multiplies this wave's columns of the queries and the keys.
   DS4_INLINE void score(Shared &shared, Scores &scores) const {
-#pragma unroll
-    for (u32 i = 0; i < kHeadTiles * kKeyTiles; ++i) {
-      u32 n = i / kKeyTiles, k = i % kKeyTiles;
-      Tile::multiply(scores[k], queries[n], shared.keys.loadB(16 * k, tileColumn(n)));
-    }
+    readAhead<kHeadTiles * kKeyTiles, kReadsAhead>(
+        [&](u32 i) {
+          return Feeder::loadKeys(shared.keys, i % kKeyTiles * 16, tileColumn(i / kKeyTiles));
+        },
+        [&](u32 i, auto keys) {
+          Tile::multiply(scores[i % kKeyTiles], queries[i / kKeyTiles], keys);
+        });
     if constexpr (kColumnWaves > 1) {
 #pragma unroll
       for (u32 i = 0; i < kScoreQuads; ++i)
@@ -256,10 +264,9 @@ private:
 #pragma unroll
     for (u32 k = 0; k < kKeyTiles; ++k) {
       typename Tile::A operand = Tile::toOperand(weights[k]);
-#pragma unroll
-      for (u32 n = 0; n < kHeadTiles; ++n)
-        Tile::multiply(weighted[n], operand,
-                       Feeder::loadValues(shared.values, 16 * k, tileColumn(n)));
+      readAhead<kHeadTiles, kReadsAhead>(
+          [&](u32 n) { return Feeder::loadValues(shared.values, 16 * k, tileColumn(n)); },
+          [&](u32 n, auto values) { Tile::multiply(weighted[n], operand, values); });
     }
   }
 };

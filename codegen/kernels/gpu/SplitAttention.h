@@ -3,164 +3,242 @@
 #pragma once
 
 #include "codegen/kernels/HeadPrograms.h"
+#include "codegen/kernels/gpu/LaneDots.h"
+#include "codegen/kernels/gpu/SoftmaxLift.h"
 #include "codegen/kernels/gpu/SplitTasks.h"
 
 namespace ds4 {
 
-/// A task is one split of one cache head for one row, and serves `Config.heads` of the query heads
-/// that share that cache head. Tasks that read the same keys are neighbours, so each key and value
-/// comes from memory once. `Split` is a `Splits` type.
+/// One thread's part in attending with `Config.heads` query heads to one list of keys, with
+/// operands of the type `Element`.
 ///
-/// A team of lanes holds one key, 8 or 16 values to a lane, and keeps its own running softmax over
-/// the keys that it takes. The teams' results are merged in LDS. If there are `appends` (see
-/// HeadPrograms.h), the block whose split has the row's own position first stores the row's key and
-/// value.
-template <SplitAttentionTile Config, class Split, class Rows, class Query, class Context,
-          class Sinks, class Out, class... Appends>
-DS4_INLINE void attendToSplit(SplitTask task, Rows rows, Query query, Context context, Sinks sinks,
-                              float scale, Out partials, Appends... appends) {
-  constexpr u32 kThreads = Config.threads, kBlockHeads = Config.heads;
-  constexpr u32 kHeadSize = Context::kHeadSize,
-                kRowBlocks = Query::kWidth / kHeadSize / kBlockHeads;
-  constexpr u32 kGroup = kBlockHeads, kGroupBlocks = kRowBlocks / Context::kHeads;
-  constexpr AttentionTeams kDivision(Config, kHeadSize, kWaveSize);
-  constexpr u32 kRun = kDivision.run, kLanes = kDivision.lanes, kTeams = kDivision.count;
-  // A team's registers hold `kHeads` query heads, so the block's heads form `kHeadSets` sets. The
-  // `kSetTeams` teams of a set take the same heads and different keys, `kKeys` each at a time.
-  constexpr u32 kHeads = kDivision.heads;
-  constexpr u32 kHeadSets = divideUp(kGroup, kHeads), kSetTeams = kTeams / kHeadSets;
-  constexpr u32 kKeys = 32 / kRun;
-  using Run = Vec<float, kRun>;
+/// A team of lanes holds one key, 8 or 16 values to a lane, and `kHeads` rotated queries (see
+/// LaneDots.h). So the block's heads form *sets*, whose teams take the same heads and different
+/// keys. A lane keeps the running softmax of its own query over its team's keys.
+template <SplitAttentionTile Config, class Element, class Context>
+struct TeamFlash {
+  static constexpr u32 kHeadSize = Context::kHeadSize;
+  static constexpr AttentionTeams kDivision{Config, kHeadSize, kWaveSize};
+  /// Rotation needs a power of two of heads, and a lane for each.
+  static constexpr u32 kRun = kDivision.run, kHeads = roundUpToPowerOfTwo(kDivision.heads),
+                       kLanes = larger(kDivision.lanes, kHeads), kTeams = Config.threads / kLanes;
+  static constexpr u32 kSets = divideUp(Config.heads, kHeads), kSetTeams = kTeams / kSets;
+  /// A lane's pieces of 8 values, and the keys that a team takes at a time: 64 bytes to a lane.
+  static constexpr u32 kPieces = kRun / 8, kKeys = 64 / sizeof(Element) / kRun;
+  using Piece = Vec<Element, 8>;
+  using List = Slice<typename Context::List>;
 
-  u32 row = task.lastRow, split = task.split, headBlock = task.headBlock;
-  auto list = context.open(rows, row, row, headBlock / kGroupBlocks);
-  u32 length = Split::length(list.count), begin = split * length;
-  u32 last = smaller(begin + length, list.count) - 1;
+  /// Each member is done with before the next is written. One more byte would cost a unit a block.
+  union Shared {
+    alignas(16) PlainRow<float, kHeadSize> computedQuery[Config.heads];
+    Vec<float, 2> softmaxes[kTeams][kHeads];
+    Vec<float, 8> sums[kTeams][kHeads][kLanes * kPieces];
+  };
 
-  // This holds a computed query at first, and the teams' weighted values at the end.
-  DS4_SHARED Run teamValues[kTeams][kHeads][kLanes];
-  static_assert(sizeof teamValues >= kGroup * kHeadSize * sizeof(float));
-  const auto *heads = openQuery<kThreads, kGroup>(
-      query, row, headBlock * kGroup, reinterpret_cast<PlainRow<float, kHeadSize> *>(teamValues));
-  if (last + 1 == list.count)
-    appendHead<kThreads>(row, headBlock / kGroupBlocks, appends...);
-  if constexpr (kIsProgram<Query> || sizeof...(Appends) > 0)
-    blockBarrier();
+  Piece queries[kHeads][kPieces];
+  Vec<float, 8> weighted[kHeads][kPieces] = {};
+  SoftmaxStart softmax;
 
-  u32 team = threadIndex() / kLanes, lane = threadIndex() % kLanes;
-  // Lanes past the head's end load its start, and have a query of zero.
-  bool inHead = lane * kRun < kHeadSize;
-  u32 column = inHead ? lane * kRun : 0, firstHead = team / kSetTeams * kHeads;
-
-  Run q[kHeads], weighted[kHeads] = {};
-  float peak[kHeads], total[kHeads];
+  /// Loads the queries from `heads`, and starts the softmax of head `h` at `startOf(h)`.
+  template <class StartOf>
+  DS4_INLINE void start(const PlainRow<float, kHeadSize> *heads, float scale, StartOf startOf) {
 #pragma unroll
-  for (u32 h = 0; h < kHeads; ++h) {
-    u32 head = smaller(firstHead + h, kGroup - 1);
-    q[h] = heads[head].template load<kRun>(column) * (inHead ? scale * kLog2E : 0);
-    // A sink must count once, so only one team of the first split starts from it.
-    SoftmaxStart start = split + team % kSetTeams == 0
-                             ? startSoftmax(sinks, headBlock * kGroup + head)
-                             : SoftmaxStart();
-    peak[h] = start.peak;
-    total[h] = start.total;
+    for (u32 i = 0; i < kHeads * kPieces; ++i) {
+      const auto &head = heads[smaller(ownHead() ^ i / kPieces, Config.heads - 1)];
+      queries[i / kPieces][i % kPieces] = convert<Piece>(
+          head.template load<8>(column() + i % kPieces * 8) * (isInHead() ? scale * kLog2E : 0));
+    }
+    // A sink must count once, so only one team of a set starts from it.
+    if (team() % kSetTeams == 0)
+      softmax = startOf(smaller(ownHead(), Config.heads - 1));
   }
+
+  /// Goes through `list`. Values are on their way while keys are scored, and the next keys while
+  /// values are weighed. `prepare` must call `start`; it runs while the first keys are on their
+  /// way.
+  template <class Prepare>
+  DS4_INLINE void run(const List &list, Prepare prepare) {
+    decltype(list.key(0).template load<8>(0)) keys[kKeys][kPieces];
+    decltype(list.value(0).template load<8>(0)) values[kKeys][kPieces];
+    auto fetch = [&](auto &held, u32 first, auto rowAt) {
+#pragma unroll
+      for (u32 i = 0; i < kKeys * kPieces; ++i)
+        held[i / kPieces][i % kPieces] = rowAt(smaller(keyAt(first, i / kPieces), list.count - 1))
+                                             .template load<8>(column() + i % kPieces * 8);
+    };
+    auto keyRow = [&](u32 i) -> const auto & { return list.key(i); };
+    fetch(keys, 0, keyRow);
+    prepare();
 
 #pragma nounroll
-  for (u32 batch = begin; batch <= last; batch += kSetTeams * kKeys) {
-    auto keyAt = [&](u32 i) { return batch + i * kSetTeams + team % kSetTeams; };
-    decltype(list.key(0).template load<kRun>(0)) k[kKeys];
-    decltype(list.value(0).template load<kRun>(0)) v[kKeys];
+    for (u32 first = 0; first < list.count; first += kSetTeams * kKeys) {
+      if constexpr (Context::kKeysAreValues)
+        __builtin_memcpy(values, keys, sizeof keys);
+      else
+        fetch(values, first, [&](u32 i) -> const auto & { return list.value(i); });
+      keepOrder();
+      float scores[kKeys];
 #pragma unroll
-    for (u32 i = 0; i < kKeys; ++i)
-      k[i] = list.key(smaller(keyAt(i), last)).template load<kRun>(column);
-#pragma unroll
-    for (u32 i = 0; i < kKeys; ++i)
-      v[i] = list.value(smaller(keyAt(i), last)).template load<kRun>(column);
-
-    float weights[kHeads][kKeys];
-#pragma unroll
-    for (u32 i = 0; i < kKeys; ++i) {
-#pragma unroll
-      for (u32 h = 0; h < kHeads; ++h) {
-        float score = 0;
-#pragma unroll
-        for (u32 c = 0; c < kRun; ++c)
-          score = multiplyAdd(q[h][c], float(k[i][c]), score);
-        score = reduceLanes<kLanes>(score, Plus());
-        weights[h][i] = keyAt(i) <= last ? score : -kInfinity;
+      for (u32 k = 0; k < kKeys; ++k) {
+        float sum = score(keys[k]);
+        scores[k] = keyAt(first, k) < list.count ? sum : -kInfinity;
       }
-    }
-#pragma unroll
-    for (u32 h = 0; h < kHeads; ++h) {
-      float newPeak = peak[h];
-#pragma unroll
-      for (u32 i = 0; i < kKeys; ++i)
-        newPeak = Max()(newPeak, weights[h][i]);
-      float rescale = exp2(peak[h] - newPeak);
-      peak[h] = newPeak;
-      total[h] *= rescale;
-      weighted[h] *= rescale;
-#pragma unroll
-      for (u32 i = 0; i < kKeys; ++i) {
-        weights[h][i] = exp2(weights[h][i] - newPeak);
-        total[h] += weights[h][i];
-      }
-    }
-#pragma unroll
-    for (u32 i = 0; i < kKeys; ++i) {
-#pragma unroll
-      for (u32 h = 0; h < kHeads; ++h)
-        weighted[h] = multiplyAdd(Run(weights[h][i]), convert<Run>(v[i]), weighted[h]);
+      fetch(keys, first + kSetTeams * kKeys, keyRow);
+      keepOrder();
+      advanceSoftmax(scores);
+      weigh(scores, values);
     }
   }
 
-  // Another wave may not have read its queries from `teamValues` yet.
-  if constexpr (kIsProgram<Query>)
-    blockBarrier();
-  DS4_SHARED float teamPeaks[kTeams][kHeads], teamTotals[kTeams][kHeads];
-#pragma unroll
-  for (u32 h = 0; h < kHeads; ++h) {
-    teamValues[team][h][lane] = weighted[h];
-    if (lane == 0) {
-      teamPeaks[team][h] = peak[h];
-      teamTotals[team][h] = total[h];
-    }
-  }
-  blockBarrier();
-
-  // Each thread merges the teams' results for two columns of one head at a time.
-  using Pair = Vec<float, 2>;
-  for (u32 i = 2 * threadIndex(); i < kGroup * kHeadSize; i += 2 * kThreads) {
-    u32 head = i / kHeadSize, c = i % kHeadSize;
-    u32 firstTeam = head / kHeads * kSetTeams, h = head % kHeads;
-    float highest = kNoScore, sum = 0;
-    Pair value = 0;
+  /// Merges the teams' results for each head `h` into `partialOf(h)`. `lastSplit` is the row's.
+  template <class Split, class PartialOf>
+  DS4_INLINE void finish(Shared &shared, PartialOf partialOf, u32 lastSplit) {
+    u32 slot = lane() % kHeads, firstTeam = set() * kSetTeams;
+    if (lane() < kHeads)
+      shared.softmaxes[team()][slot] = {softmax.peak, softmax.total};
+    ldsBarrier();
+    float peak = kNoScore, total = 0, factors[kHeads];
 #pragma unroll 16
     for (u32 t = 0; t < kSetTeams; ++t)
-      highest = Max()(highest, teamPeaks[firstTeam + t][h]);
+      peak = Max()(peak, shared.softmaxes[firstTeam + t][slot][0]);
+    if (team() == firstTeam && lane() < kHeads && ownHead() < Config.heads) {
 #pragma unroll 16
-    for (u32 t = 0; t < kSetTeams; ++t) {
-      float factor = exp2(teamPeaks[firstTeam + t][h] - highest);
-      sum = multiplyAdd(teamTotals[firstTeam + t][h], factor, sum);
-      value = multiplyAdd(reinterpret_cast<const Pair *>(teamValues[firstTeam + t][h])[c / 2],
-                          Pair(factor), value);
+      for (u32 t = 0; t < kSetTeams; ++t) {
+        Vec<float, 2> other = shared.softmaxes[firstTeam + t][slot];
+        total = multiplyAdd(other[1], exp2(other[0] - peak), total);
+      }
+      Split::storeSoftmax(partialOf(ownHead()), peak, total, lastSplit);
     }
-    float *partial = partials[row] + Split::offset(headBlock * kGroup + head, split);
-    *reinterpret_cast<Pair *>(partial + c) = value;
-    if (c == 0)
-      Split::storeSoftmax(partial, highest, sum, (list.count - 1) / length);
-  }
-}
+    ldsBarrier();
 
-template <SplitAttentionTile Config, class Split, class Rows, class Query, class Context,
-          class... Others>
-DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context context,
-                               Others... others) {
-  constexpr u32 kRowBlocks = Query::kWidth / Context::kHeadSize / Config.heads;
-  forEachSplitTask<Split, Config.grid, kRowBlocks, /*MostRows=*/1>(
-      block, rows, context,
-      [&](SplitTask task) { attendToSplit<Config, Split>(task, rows, query, context, others...); });
+    spreadRotated<kHeads>(exp2(softmax.peak - peak) / kLift<Element>, factors);
+#pragma unroll
+    for (u32 i = 0; i < kHeads * kPieces; ++i)
+      shared.sums[team()][slot ^ i / kPieces][lane() * kPieces + i % kPieces] =
+          weighted[i / kPieces][i % kPieces] * factors[i / kPieces];
+    ldsBarrier();
+    using Pair = Vec<float, 2>;
+    for (u32 i = threadIndex(); i < Config.heads * kHeadSize / 2; i += Config.threads) {
+      u32 head = i / (kHeadSize / 2), pair = i % (kHeadSize / 2);
+      Pair sum = 0;
+#pragma unroll 16
+      for (u32 t = 0; t < kSetTeams; ++t)
+        sum += reinterpret_cast<const Pair *>(
+            shared.sums[head / kHeads * kSetTeams + t][head % kHeads])[pair];
+      reinterpret_cast<Pair *>(partialOf(head))[pair] = sum;
+    }
+  }
+
+private:
+  static DS4_INLINE u32 team() { return threadIndex() / kLanes; }
+  static DS4_INLINE u32 lane() { return threadIndex() % kLanes; }
+  /// Teams that are left over repeat the work of the last set, and their results are not read.
+  static DS4_INLINE u32 set() { return smaller(team() / kSetTeams, kSets - 1); }
+  static DS4_INLINE u32 ownHead() { return set() * kHeads + lane() % kHeads; }
+  // Lanes past the head's end load its start, and have queries of zero.
+  static DS4_INLINE bool isInHead() { return lane() * kRun < kHeadSize; }
+  static DS4_INLINE u32 column() { return isInHead() ? lane() * kRun : 0; }
+  static DS4_INLINE u32 keyAt(u32 first, u32 k) {
+    return first + k * kSetTeams + team() % kSetTeams;
+  }
+
+  /// Returns the score of this lane's own query.
+  template <class Key>
+  DS4_INLINE float score(const Key &key) const {
+    float parts[kHeads] = {};
+#pragma unroll
+    for (u32 i = 0; i < kHeads * kPieces; ++i) {
+      u32 h = i % kHeads, p = i / kHeads;
+      parts[h] = dotPieces<Element>(queries[h][p], convert<Piece>(key[p]), parts[h]);
+    }
+    return settled(sumRotated<kHeads, kLanes>(parts));
+  }
+
+  /// Turns `scores` into weights, and rescales what has been summed so far to match.
+  DS4_INLINE void advanceSoftmax(float (&scores)[kKeys]) {
+    float peak = softmax.peak, factors[kHeads];
+#pragma unroll
+    for (float score : scores)
+      peak = Max()(peak, score);
+    float rescale = exp2(softmax.peak - peak);
+    softmax = {peak, softmax.total * rescale};
+#pragma unroll
+    for (float &score : scores) {
+      score = exp2(score - peak);
+      softmax.total += score;
+    }
+    spreadRotated<kHeads>(rescale, factors);
+#pragma unroll
+    for (u32 i = 0; i < kHeads * kPieces; ++i)
+      weighted[i / kPieces][i % kPieces] *= factors[i / kPieces];
+  }
+
+  /// Adds the weighted values. In f16, one instruction takes the same column of two keys.
+  template <class Values>
+  DS4_INLINE void weigh(const float (&weights)[kKeys], const Values &values) {
+    constexpr u32 kTogether = 4 / sizeof(Element);
+#pragma unroll
+    for (u32 first = 0; first < kKeys; first += kTogether) {
+      DotWord<Element> own, slots[kHeads];
+#pragma unroll
+      for (u32 k = 0; k < kTogether; ++k)
+        own[k] = weights[first + k] * kLift<Element>;
+      spreadRotated<kHeads>(own, slots);
+#pragma unroll
+      for (u32 c = 0; c < kRun; ++c) {
+        DotWord<Element> word;
+#pragma unroll
+        for (u32 k = 0; k < kTogether; ++k)
+          word[k] = convert<Piece>(values[first + k][c / 8])[c % 8];
+#pragma unroll
+        for (u32 h = 0; h < kHeads; ++h)
+          weighted[h][c / 8][c % 8] = dotWords<Element>(slots[h], word, weighted[h][c / 8][c % 8]);
+      }
+    }
+  }
+};
+
+/// A task is one split of one cache head for one row, and serves `Config.heads` of the query heads
+/// that share that cache head. Tasks that read the same keys are neighbours, so each key and value
+/// comes from memory once. `Split` is a `Splits` type. If there are `appends` (see HeadPrograms.h),
+/// the block whose split has the row's own position first stores the row's key and value.
+template <SplitAttentionTile Config, class Element, class Split, class Rows, class Query,
+          class Context, class Sinks, class Out, class... Appends>
+DS4_INLINE void splitAttention(u32 block, Rows rows, Query query, Context context, Sinks sinks,
+                               float scale, Out partials, Appends... appends) {
+  constexpr u32 kThreads = Config.threads, kHeads = Config.heads;
+  constexpr u32 kRowBlocks = Query::kWidth / Context::kHeadSize / kHeads;
+  using Flash = TeamFlash<Config, Element, Context>;
+  DS4_SHARED typename Flash::Shared shared;
+
+  auto run = [&](SplitTask task) {
+    u32 row = task.lastRow, firstHead = task.headBlock * kHeads;
+    u32 cacheHead = task.headBlock / (kRowBlocks / Context::kHeads);
+    auto list = context.open(rows, row, row, cacheHead);
+    u32 length = Split::length(list.count), begin = task.split * length;
+    u32 count = smaller(length, list.count - begin);
+
+    const auto *heads = openQuery<kThreads, kHeads>(query, row, firstHead, shared.computedQuery);
+    if (begin + count == list.count)
+      appendHead<kThreads>(row, cacheHead, appends...);
+    if constexpr (kIsProgram<Query> || sizeof...(Appends) > 0)
+      blockBarrier();
+
+    Flash flash;
+    flash.run({list, begin, count}, [&] {
+      // A sink must count once, so only the first split starts from it.
+      flash.start(heads, scale, [&](u32 h) {
+        return task.split == 0 ? startSoftmax(sinks, firstHead + h) : SoftmaxStart();
+      });
+    });
+    // Another wave may not have read the computed query yet.
+    if constexpr (kIsProgram<Query>)
+      ldsBarrier();
+    flash.template finish<Split>(
+        shared, [&](u32 h) { return partials[row] + Split::offset(firstHead + h, task.split); },
+        (list.count - 1) / length);
+  };
+  forEachSplitTask<Split, Config.grid, kRowBlocks, /*MostRows=*/1>(block, rows, context, run);
 }
 
 } // namespace ds4

@@ -4,6 +4,7 @@
 
 #include "codegen/kernels/QueryBlock.h"
 #include "codegen/kernels/Team.h"
+#include "codegen/kernels/gpu/SoftmaxLift.h"
 #include "codegen/kernels/gpu/Tile.h"
 
 namespace ds4 {
@@ -127,7 +128,7 @@ struct WideAttention {
 
     if (threadIndex() % kSharers == 0 && queries.hasResult(ownQuery))
       queries.storeSoftmax(out, ownQuery, softmax.peak, softmax.total);
-    shared().factors[ownQuery] = queries.factor(softmax.total);
+    shared().factors[ownQuery] = queries.factor(softmax.total) / kLift<Element>;
     blockBarrier();
 #pragma unroll
     for (u32 i = 0; i < kSlabs * kSlabTiles; ++i)
@@ -192,7 +193,7 @@ struct WideAttention {
 #pragma unroll
     for (u32 i = 0; i < kShare; ++i) {
       float weight = exp2(scores[i] - newPeak);
-      shared().weighting.weights.elements[q][first + i] = weight;
+      shared().weighting.weights.elements[q][first + i] = weight * kLift<Element>;
       sum += weight;
     }
     float rescale = exp2(softmax.peak - newPeak);

@@ -67,6 +67,7 @@ QWEN = replace(
     head_size=256, key_heads=1, value_heads=2, state_size=128, expert_width=256, ffn=64,
     kinds={"token_embd": "Q2_K"},
 )  # fmt: skip
+DEEPSEEK = deepseek("kernels-deepseek", (4, 0, 128))
 INDEXED = deepseek("kernels-indexed", (4,))
 
 
@@ -98,15 +99,21 @@ KERNEL_CASES = {
     "formats-halves": KernelCase(dense_file, ["gfx942"], tuning=tuned_by("all-halves")),
     "llama": KernelCase(file_of(LLAMA), FAMILIES),
     "gemma": KernelCase(file_of(GEMMA), FAMILIES),
-    # Its heads are narrow, and its window is too short for prefill to split. Only GPUs with no
-    # matrix unit have a kernel for just such heads.
-    "narrow-window": KernelCase(file_of(FAMILY_MODELS["gemma4"]), ["gfx906", "gfx1031"]),
+    # Its heads are narrow, and its window is too short for prefill to split. On CDNA, narrow heads
+    # have the same kernel as wide ones.
+    "narrow-window": KernelCase(
+        file_of(FAMILY_MODELS["gemma4"]), ["gfx906", "gfx1031", "gfx1151", "gfx1201"]
+    ),
     "qwen": KernelCase(file_of(QWEN), FAMILIES),
-    "deepseek": KernelCase(file_of(deepseek("kernels-deepseek", (4, 0, 128))), FAMILIES),
+    # With waves of 64, prefill gives the few columns of "qwen" twice the usual lanes.
+    "narrow-state": KernelCase(
+        file_of(replace(QWEN, name="kernels-narrow-state", state_size=64)), ["gfx906", "gfx942"]
+    ),
+    "deepseek": KernelCase(file_of(DEEPSEEK), FAMILIES),
     "llama-many": KernelCase(file_of(LLAMA), MATRIX_TARGETS, MANY_SEQUENCES),
     "qwen-many": KernelCase(file_of(QWEN), MATRIX_TARGETS, MANY_SEQUENCES),
     "llama-exact": KernelCase(file_of(LLAMA), EXACT_TARGETS, precision="exact"),
-    "deepseek-exact": KernelCase(file_of(INDEXED), EXACT_TARGETS, precision="exact"),
+    "deepseek-exact": KernelCase(file_of(DEEPSEEK), EXACT_TARGETS, precision="exact"),
     "llama-caches": KernelCase(file_of(LLAMA), CACHE_TARGETS, ("-ctk", "q8_0", "-ctv", "q4_0")),
     "gemma-caches": KernelCase(file_of(GEMMA), CACHE_TARGETS, ("-ctk", "q4_0", "-ctv", "q8_0")),
     "deepseek-fp8": KernelCase(file_of(INDEXED), CACHE_TARGETS, ("-ctk", "fp8")),

@@ -31,15 +31,36 @@ class Mutant(NamedTuple):
 RACE = "with no barrier in between"
 MUTANTS = {
     "attention does not rescale its sums": Mutant(
-        "gpu/Attention.h", "weighted[n][e] *=", "(void)", "llama", "gfx1031", r"\w*attention_r32",
+        "gpu/Attention.h", "weighted[n][e] *=", "(void)",
+        "llama-exact", "gfx906", r"\w*attention_r32",
     ),
     "split attention drops a split's last key": Mutant(
-        "gpu/SplitAttention.h", "<= last ? score", "< last ? score",
+        "gpu/SplitAttention.h", "< list.count ? sum", "+ 1 < list.count ? sum",
         "llama", "gfx1031", "split_attention_r8",
     ),
-    "wide attention sees the next position": Mutant(
-        "gpu/WideAttention.h", "sees(position, firstKey", "sees(position + 1, firstKey",
-        "gemma", "gfx906", r"\w*attention_r32",
+    "split attention does not rotate its queries": Mutant(
+        "gpu/SplitAttention.h", "ownHead() ^ i / kPieces", "set() * kHeads + i / kPieces",
+        "qwen", "gfx906", "split_attention_r8",
+    ),
+    "wide attention drops the last key": Mutant(
+        "gpu/WideAttention.h", "sees(position, firstKey", "sees(position, 1 + firstKey",
+        "deepseek-exact", "gfx906", r"\w*attention_r32",
+    ),
+    "pipelined attention masks the wrong step": Mutant(
+        "gpu/PipelinedAttention.h", "first - kStepKeys + i", "first + i",
+        "qwen", "gfx906", r"\w*attention_r32",
+    ),
+    "pipelined attention lacks a barrier": Mutant(
+        "gpu/PipelinedAttention.h", "multiply(first); ldsBarrier();", "multiply(first);",
+        "qwen", "gfx906", r"\w*attention_r32", RACE,
+    ),
+    "a weigher never rescales its sums": Mutant(
+        "gpu/AttentionWaves.h", "hasRisen |= factors[q] != 1;", "",
+        "deepseek", "gfx1151", r"\w*attention_r32\w*",
+    ),
+    "CDNA does not swap the halves of its values": Mutant(
+        "gpu/TileFeeder.h", "key ^ swapOf(8 * piece)", "key",
+        "gemma", "gfx942", r"\w*attention_r32\w*",
     ),
     "matrix attention never rescales wide sums": Mutant(
         "gpu/MatrixFlash.h", "hasRisen |= peak > peaks[s];", "",
@@ -62,6 +83,10 @@ MUTANTS = {
     ),
     "the delta rule predicts from a column that has not decayed": Mutant(
         "gpu/DeltaRule.h", "multiplyAdd(-kept,", "multiplyAdd(-1.0f,",
+        "qwen", "gfx906", r"\w*delta\w*_r32",
+    ),
+    "the delta rule adds up only 8 of 16 lanes": Mutant(
+        "gpu/DeltaRule.h", "result += exchange<kBatch>(result);", ";",
         "qwen", "gfx906", r"\w*delta\w*_r32",
     ),
     "a matvec loads only its first strip": Mutant(

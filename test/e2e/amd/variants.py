@@ -150,6 +150,7 @@ VARIANTS_OF = {
     "attention": attention_variants,
     "matrixAttention": attention_variants,
     "matrixSplitAttention": attention_variants,
+    "pipelinedAttention": attention_variants,
     "splitAttention": attention_variants,
     "wideAttention": attention_variants,
     "map": map_variants,

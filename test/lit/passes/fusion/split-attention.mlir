@@ -40,10 +40,11 @@ func.func @eight_rows(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attrib
   return
 }
 
-// 304 compute units * 2 thread blocks / 2 heads = 304 is capped at 64, and 4 * 64 * 36 = 9216.
-// CHECK-LABEL: func.func @at_most_64_splits(
-// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 64, granule = 64>{{.+}} -> tensor<?x9216xf32>
-func.func @at_most_64_splits(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.rows = 1} {
+// 304 compute units * 2 thread blocks / 2 heads = 304 is capped at 256, and 4 * 256 * 36 = 36864.
+// With so many splits, the granule is doubled.
+// CHECK-LABEL: func.func @at_most_256_splits(
+// CHECK: ds4.split_attention {{.+}} #ds4.splits<most = 256, granule = 128>{{.+}} -> tensor<?x36864xf32>
+func.func @at_most_256_splits(%q: !row, %k: !cache, %v: !cache, %rows: !ds4.rows) attributes {ds4.rows = 1} {
   %stage = plan.stage on @large -> !row {
     %y = ds4.attention %q over %k, %v at %rows {scale = 0.5 : f32} : (!row, !cache, !cache, !ds4.rows) -> !row
     plan.yield %y : !row
