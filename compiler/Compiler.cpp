@@ -17,8 +17,9 @@ namespace {
 
 class Compiler {
 public:
-  Compiler(const CompileOptions &options, ModelSource source)
-      : options(options), source(std::move(source)), runner(this->source.path.string()) {}
+  Compiler(const CompileOptions &options, ModelSource source, bool suggestsRemedies = true)
+      : options(options), source(std::move(source)), runner(this->source.path.string()),
+        suggestsRemedies(suggestsRemedies) {}
 
   Result<std::string> emit(CompileStage stage, const std::vector<std::string> &flags,
                            const std::vector<std::string> &warnings) {
@@ -135,7 +136,8 @@ private:
     for (Planner &planner : llvm::drop_begin(plans->planners, placements.size())) {
       DS4_ASSIGN(PlacementTrial trial, planner.findNearest(positions));
       if (!trial.fits())
-        return tl::unexpected(explainRefusal(*plans, planner, trial, positions));
+        return tl::unexpected(suggestsRemedies ? explainRefusal(*plans, planner, trial, positions)
+                                               : describeShortfall(planner, trial, positions));
       placements.push_back(std::move(trial.placement));
     }
     return {};
@@ -160,6 +162,7 @@ private:
   const CompileOptions &options;
   ModelSource source;
   PassRunner runner;
+  bool suggestsRemedies;
   std::optional<ModelPlans> plans;
   int64_t positions = 0;
   std::string advice;
@@ -183,10 +186,13 @@ Result<Compilation> compileModel(const CompileOptions &options, const NeedsCode 
   return Compiler(options, std::move(source)).compile(needsCode);
 }
 
-Result<Compilation> planModel(const CompileOptions &options, ModelSource source) {
+Result<Compilation> planModel(const CompileOptions &options, ModelSource source,
+                              bool suggestsRemedies) {
   if (options.draftLayer)
     DS4_TRY(addDraftLayer(source, *options.draftLayer));
-  return Compiler(options, std::move(source)).compile([](fb::ProgramT &) { return false; });
+  return Compiler(options, std::move(source), suggestsRemedies).compile([](fb::ProgramT &) {
+    return false;
+  });
 }
 
 Result<CompiledKit> compileKit(const CompileOptions &options, std::optional<double> seconds) {

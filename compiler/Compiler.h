@@ -38,8 +38,10 @@ using NeedsCode = std::function<bool(fb::ProgramT &)>;
 Result<Compilation> compileModel(const CompileOptions &options, const NeedsCode &needsCode);
 
 /// Plans `source` in place of `options.model`, and compiles no kernel. The source's files need not
-/// be on the disk.
-Result<Compilation> planModel(const CompileOptions &options, ModelSource source);
+/// be on the disk. The search for remedies, if it does not fit, takes several times as long as a
+/// plan.
+Result<Compilation> planModel(const CompileOptions &options, ModelSource source,
+                              bool suggestsRemedies);
 
 struct CompiledKit {
   fb::TuningKitT kit;

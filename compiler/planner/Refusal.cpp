@@ -149,13 +149,17 @@ private:
 
 } // namespace
 
+Error describeShortfall(const Planner &planner, const PlacementTrial &nearest, int64_t positions) {
+  return {fmt::format("with a context of {}, the model needs {}", positions,
+                      fmt::join(listShortfalls(planner, nearest), ", and "))};
+}
+
 Error explainRefusal(ModelPlans &plans, const Planner &planner, const PlacementTrial &nearest,
                      int64_t positions) {
   std::vector<std::string> remedies = Remedies(plans, positions).found;
   if (remedies.empty())
     remedies.emplace_back("use a smaller quantization of the model, or add a --device");
-  return {fmt::format("with a context of {}, the model needs {}; {}", positions,
-                      fmt::join(listShortfalls(planner, nearest), ", and "),
+  return {fmt::format("{}; {}", describeShortfall(planner, nearest, positions).message,
                       fmt::join(remedies, "; "))};
 }
 

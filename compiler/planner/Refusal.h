@@ -5,8 +5,11 @@
 
 namespace ds4 {
 
-/// Returns an error that gives each device's shortfall in `nearest`, a trial of `planner`, and then
-/// the smallest changes of options that fit. Every change that it suggests has been planned.
+/// Returns an error that gives each device's shortfall in `nearest`, a trial of `planner`.
+Error describeShortfall(const Planner &planner, const PlacementTrial &nearest, int64_t positions);
+
+/// Returns that error, followed by the smallest changes of options that fit. Every change that it
+/// suggests has been planned.
 Error explainRefusal(ModelPlans &plans, const Planner &planner, const PlacementTrial &nearest,
                      int64_t positions);
 

@@ -143,7 +143,7 @@ Result<HubSearch> findHubModel(const HubName &name, const HubSettings &settings)
   auto fileOf = [](const HubModel &model) {
     return model.path().lexically_relative(model.snapshot.folder());
   };
-  client->retries = copy.path() != found->model.path();
+  client->retries = true;
   if (fileOf(copy) == fileOf(found->model))
     found->cached = copy.path();
   return found;

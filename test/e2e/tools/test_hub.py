@@ -205,8 +205,11 @@ def test_offline_finds_a_quantization_of_an_older_commit(hub, repository, varian
     compiled("hf:me/tiny")
     hub.publish(files)
     compiled("hf:me/tiny:Q8_0")
-    hub.publish({"m-Q4_K_M.gguf": variant("proposed")}, branch="next")
+    hub.publish({"m-Q4_K_M.gguf": variant("proposed"), "m-F16.gguf": variant("new")}, branch="next")
     compiled("hf:me/tiny@next")
+    # A busy Hub is waited for, although the default quantization is cached.
+    hub.store_statuses = [429]
+    assert len(plan_of("hf:me/tiny@next", *CPU)["quantizations"]) == 2
 
     hub.requests.clear()
     cases = {
