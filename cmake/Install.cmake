@@ -46,6 +46,7 @@ ds4_install_tools(runtime ${runtime_tools})
 ds4_install_completions(runtime ${runtime_tools})
 ds4_install_bundle(runtime PROGRAMS $<TARGET_FILE:ds4-run> $<TARGET_FILE:ds4-server>)
 install(TARGETS ds4-listen-only LIBRARY DESTINATION ${bundle} COMPONENT runtime)
+install(FILES tools/ds4-server/ds4-server.service DESTINATION lib/systemd/system COMPONENT runtime)
 install(FILES LICENSE README.md TYPE DOC COMPONENT runtime)
 # ds4-server holds a copy of the chat page's libraries, so their licences go wherever it goes.
 install(CODE "

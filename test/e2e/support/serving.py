@@ -45,10 +45,11 @@ def events_of(response):
 class Server:
     """A running ds4-server. The end of a `with` block sends SIGTERM and expects a clean exit."""
 
-    def __init__(self, *arguments, cache=BUILD / "cache", cwd=None):
+    def __init__(self, *arguments, cache=BUILD / "cache", cwd=None, command=None):
+        """A `command` replaces the built server and its arguments."""
         self.folder = tempfile.TemporaryDirectory()
         self.log_file = Path(self.folder.name, "log")
-        command = [PROGRAM, "--port", 0, "--threads", 1, *arguments]
+        command = command or [PROGRAM, "--port", 0, "--threads", 1, *arguments]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in command],

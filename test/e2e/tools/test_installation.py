@@ -58,7 +58,8 @@ def test_a_debian_package_installs_under_usr(tmp_path):
     (package,) = tmp_path.glob("*.deb")
     output_of("cmake", "-E", "tar", "x", package, cwd=tmp_path)
     listing = output_of("cmake", "-E", "tar", "t", tmp_path / "data.tar.gz")
-    assert {"./usr/bin/ds4-run", "./usr/bin/ds4-tune"} <= set(listing.split())
+    unit = "./usr/lib/systemd/system/ds4-server.service"
+    assert {"./usr/bin/ds4-run", "./usr/bin/ds4-tune", unit} <= set(listing.split())
     for library in ["libjs-highlight.js", "libjs-markdown-it"]:
         assert f"./usr/lib/ds4/licenses/{library}" in listing.split()
 
