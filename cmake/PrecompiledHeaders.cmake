@@ -33,7 +33,7 @@ ds4_precompile(
   TARGETS ds4-json ds4-chat ds4-grammar ds4-hosts ds4-jinja
   HEADERS <nlohmann/json.hpp>)
 ds4_precompile(
-  TARGETS ds4-api
+  TARGETS ds4-api ds4-gateway
   HEADERS <flatbuffers/flatbuffers.h> <nlohmann/json.hpp>)
 ds4_precompile(
   TARGETS ds4-codegen ds4-compiler ds4-passes
@@ -43,5 +43,5 @@ ds4_precompile(
 ds4_precompile(
   TARGETS support-tests chat-tests draft-tests engine-tests format-tests import-tests
           placement-tests selftest-tests text-import-tests text-tests tuner-tests
-          scheduler-tests rounding-tests
+          scheduler-tests rounding-tests gateway-tests
   HEADERS <flatbuffers/flatbuffers.h> <gmock/gmock.h>)

@@ -34,6 +34,7 @@ USES = {
     "runtime/library": ["runtime/generate/cache", "runtime/text/chat"],
     "runtime/server/http": ["runtime/support", "boost"],
     "runtime/server": ["runtime/generate/scheduler", "runtime/server/http", "runtime/text/chat"],
+    "runtime/server/gateway": ["runtime/server"],
     "dialects": ["runtime/format", "llvm", "mlir"],
     "codegen/kernels": ["runtime/format"],
     "codegen/target": ["dialects"],
@@ -54,7 +55,7 @@ USES = {
     "tools/ds4-inspect": ["tools/common"],
     "tools/ds4-opt": ["compiler"],
     "tools/ds4-run": ["tools/common", "runtime/selftest", "runtime/text/chat"],
-    "tools/ds4-server": ["tools/common", "runtime/server"],
+    "tools/ds4-server": ["tools/common", "runtime/server/gateway"],
     "tools/ds4-tune": ["tools/common", "runtime/tuner"],
     "tools/ds4-worker": ["tools/common", "runtime/hosts/worker"],
 }

@@ -3,6 +3,7 @@
 #include "runtime/support/Hash.h"
 #include "runtime/support/Log.h"
 #include "runtime/support/os/CacheFolder.h"
+#include "runtime/support/os/Machine.h"
 #include "runtime/support/os/Process.h"
 #include "runtime/support/os/TemporaryFolder.h"
 
@@ -167,7 +168,11 @@ static Result<std::vector<fb::CodeObjectT>> compileAll(std::vector<TranslationUn
   std::vector<Status> outcomes(units.size());
   std::atomic<size_t> next = 0;
   {
-    std::vector<std::jthread> workers(std::min<size_t>(availableProcessors(), units.size()));
+    // Other models may fill most of the memory, which one compiler per processor could exhaust.
+    constexpr uint64_t kCompilerBytes = uint64_t{512} << 20;
+    std::vector<std::jthread> workers(
+        std::min<size_t>({static_cast<size_t>(availableProcessors()), units.size(),
+                          std::max<size_t>(availableMemory() / kCompilerBytes, 1)}));
     for (std::jthread &worker : workers)
       worker = std::jthread([&] {
         for (size_t i = next++; i < units.size(); i = next++)

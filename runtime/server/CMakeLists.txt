@@ -1,3 +1,4 @@
+add_subdirectory(gateway)
 add_subdirectory(http)
 
 # The chat page and its libraries are built into the server, under the names in page_files.
@@ -51,6 +52,7 @@ add_library(ds4-api STATIC
   endpoints/Completions.cpp
   endpoints/LlamaCompletion.cpp
   endpoints/LlamaSettings.cpp
+  endpoints/ModelEntries.cpp
   endpoints/Monitoring.cpp
   endpoints/Properties.cpp
   endpoints/Responses.cpp

@@ -46,7 +46,7 @@ std::string_view routeOf(std::string_view path) {
     path.remove_prefix(3);
   if (path.ends_with('/'))
     path.remove_suffix(1);
-  return path.starts_with("/models/") ? "/models/" : path;
+  return path;
 }
 
 void respondWithError(Exchange &exchange, const HttpError &error) {
@@ -72,8 +72,12 @@ void Router::route(Exchange &exchange) const {
   std::string_view path = routeOf(exchange.path());
   if (path != "/health")
     exchange.cacheScope = access.checkKey(exchange);
+  Dispatcher *gateway = dispatcher;
+  if (gateway && gateway->serveItself(exchange, path))
+    return;
 
-  const Route *found = std::ranges::find(kRoutes, path, &Route::path);
+  const Route *found =
+      std::ranges::find(kRoutes, path.starts_with("/models/") ? "/models/" : path, &Route::path);
   if (found == std::end(kRoutes))
     throw HttpError{404, fmt::format("there is no '{:.200}'; use /v1/chat/completions, "
                                      "/v1/completions, /v1/responses or /v1/messages",
@@ -86,6 +90,8 @@ void Router::route(Exchange &exchange) const {
     throw HttpError{405,
                     fmt::format("'{:.200}' takes {} requests", exchange.path(), found->method)};
   }
+  if (gateway)
+    return gateway->dispatch(exchange, path);
   Service *loaded = service;
   if (!loaded) {
     exchange.setHeader("Retry-After", "2");

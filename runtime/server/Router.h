@@ -9,6 +9,18 @@ namespace ds4 {
 
 class Service;
 
+/// Takes the requests of a server whose models run in other processes. `path` has no `/v1` and no
+/// final slash.
+class Dispatcher {
+public:
+  virtual ~Dispatcher() = default;
+
+  /// Responds and returns true, unless the request is one for a model's endpoint.
+  virtual bool serveItself(Exchange &exchange, std::string_view path) = 0;
+  /// Passes a request for any of the endpoints to its model.
+  virtual void dispatch(Exchange &exchange, std::string_view path) = 0;
+};
+
 class Router {
 public:
   explicit Router(Access access) : access(std::move(access)) {}
@@ -16,6 +28,7 @@ public:
   /// Starts serving. Before this call, requests are told that the model is loading. `loaded` must
   /// outlive the last request.
   void open(Service &loaded) { service = &loaded; }
+  void open(Dispatcher &ready) { dispatcher = &ready; }
   void handle(Exchange &exchange) const;
 
 private:
@@ -23,6 +36,7 @@ private:
 
   Access access;
   std::atomic<Service *> service = nullptr;
+  std::atomic<Dispatcher *> dispatcher = nullptr;
 };
 
 } // namespace ds4

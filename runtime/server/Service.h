@@ -11,6 +11,7 @@ namespace ds4 {
 
 struct ServiceOptions {
   std::string name;
+  std::vector<std::string> aliases, tags;
   int context = 0;
   /// The number of logits, which may exceed the size of the vocabulary.
   size_t tokenCount = 0;

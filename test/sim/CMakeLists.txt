@@ -5,7 +5,7 @@ add_library(ds4-hipsim SHARED
             isa/VectorExecute.cpp isa/VectorOpcodes.cpp
             device/BufferSizes.cpp device/CodeObject.cpp device/Faults.cpp device/HipDevices.cpp
             device/HipLaunch.cpp device/HipMemory.cpp device/Launch.cpp device/Machine.cpp
-            device/StreamOrder.cpp)
+            device/SharedUse.cpp device/StreamOrder.cpp)
 target_include_directories(ds4-hipsim SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(ds4-hipsim PRIVATE ds4-format LLVM)
 # x86-64-v3 is also the least that ds4's CPU target needs. Every loop over lanes asks to be

@@ -5,6 +5,7 @@
 #include "runtime/support/Log.h"
 #include "runtime/support/Size.h"
 #include "runtime/support/os/System.h"
+#include "tools/common/open/DetectedBudgets.h"
 #include "tools/common/report/Table.h"
 
 #include <algorithm>
@@ -59,7 +60,7 @@ static Result<std::vector<HostDevices>> detectDevices(const CompileFlags &flags)
   for (const std::string &host : hosts) {
     // `reports` has no entry for this machine, whose devices are listed directly.
     DS4_ASSIGN(std::vector<DeviceInfo> devices,
-               host.empty() ? selectDevices(flags.gpus) : (nextReport++)->devices);
+               host.empty() ? devicesToPlanFor(flags) : (nextReport++)->devices);
     for (DeviceInfo &info : devices)
       if (info.isGpu())
         info.budgetBytes -= std::min(info.budgetBytes, margin - kGpuReserveBytes);

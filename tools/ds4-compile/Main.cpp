@@ -53,6 +53,11 @@ int main(int argc, char **argv) {
   // compiler.
   app.add_flag("--update", command.updates)->group("");
   app.add_option("--compiled-model", command.compiledModel)->group("");
+  // ds4-server passes this one, so that its other models do not count against a model's budgets.
+  app.add_option("--assume-budget", command.flags.assumedBudgets)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->group("");
   CLI::Option *tune =
       app.add_flag("--tune", command.tunes,
                    "Time candidate schedules on this machine, write the best to the tuning file, "

@@ -4,6 +4,7 @@
 #include "runtime/format/Plans.h"
 #include "runtime/format/SourceFiles.h"
 #include "runtime/generate/scheduler/Scheduler.h"
+#include "runtime/server/MemoryDefaults.h"
 #include "runtime/server/Router.h"
 #include "runtime/server/Service.h"
 #include "runtime/server/http/HttpServer.h"
@@ -15,12 +16,10 @@
 #include "runtime/support/os/System.h"
 #include "tools/common/open/OpenModel.h"
 #include "tools/ds4-server/Keys.h"
+#include "tools/ds4-server/RunGateway.h"
 
 namespace ds4 {
 
-static constexpr uint64_t kDefaultCacheBytes = uint64_t{8} << 30;
-static constexpr uint64_t kDefaultRequestBytes = uint64_t{800} << 20;
-static constexpr uint64_t kMinRequestBytes = uint64_t{64} << 20;
 /// The host memory reserved for each sequence's grammar matcher, which grows
 /// as a constrained reply is generated.
 static constexpr uint64_t kSequenceBytes = uint64_t{16} << 20;
@@ -40,17 +39,35 @@ static Result<Json> requestDefaults(const ServeOptions &options, size_t tokenCou
               {"cache_prompt", options.cachesPrompts}};
 }
 
-static Result<std::unique_ptr<Service>> createService(const ServeOptions &options,
-                                                      const OpenedModel &model,
-                                                      std::optional<std::string> chatTemplate) {
-  const fb::ProgramT &program = model.artifact.program;
-  Path path = (Path(options.model.model) / "").parent_path().filename();
-  if (path.extension() == ".gguf" || path.extension() == ".ds4bin")
-    path = path.stem();
+std::vector<std::string> splitNames(std::string_view list) {
+  std::vector<std::string> names = splitKeys(list);
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
+  return names;
+}
+
+std::string nameOfModel(const ServeOptions &options) {
+  if (!options.name.empty())
+    return options.name;
+  for (const std::string &alias : splitNames(options.aliases))
+    if (!alias.ends_with('*'))
+      return alias;
   if (isHubName(options.model.model))
-    path = HubName::parse(options.model.model).value().shortName();
+    if (Result<HubName> name = HubName::parse(options.model.model))
+      return name->shortName();
+  Path path = (Path(options.model.model) / "").parent_path().filename();
+  return (path.extension() == ".gguf" || path.extension() == ".ds4bin" ? path.stem() : path)
+      .string();
+}
+
+Result<std::unique_ptr<Service>> createService(const ServeOptions &options,
+                                               const OpenedModel &model,
+                                               std::optional<std::string> chatTemplate) {
+  const fb::ProgramT &program = model.artifact.program;
   ServiceOptions service = {
-      .name = options.alias.empty() ? path.string() : options.alias,
+      .name = nameOfModel(options),
+      .aliases = splitNames(options.aliases),
+      .tags = splitNames(options.tags),
       .context = model.context,
       .tokenCount = program.vocabulary,
       .chatTemplate = std::move(chatTemplate).value_or(model.artifact.chatTemplate),
@@ -88,6 +105,11 @@ static uint64_t freeBesideModel(const fb::PlanT &plan) {
   return free;
 }
 
+uint64_t fixedServingBytes(int sequences) {
+  return HttpServer::connectionBytes(sequences) + Service::kRunCacheBytes +
+         (sequences * kSequenceBytes);
+}
+
 struct RequestMemory {
   /// The part that does not depend on the requests, and the budget that they share.
   uint64_t fixed, shared;
@@ -99,8 +121,7 @@ struct RequestMemory {
 /// free.
 static RequestMemory sizeRequestMemory(const ServeOptions &options, int sequences,
                                        uint64_t available) {
-  uint64_t fixed = HttpServer::connectionBytes(sequences) + Service::kRunCacheBytes +
-                   (sequences * kSequenceBytes);
+  uint64_t fixed = fixedServingBytes(sequences);
   uint64_t free = std::max(available, fixed) - fixed;
   uint64_t bytes = options.requestMebibytes
                        ? static_cast<uint64_t>(*options.requestMebibytes) << 20
@@ -112,7 +133,7 @@ static RequestMemory sizeRequestMemory(const ServeOptions &options, int sequence
   return {fixed, bytes, free - std::min(free, bytes)};
 }
 
-static CacheOptions cacheOptions(const ServeOptions &options, uint64_t free) {
+static uint64_t sizeCacheMemory(const ServeOptions &options, uint64_t free) {
   // The default leaves some memory for the rest of the machine.
   uint64_t bytes = std::min(free - std::min(free / 2, kHostReserveBytes), kDefaultCacheBytes);
   if (std::optional<int> mebibytes = options.cacheMebibytes)
@@ -122,7 +143,11 @@ static CacheOptions cacheOptions(const ServeOptions &options, uint64_t free) {
          formatSize(bytes), formatSize(free));
     bytes = free;
   }
-  return {bytes, options.diskFolder, static_cast<uint64_t>(options.diskMebibytes) << 20};
+  return bytes;
+}
+
+CacheOptions cacheOptions(const ServeOptions &options, uint64_t memoryBytes) {
+  return {memoryBytes, options.diskFolder, static_cast<uint64_t>(options.diskMebibytes) << 20};
 }
 
 Status serve(ServeOptions options) {
@@ -142,6 +167,8 @@ Status serve(ServeOptions options) {
   bool isV6 = options.host.find(':') != std::string::npos;
   std::string address = fmt::format("http://{}{}{}:{}", isV6 ? "[" : "", options.host,
                                     isV6 ? "]" : "", listener.port());
+  if (options.listsModels() || options.sleepSeconds > 0)
+    return runGateway(options, std::move(listener), address);
   note("loading the model for {}", address);
   std::unique_ptr<Service> service;
   Router router(options.access);
@@ -161,7 +188,8 @@ Status serve(ServeOptions options) {
       sizeRequestMemory(options, sequences, freeBesideModel(engine.runner().plan()));
   budget.resize(requests.shared);
   server.setSequences(sequences);
-  SchedulerOptions scheduling = {sequences, model.drafting, cacheOptions(options, requests.left)};
+  SchedulerOptions scheduling = {sequences, model.drafting,
+                                 cacheOptions(options, sizeCacheMemory(options, requests.left))};
   Scheduler scheduler(engine, copier, service->queue, scheduling);
 
   InterruptScope interrupt(SIGINT), terminate(SIGTERM);

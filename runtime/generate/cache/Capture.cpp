@@ -15,6 +15,11 @@ Capture::Capture(const Context &context, int sequence, const SnapshotSpec &spec,
   snapshot.tokens.assign(own.begin(), own.end());
 }
 
+Capture::Capture(const Context &context, Snapshot complete)
+    : context(context), number(captureCount++), sequence(0),
+      description{complete.key, complete.part, complete.state.size()},
+      snapshot(std::move(complete)), stage(Stage::Complete) {}
+
 void Capture::advance(Stage next) {
   if (std::scoped_lock lock(mutex); stage < Stage::Complete)
     stage = next;

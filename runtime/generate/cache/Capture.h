@@ -23,6 +23,8 @@ public:
   /// memory is allocated. The context must outlive the capture.
   Capture(const Context &context, int sequence, const SnapshotSpec &spec, std::span<const int> text,
           std::function<void()> makeRoom);
+  /// Wraps a snapshot whose bytes are in memory already.
+  Capture(const Context &context, Snapshot complete);
 
   const SnapshotSpec &spec() const { return description; }
   std::span<const int> tokens() const { return snapshot.tokens; }

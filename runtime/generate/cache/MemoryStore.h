@@ -22,6 +22,8 @@ public:
   /// Adds a snapshot, for which the caller has made room, or gives it a new time.
   void add(SharedCapture capture, UseTime time);
   void remove(uint64_t key);
+  /// Returns the time and the key of each snapshot, the least recently used first.
+  std::vector<std::pair<UseTime, uint64_t>> list() const { return {byTime.begin(), byTime.end()}; }
 
   /// Evicts snapshots until `bytes` more fit. Returns whether an evicted snapshot has another
   /// owner, such as a pending write to disk.

@@ -35,6 +35,27 @@ void PrefixCache::flush() {
     disk->waitFor(disk->changeCount());
 }
 
+Status PrefixCache::handOver(const std::function<Status(const Snapshot &, UseTime)> &receiver) {
+  flush();
+  for (auto [time, key] : memory.list()) {
+    if (SharedCapture stored = memory.find(key); stored && stored->get())
+      DS4_TRY(receiver(*stored->get(), time));
+    memory.remove(key);
+    memory.freeDiscarded();
+  }
+  return {};
+}
+
+void PrefixCache::adopt(DatedSnapshot dated) {
+  auto adopted = std::make_shared<Capture>(captureContext, std::move(dated.snapshot));
+  const SnapshotSpec &spec = adopted->spec();
+  if (spec.stateBytes != copier.sizeOf(spec.part) || spec.cost() > memory.capacity())
+    return;
+  memory.makeRoom(spec.cost());
+  memory.freeDiscarded();
+  memory.add(std::move(adopted), dated.time);
+}
+
 Status PrefixCache::checkCopies() {
   std::scoped_lock lock(errorMutex);
   std::optional<Error> error = std::exchange(copyError, std::nullopt);

@@ -90,6 +90,11 @@ public:
   /// Waits for all that the other threads have been asked to do.
   void flush();
 
+  /// Passes each snapshot in memory to `receiver`, the least recently used first, and frees it.
+  Status handOver(const std::function<Status(const Snapshot &, UseTime)> &receiver);
+  /// Adds a snapshot that another cache has handed over, if its layout suits this model.
+  void adopt(DatedSnapshot dated);
+
   uint64_t memoryBytes() const { return memory.size(); }
   uint64_t diskBytes() const { return disk ? disk->size() : 0; }
 

@@ -36,4 +36,10 @@ struct SnapshotSpec {
 /// The time of a snapshot's last use, in nanoseconds since 1970. A full store evicts the oldest.
 using UseTime = int64_t;
 
+/// A snapshot on its way from one cache to another.
+struct DatedSnapshot {
+  Snapshot snapshot;
+  UseTime time = 0;
+};
+
 } // namespace ds4

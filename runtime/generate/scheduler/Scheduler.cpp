@@ -77,6 +77,13 @@ void Scheduler::shutDown() {
     cache.flush();
 }
 
+Status Scheduler::handOver(const std::function<Status(const Snapshot &, UseTime)> &receiver) {
+  for (Slot &slot : slots)
+    if (Status stored = cache.storeEnd(slot.sequence.index(), slot.sequence.tokens()); !stored)
+      recover(stored.error());
+  return cache.handOver(receiver);
+}
+
 void Scheduler::flush() {
   tasks.waitForAll();
   cache.flush();
@@ -529,6 +536,7 @@ void Scheduler::failJob(Slot &slot, const Error &error, bool evictsSnapshots) {
 void Scheduler::recover(const Error &error) {
   logLine("error", error.message);
   bool deviceWorks = engine.runner().synchronize().has_value();
+  statistics.hasLostDevice = !deviceWorks;
   draws.clear();
   for (Slot &slot : slots) {
     slot.isStepping = false;

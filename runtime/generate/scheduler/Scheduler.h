@@ -38,6 +38,11 @@ public:
   /// Waits for the masks and snapshots that other threads are working on.
   void flush();
 
+  /// Fills the prompt cache from an earlier scheduler of the same model, before the first job.
+  void adopt(DatedSnapshot snapshot) { cache.adopt(std::move(snapshot)); }
+  /// Moves the sequences and the prompt cache to `receiver`, after `shutDown`.
+  Status handOver(const std::function<Status(const Snapshot &, UseTime)> &receiver);
+
 private:
   using End = JobReport::End;
   enum class Phase : uint8_t { Free, Resuming, Prefilling, Decoding };

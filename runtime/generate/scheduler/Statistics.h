@@ -52,6 +52,8 @@ struct Statistics {
   std::string fault;
   std::vector<SlotStatus> slots;
   bool drafts = false;
+  /// Whether a device no longer answered after the last fault.
+  bool hasLostDevice = false;
 };
 
 } // namespace ds4

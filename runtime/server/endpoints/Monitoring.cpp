@@ -2,32 +2,18 @@
 #include "runtime/server/Errors.h"
 #include "runtime/server/Service.h"
 #include "runtime/server/endpoints/Endpoints.h"
+#include "runtime/server/endpoints/ModelEntries.h"
 
 #include <ctime>
 
 namespace ds4 {
 
-/// Describes the model with the members of both OpenAI's and Anthropic's format.
 static Json describeModel(const ServiceOptions &options) {
-  return {{"id", options.name},
-          {"object", "model"},
-          {"created", 0},
-          {"owned_by", "ds4"},
-          {"type", "model"},
-          {"display_name", options.name},
-          {"created_at", "1970-01-01T00:00:00Z"},
-          {"lifecycle", "active"},
-          {"max_input_tokens", options.context - 1},
-          {"context_length", options.context},
-          {"max_model_len", options.context}};
+  return describeModel(options.name, options.aliases, options.tags, options.context);
 }
 
 void serveModels(Exchange &exchange, Service &service) {
-  respondWithJson(exchange, {{"object", "list"},
-                             {"data", Json::array({describeModel(service.options)})},
-                             {"has_more", false},
-                             {"first_id", service.options.name},
-                             {"last_id", service.options.name}});
+  respondWithJson(exchange, listModels(Json::array({describeModel(service.options)})));
 }
 
 void serveModel(Exchange &exchange, Service &service) {

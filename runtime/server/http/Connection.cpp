@@ -1,9 +1,10 @@
 #include "runtime/server/http/Connection.h"
 
+#include "runtime/server/http/GrowingBody.h"
+
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 
 #include <sstream>
@@ -35,15 +36,6 @@ std::string serialize(const Head &head) {
   text << head.base();
   return text.str();
 }
-
-/// A string body that does not reserve the announced length. Beast's own would allocate that much
-/// before it is charged to the memory budget.
-struct GrowingBody : http::string_body {
-  struct reader : http::string_body::reader { // NOLINT(readability-identifier-naming)
-    using http::string_body::reader::reader;
-    void init(const boost::optional<uint64_t> &, boost::beast::error_code &error) { error = {}; }
-  };
-};
 
 class BeastExchange final : public Exchange {
 public:
@@ -77,12 +69,17 @@ public:
     return isHead() ? "GET" : std::string_view(parser.get().method_string());
   }
 
-  std::string_view path() const override {
-    std::string_view target = parser.get().target();
-    return target.substr(0, target.find('?'));
-  }
+  std::string_view path() const override { return target().substr(0, target().find('?')); }
+  std::string_view target() const override { return parser.get().target(); }
 
   std::string_view header(std::string_view name) const override { return parser.get()[name]; }
+
+  std::vector<std::pair<std::string_view, std::string_view>> headers() const override {
+    std::vector<std::pair<std::string_view, std::string_view>> all;
+    for (const auto &field : parser.get())
+      all.emplace_back(field.name_string(), field.value());
+    return all;
+  }
 
   std::string readBody() override {
     std::string &body = parser.get().body();
@@ -125,17 +122,23 @@ public:
   void setHeader(std::string_view name, std::string_view value) override { head.set(name, value); }
 
   void respond(int status, std::string_view contentType, std::string_view body) override {
-    // An error after a stream has begun can only be shown by leaving the stream unfinished.
+    beginResponse(status, contentType, body.size());
+    sendBody(body);
+  }
+
+  void beginResponse(int status, std::string_view contentType, uint64_t size) override {
+    // An error after a response has begun can only be shown by leaving that response unfinished.
     if (hasResponded) {
       isBroken = true;
       return;
     }
     prepareHead(status, contentType);
     if (status != 204)
-      head.content_length(body.size());
+      head.content_length(size);
     send(serialize(head));
-    send(isHead() ? "" : body);
   }
+
+  void sendBody(std::string_view bytes) override { send(isHead() ? "" : bytes); }
 
   void sendEvents(std::string_view text) override {
     if (!hasResponded) {

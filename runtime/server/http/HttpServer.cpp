@@ -45,9 +45,14 @@ void HttpServer::setSequences(int sequences) {
         limit.load(), sequences, 2 * wanted);
 }
 
-HttpServer::HttpServer(Listener listener, MemoryBudget &budget, HttpHandler handler)
-    : listener(std::move(listener)), budget(budget), handler(std::move(handler)),
+HttpServer::HttpServer(Accept accept, MemoryBudget &budget, HttpHandler handler)
+    : accept(std::move(accept)), budget(budget), handler(std::move(handler)),
       acceptor([this](const std::stop_token &stop) { acceptUntilStopped(stop); }) {}
+
+HttpServer::HttpServer(Listener listener, MemoryBudget &budget, HttpHandler handler)
+    : HttpServer(
+          std::bind_front(&Listener::accept, std::make_shared<Listener>(std::move(listener))),
+          budget, std::move(handler)) {}
 
 HttpServer::~HttpServer() {
   acceptor.request_stop();
@@ -130,7 +135,7 @@ void HttpServer::admit(Socket socket) {
 
 void HttpServer::acceptUntilStopped(const std::stop_token &stop) {
   while (!stop.stop_requested()) {
-    std::optional<Socket> socket = listener.accept(kPollTime);
+    std::optional<Socket> socket = accept(kPollTime);
     while (budget.hasWaiting() && cutSlowest(kMemoryTolerance, true)) {
     }
     forgetEnded();

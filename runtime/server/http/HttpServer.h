@@ -13,7 +13,11 @@ namespace ds4 {
 
 class HttpServer {
 public:
+  /// Returns the next connection, unless none comes within the time.
+  using Accept = std::function<std::optional<Socket>(std::chrono::milliseconds)>;
+
   /// Starts accepting connections at once. The budget must outlive the server.
+  HttpServer(Accept accept, MemoryBudget &budget, HttpHandler handler);
   HttpServer(Listener listener, MemoryBudget &budget, HttpHandler handler);
   /// Gives the handlers a moment to respond, and then cuts their connections and waits for them.
   ~HttpServer();
@@ -45,7 +49,7 @@ private:
   bool cutSlowest(PacedSocket::Clock::duration tolerance, bool mustHoldMemory);
   void forgetEnded();
 
-  Listener listener;
+  Accept accept;
   MemoryBudget &budget;
   HttpHandler handler;
   std::atomic<size_t> limit = connectionLimit();

@@ -71,6 +71,8 @@ milliseconds Socket::silence() const {
   return milliseconds(info.tcpi_last_data_recv);
 }
 
+bool Socket::canReceive(milliseconds timeout) const { return waitFor(POLLIN, timeout); }
+bool Socket::canSend(milliseconds timeout) const { return waitFor(POLLOUT, timeout); }
 void Socket::stopSending() const { shutdown(descriptor, SHUT_WR); }
 bool Socket::peerHasClosed() const { return waitFor(POLLRDHUP, {}); }
 void Socket::interrupt() const { shutdown(descriptor, SHUT_RDWR); }

@@ -14,6 +14,10 @@ public:
   static constexpr std::chrono::milliseconds kForever = std::chrono::milliseconds::max();
 
   static Result<Socket> connectLocal(const Path &path);
+  /// Returns the two ends of a connection that has no address, so that nobody else can reach it.
+  static Result<std::pair<Socket, Socket>> makePair();
+  /// Takes over standard input, which the parent made a socket. Child processes do not inherit it.
+  static Socket takeStandardInput();
   explicit Socket(int descriptor) : descriptor(descriptor) {}
   Socket(Socket &&other) noexcept : descriptor(std::exchange(other.descriptor, -1)) {}
   Socket &operator=(Socket &&) = delete;
@@ -24,6 +28,15 @@ public:
   /// Sends all of the bytes. Fails if the peer accepts none for `timeout`.
   Status send(std::string_view bytes, std::chrono::milliseconds timeout) const;
   void stopSending() const;
+  // These wait until the call of that name could make progress, or would find the connection
+  // closed.
+  bool canReceive(std::chrono::milliseconds timeout) const;
+  bool canSend(std::chrono::milliseconds timeout) const;
+  /// Gives the process at the other end of this local socket its own copy of `socket`.
+  Status sendSocket(const Socket &socket, std::chrono::milliseconds timeout) const;
+  Result<Socket> receiveSocket(std::chrono::milliseconds timeout) const;
+  /// Makes this socket the standard output and error of this process and of its later children.
+  void replaceStandardOutputs() const;
   /// Returns the time since a TCP peer last sent data, or since it connected.
   std::chrono::milliseconds silence() const;
 

@@ -2,6 +2,7 @@
 
 #include "runtime/support/os/File.h"
 
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -51,6 +52,13 @@ void endProcessAndItsParent() {
     kill(kFirstParent, SIGKILL);
   std::_Exit(1);
 }
+
+void endProcessAndItsChildren() {
+  kill(-getpid(), SIGKILL);
+  std::_Exit(1);
+}
+
+void releaseFreedMemory() { malloc_trim(0); }
 
 void sharpenTimers() { prctl(PR_SET_TIMERSLACK, 1000); }
 

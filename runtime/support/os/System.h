@@ -22,6 +22,11 @@ bool isThisMachine(std::string_view host);
 /// Sets an alarm that ends the process, to guard a call that may never return. Zero cancels it.
 void endProcessAfter(std::chrono::seconds time);
 [[noreturn]] void endProcessAndItsParent();
+/// Ends a process that was started as a `ChildProcess`, together with all that it has started.
+[[noreturn]] void endProcessAndItsChildren();
+
+/// Returns the memory of freed blocks to the system, which the allocator would keep.
+void releaseFreedMemory();
 
 /// Lowers this thread's timer slack. By default, a sleep may last 50 µs longer than asked.
 void sharpenTimers();

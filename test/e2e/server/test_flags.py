@@ -74,7 +74,6 @@ def artifact(workspace):
     ("flags", "remedy"),
     [
         (["--rpc", "flow:50052"], "--device"),
-        (["--models-preset=models.ini"], "start one for each"),
         (["--spec-type", "draft-eagle3"], "use draft-mtp, ngram or none"),
         (["--batch-size"], "a value is missing"),
         (["--api-key", ""], "--api-key"),

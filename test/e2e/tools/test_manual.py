@@ -11,6 +11,7 @@ import pytest
 from models.chat_models import write_deepseek_draft
 from models.model_files import write_gguf
 from models.tiny_models import MODELS
+from support.gateways import link_models, write_preset
 from support.harness import BUILD, ROOT, choose, run
 from support.serving import COMPLETIONS, Server
 
@@ -45,6 +46,11 @@ def follow(workspace, tmp_path, monkeypatch):
     for name in ["scripts", "test"]:
         (tmp_path / name).symlink_to(ROOT / name)
     shutil.copy(workspace.compile(model, "-np", 8, device="cpu"), tmp_path / "model.ds4bin")
+    link_models(tmp_path / "models", model=model)
+    for preset in re.findall(
+        r"^```ini\n(.*?)^```", (ROOT / "docs/models.md").read_text(), re.M | re.S
+    ):
+        write_preset(tmp_path, preset)
     (tmp_path / "ids.txt").write_text("1 2 3")
     (tmp_path / "keys.txt").write_text(KEY)
     for name in ["edit-request.txt", "text.txt"]:

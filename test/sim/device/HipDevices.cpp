@@ -1,5 +1,6 @@
 // The HIP functions for devices, streams and events.
 #include "test/sim/device/Entry.h"
+#include "test/sim/device/SharedUse.h"
 
 namespace ds4::sim {
 
@@ -80,7 +81,7 @@ DS4_HIP_API HipError hipDeviceGetPCIBusId(char *text, int length, int index) {
 
 DS4_HIP_API HipError hipMemGetInfo(size_t *free, size_t *total) {
   return withDevice(currentDevice, [&](Device &device) {
-    *free = device.capacity - device.used;
+    *free = device.capacity - std::min(device.capacity, device.used + usedByOthers(currentDevice));
     *total = device.capacity;
   });
 }

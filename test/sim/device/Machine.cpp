@@ -3,6 +3,7 @@
 #include "runtime/support/Size.h"
 #include "runtime/support/os/File.h"
 #include "runtime/support/os/Process.h"
+#include "test/sim/device/SharedUse.h"
 
 #include <algorithm>
 #include <thread>
@@ -104,12 +105,14 @@ HipError Machine::allocate(int index, uint64_t bytes, uint64_t &address) {
   address = 0;
   if (bytes == 0)
     return HipError::Success;
-  if (faults.shouldInject(Faults::Kind::Allocation) || bytes > device.capacity - device.used)
+  if (faults.shouldInject(Faults::Kind::Allocation) ||
+      bytes > device.capacity - std::min(device.capacity, device.used + usedByOthers(index)))
     return HipError::OutOfMemory;
   const Allocation *allocation = memory.allocate(index, bytes);
   if (!allocation)
     return refuse(HipError::OutOfMemory, fmt::format("the host has no {}", formatSize(bytes)));
   device.used += bytes;
+  publishUse(index, device.used);
   allocatedBytes += bytes;
   ++allocations;
   allocationsAfterFirstLaunch += hasLaunched;
@@ -125,6 +128,7 @@ HipError Machine::free(uint64_t address) {
     return refuse(HipError::InvalidValue, "hipFree is given no allocation");
   HipError error = waitForDevice(allocation->device);
   devices[allocation->device].used -= allocation->size;
+  publishUse(allocation->device, devices[allocation->device].used);
   memory.free(*allocation);
   return error;
 }

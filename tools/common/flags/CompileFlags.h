@@ -5,6 +5,7 @@
 #include "tools/common/flags/HostFlags.h"
 
 #include <cstdint>
+#include <map>
 #include <optional>
 
 namespace ds4 {
@@ -22,6 +23,9 @@ struct CompileFlags {
   std::vector<int> gpus; ///< The GPUs' ordinals in `listDevices()`.
   /// The memory to leave free on each GPU whose budget is not given with --device.
   std::optional<uint32_t> freeMebibytes;
+  /// The budgets to use in place of those detected on this machine, by `DeviceInfo::ordinal`. A
+  /// server gives those of an idle machine. `toArguments` leaves them out.
+  std::map<int, uint64_t> assumedBudgets;
   std::vector<std::string> targets;
   std::optional<uint32_t> context;  ///< The context is 1 to 2^30, or `kMaxContext`.
   std::optional<uint32_t> parallel; ///< The number of sequences, 1 to 1024.

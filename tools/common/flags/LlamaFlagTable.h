@@ -34,13 +34,12 @@ constexpr std::string_view kIgnoredSwitches =
     "--no-spec-draft-backend-sampling "
     // Features that are absent.
     "--mmproj-auto --no-mmproj --no-mmproj-auto --mmproj-offload --no-mmproj-offload "
-    "--media-allow-private-urls --lora-init-without-apply --models-autoload "
-    "--no-models-autoload --allow-unauthenticated-tools";
+    "--media-allow-private-urls --lora-init-without-apply --allow-unauthenticated-tools";
 
 constexpr std::string_view kIgnoredOptions =
     // Loading and placement.
     "--load-mode -lm --lazy-mode -lzm --split-mode -sm --main-gpu -mg --numa --fit-ctx -fitc "
-    "--moe-cache-mib --moe-cache-cpu-share --sleep-idle-seconds "
+    "--moe-cache-mib --moe-cache-cpu-share "
     // Threads.
     "--threads-batch -tb --threads-http --prio --prio-batch --poll --poll-batch --cpu-mask -C "
     "--cpu-range -Cr --cpu-strict --cpu-mask-batch -Cb --cpu-range-batch -Crb --cpu-strict-batch "
@@ -50,7 +49,7 @@ constexpr std::string_view kIgnoredOptions =
     "--defrag-thold -dt --kv-cache-min-tokens --kv-cache-cold-max-tokens "
     "--kv-cache-continued-interval-tokens "
     // Endpoints, the web page and logs.
-    "--timeout -to --sse-ping-interval --tags --ui-config "
+    "--timeout -to --sse-ping-interval --ui-config "
     "--webui-config --ui-config-file --webui-config-file --verbosity --log-verbosity -lv "
     "--log-prompts-dir "
     // These matter to a server, but not to one conversation whose text is printed as it is.
@@ -100,7 +99,7 @@ constexpr std::string_view kBenchSweeps =
 constexpr std::string_view kServerFlags =
     "--agent --api-prefix --connect --cors-credentials --cors-headers "
     "--cors-methods --embeddings --kv-unified-per-slot --mcp-servers-config --mcp-servers-json "
-    "--models-dir --models-max --models-preset --no-prefill-assistant --path "
+    "--no-prefill-assistant --path "
     "--pooling --prefill-assistant --reranking --slot-save-path --ssl-cert-file --ssl-key-file "
     "--tools";
 
@@ -239,8 +238,6 @@ struct Refusal {
 
 constexpr Refusal kRefusals[] = {
     {"--rpc -rpc", "name the hosts with --hosts, or each device with --device HOST/TARGET:SIZE"},
-    {"--models-preset --models-dir --models-max",
-     "one server holds one model; start one for each, with --model and its own --port"},
     {"--lora --lora-scaled --control-vector --control-vector-scaled --control-vector-layer-range",
      "merge it into the model's weights first"},
     {"--embedding --embeddings -embd --rerank --reranking --pooling --embd-gemma-default",

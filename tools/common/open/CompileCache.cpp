@@ -68,6 +68,8 @@ static Status runCompiler(const std::string &model, const CompileFlags &flags, c
   std::vector<std::string> command = toArguments(flags);
   command.insert(command.begin(), {compilerPath().string(), model, "-o", output.string()});
   command.insert(command.end(), more.begin(), more.end());
+  for (auto [ordinal, bytes] : flags.assumedBudgets)
+    command.push_back(fmt::format("--assume-budget={},{}", ordinal, bytes));
   std::ranges::copy(toArguments(flags.hostOptions), std::back_inserter(command));
   DS4_ASSIGN(ProcessExit exit, runProcess(command));
   if (exit.signal != 0)

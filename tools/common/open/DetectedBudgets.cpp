@@ -9,6 +9,14 @@
 
 namespace ds4 {
 
+Result<std::vector<DeviceInfo>> devicesToPlanFor(const CompileFlags &flags) {
+  DS4_ASSIGN(std::vector<DeviceInfo> devices, selectDevices(flags.gpus));
+  for (DeviceInfo &device : devices)
+    if (flags.assumedBudgets.contains(device.ordinal))
+      device.budgetBytes = flags.assumedBudgets.at(device.ordinal);
+  return devices;
+}
+
 Result<DetectedBudgets> DetectedBudgets::measure(const CompileFlags &flags) {
   DetectedBudgets budgets;
   auto isSized = [](const std::string &device) { return device.find(':') != device.npos; };
@@ -17,7 +25,7 @@ Result<DetectedBudgets> DetectedBudgets::measure(const CompileFlags &flags) {
   budgets.asksHosts = !flags.hosts.empty();
   // Notes about the devices are suppressed here, since the compiler prints them.
   QuietLog quiet;
-  DS4_ASSIGN(budgets.devices, selectDevices(flags.gpus));
+  DS4_ASSIGN(budgets.devices, devicesToPlanFor(flags));
   if (!flags.devices.empty())
     std::erase_if(budgets.devices, [&](const DeviceInfo &device) {
       return std::ranges::none_of(flags.devices,

@@ -7,6 +7,9 @@
 
 namespace ds4 {
 
+/// Returns the devices of this machine that the flags select, with the budgets to plan for.
+Result<std::vector<DeviceInfo>> devicesToPlanFor(const CompileFlags &flags);
+
 class DetectedBudgets {
 public:
   /// Detects the budgets, unless the flags give every device an explicit size.
