@@ -77,8 +77,8 @@ if(TARGET ds4-worker)
 endif()
 
 if(DS4_BUILD_COMPILER)
-  ds4_install_tools(compiler ds4-compile ds4-hiprtc ds4-opt)
-  ds4_install_completions(compiler ds4-compile)
+  ds4_install_tools(compiler ds4-compile ds4-hiprtc ds4-opt ds4-report)
+  ds4_install_completions(compiler ds4-compile ds4-report)
   # Kernels include no system header, so clang needs only the linker beside it.
   ds4_install_bundle(compiler PROGRAMS $<TARGET_FILE:ds4-compile> TOOLS
     ${LLVM_TOOLS_BINARY_DIR}/clang ${LLVM_TOOLS_BINARY_DIR}/ld.lld ${LLVM_TOOLS_BINARY_DIR}/lld)

@@ -54,6 +54,7 @@ USES = {
     "tools/ds4-hiprtc": ["runtime/core/device"],
     "tools/ds4-inspect": ["tools/common"],
     "tools/ds4-opt": ["compiler"],
+    "tools/ds4-report": ["tools/common"],
     "tools/ds4-run": ["tools/common", "runtime/selftest", "runtime/text/chat"],
     "tools/ds4-server": ["tools/common", "runtime/server/gateway"],
     "tools/ds4-tune": ["tools/common", "runtime/tuner"],

@@ -65,6 +65,10 @@ struct GpuIdentity {
   std::string target;
   std::string description;
   bool isIntegrated = false;
+  /// The compute units, or on RDNA the workgroup processors, and their highest clock. They are 0 if
+  /// the driver was not asked.
+  int computeUnits = 0;
+  double hertz = 0;
 };
 
 struct FreeMemory {

@@ -20,12 +20,18 @@ constexpr const char *kOverride = "HSA_OVERRIDE_GFX_VERSION";
 /// read. `rest` leaves room for a later ROCm release to write more.
 struct alignas(8) DeviceProperties {
   char name[256];
-  char beforeIntegrated[140];
+  char beforeClock[92];
+  int kilohertz;
+  char beforeComputeUnits[36];
+  int computeUnits;
+  char beforeIntegrated[4];
   int integrated;
   char beforeArchitecture[760];
   char architecture[256];
   char rest[2680];
 };
+static_assert(offsetof(DeviceProperties, kilohertz) == 348);
+static_assert(offsetof(DeviceProperties, computeUnits) == 388);
 static_assert(offsetof(DeviceProperties, integrated) == 396);
 static_assert(offsetof(DeviceProperties, architecture) == 1160);
 
@@ -114,7 +120,8 @@ public:
     std::string description = textOf(properties.name);
     if (auto version = environmentVariable(kOverride))
       description += fmt::format(", as set by {}={}", kOverride, *version);
-    return GpuIdentity{target, description, isIntegrated(properties)};
+    return GpuIdentity{target, description, isIntegrated(properties), properties.computeUnits,
+                       1e3 * properties.kilohertz};
   }
 
   Status activate(int index) override { return check(setDevice(index), "select the GPU"); }

@@ -114,6 +114,16 @@ def test_a_profile_times_every_kernel(workspace, machine):
 
 
 @FULL
+def test_the_report(workspace, machine):
+    artifact = build(workspace, "small.gguf", CARD.target)
+    with machine(Gpu(CARD.target, vram=768 << 20)):
+        output = run("ds4-report", artifact).stdout
+    # The stand-in's 40 compute units are 20 workgroup processors.
+    assert "(gfx1201), 20 units at 2.50 GHz" in output
+    assert "launch in a graph" in output
+
+
+@FULL
 @pytest.mark.parametrize("rocm", [7], indirect=True)
 def test_the_hiprtc_of_rocm_7_compiles_for_rocm_6(workspace, machine, tmp_path):
     case, artifact = workspace.case("small.gguf"), tmp_path / "model.ds4bin"

@@ -71,6 +71,9 @@ def follow(workspace, tmp_path, monkeypatch):
                     reply = server.request(COMPLETIONS, request, headers={"x-api-key": KEY})
                 assert reply["usage"]["completion_tokens"] == 1
                 continue
+            if tool == "ds4-report":
+                # Its own models take minutes, and have a test in test_report.py.
+                command = command.replace("ds4-report", "ds4-report model.ds4bin")
             if (tool == "ds4-run" and "-n" not in arguments) or tool.startswith("DS4_"):
                 # A random model may never stop.
                 command = command.replace("ds4-run", "ds4-run -n 4")
@@ -141,7 +144,7 @@ def test_the_examples_of_help(follow, tool):
     follow(re.findall(rf"^  ({tool} .*)", run(tool, "--help").stdout, re.M))
 
 
-@pytest.mark.parametrize("tool", [*TOOLS, "ds4-tune"])
+@pytest.mark.parametrize("tool", [*TOOLS, "ds4-report", "ds4-tune"])
 def test_bash_completes_flags(tool):
     script = run(tool, "--completion", "bash").stdout
     script += f'_{tool} {tool} --vers; echo "${{COMPREPLY[*]}}"; complete -p {tool}'

@@ -17,7 +17,7 @@ Result<Faults> Faults::parse(std::string_view list) {
   static const std::map<std::string_view, Kind> kinds = {
       {"alloc", Kind::Allocation}, {"launch", Kind::Launch},    {"hang", Kind::Hang},
       {"nan", Kind::Nan},          {"wrong", Kind::WrongValue}, {"peer", Kind::PeerCopy},
-      {"pin", Kind::Pin}};
+      {"pin", Kind::Pin},          {"abort", Kind::Abort}};
   Faults parsed;
   for (std::string_view item : split(list, ',')) {
     std::vector<std::string_view> parts = split(item, ':');

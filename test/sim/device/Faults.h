@@ -13,7 +13,7 @@ namespace ds4::sim {
 /// other calls at which it could have happened.
 class Faults {
 public:
-  enum class Kind : uint8_t { Allocation, Launch, Hang, Nan, WrongValue, PeerCopy, Pin };
+  enum class Kind : uint8_t { Allocation, Launch, Abort, Hang, Nan, WrongValue, PeerCopy, Pin };
 
   static Result<Faults> parse(std::string_view list);
 

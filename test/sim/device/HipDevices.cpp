@@ -67,6 +67,8 @@ DS4_HIP_API HipError hipGetDevicePropertiesR0600(HipDeviceProperties *properties
                    .sharedMemPerBlock = device.ldsBytes(),
                    .warpSize = device.isGfx9() ? 64 : 32,
                    .maxThreadsPerBlock = kHipMaxThreadsPerBlock,
+                   .clockRate = 1'000'000,
+                   .multiProcessorCount = 4,
                    .integrated = device.isIntegrated()};
     ("Simulated " + device.target).copy(properties->name, sizeof properties->name);
     std::string architecture = device.target + (device.isGfx9() ? ":sramecc+:xnack-" : "");

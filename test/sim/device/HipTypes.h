@@ -36,7 +36,10 @@ struct HipDeviceProperties {
   int warpSize;
   size_t memPitch;
   int maxThreadsPerBlock;
-  char beforeIntegrated[72];
+  int maxThreadsDim[3], maxGridSize[3];
+  int clockRate;
+  char beforeMultiProcessorCount[36];
+  int multiProcessorCount, kernelExecTimeoutEnabled;
   int integrated;
   char beforeArchitecture[760];
   char gcnArchName[256];

@@ -161,6 +161,8 @@ void Machine::execute(const Launch &launch) {
   if (device.isHung || device.error != HipError::Success)
     return;
   const std::string &name = launch.kernel->name;
+  if (faults.shouldInject(Kind::Abort, name))
+    std::abort();
   if (faults.shouldInject(Kind::Launch, name))
     device.error = HipError::LaunchFailure;
   device.isHung = faults.shouldInject(Kind::Hang, name);
