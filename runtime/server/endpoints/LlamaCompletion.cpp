@@ -71,10 +71,8 @@ public:
   /// A stream has a chunk for each token, even one whose text is empty or held back.
   void endToken(const SampledToken &token) override {
     ++predicted;
-    if (streams || response.returnsTokens) {
-      chargeMemory(streams ? 0 : 4 * sizeof(Json));
+    if (streams || response.returnsTokens)
       tokens.push_back(token.chosen.token);
-    }
     if (controls.alternatives) {
       if (!streams)
         chargeForLogProbabilities(token);
