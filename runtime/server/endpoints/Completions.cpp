@@ -123,11 +123,6 @@ private:
   Json logProbabilities;
 };
 
-/// Returns the `prompt` field's value for one of `count` prompts.
-const Json &givenPrompt(const Json &field, size_t index, size_t count) {
-  return field.is_array() && (count > 1 || field.size() == 1) ? field[index] : field;
-}
-
 std::vector<Prompt> readPromptsBefore(const std::string &suffix, const Json &field,
                                       const Service &service, Controls &controls) {
   checkReplyCount(field.is_array() ? field.size() : 1);
@@ -169,7 +164,7 @@ void serveCompletions(Exchange &exchange, Service &service) {
           : readPromptsBefore(suffix, field, service, controls);
   std::vector<Echo> echoed;
   for (size_t index = 0; echoes && index < prompts.size(); ++index) {
-    const Json &given = givenPrompt(field, index, prompts.size());
+    const Json &given = field.is_array() && field.size() == prompts.size() ? field[index] : field;
     echoed.push_back({prompts[index].tokens});
     if (given.is_string())
       echoed.back().text = given.get<std::string>();

@@ -29,9 +29,12 @@ static std::vector<bool> findNullable(const Grammar &grammar) {
     uint32_t index = found.back();
     found.pop_back();
     nullable[index] = true;
-    for (uint32_t user : users[index])
-      if (missing[user] > 0 && --missing[user] == 0)
+    for (uint32_t user : users[index]) {
+      if (missing[user] == 1)
         found.push_back(user);
+      if (missing[user] > 0)
+        --missing[user];
+    }
   }
   return nullable;
 }

@@ -48,7 +48,7 @@ def server(workspace):
 
 
 def test_the_prompt_for_a_repository(server):
-    """The layout is that of the Qwen2.5-Coder report (arXiv:2409.12186), with llama-server's names."""
+    """The layout is the one that llama-server's README gives for such a model."""
     assert server.request(INFILL, GAP | {"input_extra": FILES})["prompt"] == (
         "<|repo_name|>myproject\n<|file_sep|>a.py\nA\n<|file_sep|>tmp\nB\n<|file_sep|>filename\n"
         "<|fim_prefix|>def f():\n  re<|fim_suffix|>\nf()<|fim_middle|>"
