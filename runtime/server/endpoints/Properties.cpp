@@ -51,6 +51,8 @@ void serveSlots(Exchange &exchange, Service &service) {
   if (!service.options.showsSlots)
     throw HttpError{501, "/slots is turned off; start the server without --no-slots"};
   Statistics now = service.queue.statistics();
+  if (now.freeSlots == 0 && !exchange.query("fail_on_no_slot").empty())
+    throw HttpError{503, "every sequence is busy; try again later, or raise --parallel"};
   Json list = Json::array();
   for (const SlotStatus &slot : now.slots) {
     Json entry = {{"id", list.size()},

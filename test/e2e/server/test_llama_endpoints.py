@@ -159,6 +159,15 @@ def test_slots_show_a_request_only_to_its_own_key_and_its_prompt_to_nobody(works
         wait_for(lambda: not busy(ann))
 
 
+def test_slots_tell_a_load_balancer_when_all_are_busy(workspace):
+    artifact = chat_artifact(workspace, "small", context=ENDLESS_CONTEXT, sequences=5)
+    with Server("-m", artifact, "--parallel", 1) as server:
+        server.request("/slots?fail_on_no_slot=1")
+        with closing(server.send(COMPLETION, ENDLESS | {"stream": False})):
+            wait_for(lambda: server.request("/slots")[0]["is_processing"])
+            assert "busy" in server.refusal("/slots?fail_on_no_slot=1", status=503)
+
+
 def test_slots_can_be_turned_off(workspace):
     with Server("-m", every_tag_artifact(workspace), "--no-slots") as server:
         assert "--no-slots" in server.refusal("/slots", status=501)
