@@ -28,11 +28,12 @@ struct PrefillTile {
 
 constexpr int64_t kUsualHead = 128;
 
-// The second tile of each pair lets a unit hold more blocks.
+// Later tiles let a unit hold more blocks. Of two that are equally fast, the earlier is chosen.
 constexpr PrefillTile kPrefillTiles[] = {
     {64, {.threads = 256, .lanes = 8, .columns = 1, .tokens = 16}, 128},
     {64, {.threads = 256, .lanes = 16, .columns = 1, .tokens = 16}, 84},
     {32, {.threads = 128, .lanes = 8, .columns = 2, .tokens = 16}, 192},
+    {32, {.threads = 128, .lanes = 8, .columns = 2, .tokens = 8}, 168},
     {32, {.threads = 128, .lanes = 8, .columns = 2, .tokens = 8}, 144},
 };
 
@@ -49,8 +50,7 @@ Footprint footprintOf(const Work &work, DeltaRuleTile tile) {
 }
 
 /// Returns the tile with which the busiest unit is done first, or null if the table has none for
-/// the work. Every block goes through the whole chunk, so a thin last round takes as long as a full
-/// one.
+/// the work.
 const PrefillTile *fitPrefillTile(const Work &work) {
   const Site &site = work.site;
   if (!site.isPrefill() || !site.table.fitsRounds || stateOf(work).getHeadSize() != kUsualHead)
@@ -62,9 +62,12 @@ const PrefillTile *fitPrefillTile(const Work &work) {
     int64_t instructions = one.tile.columns * (4 * kUsualHead / one.tile.lanes + 10);
     Footprint footprint = footprintOf(work, one.tile);
     int64_t units = site.target->computeUnits;
-    int64_t resident = residentBlocks(site, {one.tile.threads, one.registers, footprint.ldsBytes});
+    int64_t places =
+        units * residentBlocks(site, {one.tile.threads, one.registers, footprint.ldsBytes});
+    // The few waves of a thin last round cannot hide each other's waits.
+    double filled = static_cast<double>(footprint.blocks % places) / static_cast<double>(places);
     return static_cast<double>(divideUp(footprint.blocks, units) * instructions) *
-           (lastRoundIsThin(footprint.blocks, units * resident) ? 1.25 : 1);
+           (lastRoundIsThin(footprint.blocks, places) ? 1.5 - filled : 1);
   };
   return std::ranges::min_element(kPrefillTiles, {}, time);
 }

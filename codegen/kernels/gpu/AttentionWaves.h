@@ -111,14 +111,15 @@ struct LaneScorer {
   }
 
   template <class Feeder, class Scores>
-  DS4_INLINE void score(typename Feeder::SharedKeys &keys, Scores *scores) const {
+  DS4_INLINE void score(const typename Feeder::SharedKeys &keys, Scores *scores) const {
     constexpr u32 kHalfKeys = StepKeys / 2;
+    u32 first = threadIndex() % kWaveSize / kQueries * kHalfKeys;
+    const auto *rows = keys.elements + first;
 #pragma nounroll
-    for (u32 batch = 0; batch < kHalfKeys; batch += 4) {
-      u32 first = threadIndex() % kWaveSize / kQueries * kHalfKeys + batch;
+    for (u32 batch = 0; batch < kHalfKeys; batch += 4, first += 4, rows += 4) {
       Vec<float, 4> own;
       auto keyAt = [&](u32 i) {
-        return keys.piece(first + i / Part::kRuns, column(i % Part::kRuns) / 8);
+        return *reinterpret_cast<const Piece *>(rows[i / Part::kRuns] + column(i % Part::kRuns));
       };
       float parts[4][kSlots] = {};
       readAhead<4 * Part::kRuns, 2>(keyAt, [&](u32 i, Piece key) {

@@ -339,6 +339,10 @@ DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay,
   columns.catchUp(rows.position(0));
 #pragma nounroll
   for (u32 first = 0; first < count; first += kTokens) {
+    // `settled` stops LLVM from holding the addresses that follow from these in registers.
+    team = settled(team);
+    lane = settled(lane);
+    columns.first = settled(columns.first);
     storeToLds(first);
     fetch(first + kTokens);
     ldsBarrier();
@@ -368,8 +372,6 @@ DS4_INLINE void chunkedDeltaRule(u32 block, Rows rows, Input input, Decay decay,
     }
     ldsBarrier();
   }
-  // `settled` stops LLVM from holding the columns' addresses in registers for the whole loop.
-  columns.first = settled(columns.first);
   columns.store(rows.position(0) + count);
 }
 

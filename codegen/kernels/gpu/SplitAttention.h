@@ -58,35 +58,38 @@ struct TeamFlash {
   /// way.
   template <class Prepare>
   DS4_INLINE void run(const List &list, Prepare prepare) {
-    decltype(list.key(0).template load<8>(0)) keys[kKeys][kPieces];
-    decltype(list.value(0).template load<8>(0)) values[kKeys][kPieces];
-    auto fetch = [&](auto &held, u32 first, auto rowAt) {
+    auto fetch = [&](u32 first, auto rowAt) {
+      Held<decltype(rowAt(0).template load<8>(0))> held;
 #pragma unroll
       for (u32 i = 0; i < kKeys * kPieces; ++i)
-        held[i / kPieces][i % kPieces] = rowAt(smaller(keyAt(first, i / kPieces), list.count - 1))
-                                             .template load<8>(column() + i % kPieces * 8);
+        held.pieces[i / kPieces][i % kPieces] =
+            rowAt(smaller(keyAt(first, i / kPieces), list.count - 1))
+                .template load<8>(column() + i % kPieces * 8);
+      return held;
     };
     auto keyRow = [&](u32 i) -> const auto & { return list.key(i); };
-    fetch(keys, 0, keyRow);
+    auto keys = fetch(0, keyRow);
     prepare();
 
 #pragma nounroll
     for (u32 first = 0; first < list.count; first += kSetTeams * kKeys) {
-      if constexpr (Context::kKeysAreValues)
-        __builtin_memcpy(values, keys, sizeof keys);
-      else
-        fetch(values, first, [&](u32 i) -> const auto & { return list.value(i); });
+      auto values = [&] {
+        if constexpr (Context::kKeysAreValues)
+          return copyOf(keys);
+        else
+          return fetch(first, [&](u32 i) -> const auto & { return list.value(i); });
+      }();
       keepOrder();
       float scores[kKeys];
 #pragma unroll
       for (u32 k = 0; k < kKeys; ++k) {
-        float sum = score(keys[k]);
+        float sum = score(keys.pieces[k]);
         scores[k] = keyAt(first, k) < list.count ? sum : -kInfinity;
       }
-      fetch(keys, first + kSetTeams * kKeys, keyRow);
+      keys = fetch(first + kSetTeams * kKeys, keyRow);
       keepOrder();
       advanceSoftmax(scores);
-      weigh(scores, values);
+      weigh(scores, values.pieces);
     }
   }
 
@@ -130,6 +133,23 @@ struct TeamFlash {
   }
 
 private:
+  /// A lane's pieces of the keys or the values that its team takes at a time.
+  template <class Loaded>
+  struct Held {
+    Loaded pieces[kKeys][kPieces];
+  };
+
+  /// `settled` makes this copy now. LLVM would copy the next keys instead, and wait for them.
+  template <class Loaded>
+  static DS4_INLINE Held<Piece> copyOf(const Held<Loaded> &keys) {
+    Held<Piece> copy;
+#pragma unroll
+    for (u32 i = 0; i < kKeys * kPieces; ++i)
+      copy.pieces[i / kPieces][i % kPieces] =
+          settled(convert<Piece>(keys.pieces[i / kPieces][i % kPieces]));
+    return copy;
+  }
+
   static DS4_INLINE u32 team() { return threadIndex() / kLanes; }
   static DS4_INLINE u32 lane() { return threadIndex() % kLanes; }
   /// Teams that are left over repeat the work of the last set, and their results are not read.

@@ -121,10 +121,12 @@ def test_small_weights_survive(
 ):
     """The first key is a sink with no value. The others lie 12 nats below it for one head, which
     gives them a sixth of the weight, and 18 nats below it for the other."""
-    heads, positions, rng = Heads(16, 2, 1), 32768, np.random.default_rng(0)
-    queries = np.zeros((1, 2, 16), "f4")
-    queries[0, :, 0] = 4, 6
-    keys = np.zeros((1, positions, 16), cache.replace("f", "float"))
+    # Only one team of lanes has the sink, and the teams of narrow heads are too many to show it.
+    size = 64 if template == "splitAttention" else 16
+    heads, positions, rng = Heads(size, 2, 1), 32768, np.random.default_rng(0)
+    queries = np.zeros((1, 2, size), "f4")
+    queries[0, :, 0] = size**0.5, 1.5 * size**0.5
+    keys = np.zeros((1, positions, size), cache.replace("f", "float"))
     values = rng.uniform(0.5, 1.5, keys.shape).astype(keys.dtype)
     keys[0, 1:, 0], values[0, 0] = rng.uniform(-12.25, -11.75, positions - 1), 0
 
