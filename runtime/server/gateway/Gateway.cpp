@@ -21,6 +21,21 @@ std::string Gateway::requireModel(std::string_view name) {
       "model_not_found"};
 }
 
+/// A server of several models is healthy whatever happens to one of them.
+void Gateway::serveHealth(Exchange &exchange) {
+  if (options.isSingle) {
+    // The metrics show a fault without waking the model, and outlast its process.
+    std::string metrics = pool.pageOf(requireModel(""), kMetricsPage);
+    ModelStatus model = pool.list().front();
+    if (model.failure || metrics.find("\nds4_healthy 0") != std::string::npos)
+      throw HttpError{503,
+                      model.failure ? model.failure->cause
+                                    : "the model's last request failed by a fault; see the log",
+                      "device_fault"};
+  }
+  respondWithJson(exchange, {{"status", "ok"}});
+}
+
 void Gateway::serveList(Exchange &exchange) {
   if (!exchange.query("reload").empty()) {
     std::scoped_lock lock(reloading);
@@ -95,7 +110,7 @@ bool Gateway::serveItself(Exchange &exchange, std::string_view path) {
   if (exchange.method() != "GET")
     return false;
   if (path == "/health")
-    respondWithJson(exchange, {{"status", "ok"}});
+    serveHealth(exchange);
   else if (path == kListPage)
     serveList(exchange);
   else if (path.starts_with(kOfModel))

@@ -26,6 +26,7 @@ public:
   void dispatch(Exchange &exchange, std::string_view path) override;
 
 private:
+  void serveHealth(Exchange &exchange);
   void serveList(Exchange &exchange);
   void serveModel(Exchange &exchange, std::string_view name);
   void serveMetrics(Exchange &exchange);

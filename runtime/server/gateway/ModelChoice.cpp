@@ -2,6 +2,7 @@
 
 #include "runtime/server/Errors.h"
 #include "runtime/support/Hash.h"
+#include "runtime/text/tokenizer/Unicode.h"
 
 #include <algorithm>
 #include <cctype>
@@ -40,8 +41,9 @@ std::string modelFieldOf(std::string_view body) {
   return name.is_string() ? name.get<std::string>() : "";
 }
 
+/// Also composes accents, which some file systems and editors keep apart from their letters.
 static std::string lowerCase(std::string_view text) {
-  std::string lower(text);
+  std::string lower = toNfc(text);
   std::ranges::transform(lower, lower.begin(), [](uint8_t c) { return std::tolower(c); });
   return lower;
 }

@@ -160,6 +160,7 @@ Status ModelPool::prepare(Run &run) {
       continue;
     if (std::scoped_lock lock(mutex); std::ranges::any_of(holdings(), &Holding::isModel)) {
       std::vector<std::string> needs;
+      needs.reserve(demand.devices.size());
       for (const DeviceShare &device : demand.devices)
         needs.push_back(fmt::format("{} on {}", formatSize(device.bytes), device.target));
       return fail("its plan needs {}, which would not fit even if the other models were unloaded; "
@@ -274,7 +275,8 @@ Result<ModelPool::Claimed> ModelPool::claim(Run &run, const Demand &demand) {
   std::optional<Claimed> claimed;
   Status status;
   for (Clock::time_point measured; status && !claimed;) {
-    if ((run.isCancelled = isAbandoned(model))) {
+    run.isCancelled = isAbandoned(model);
+    if (run.isCancelled) {
       status = fail("nobody waits for the model");
       break;
     }

@@ -73,7 +73,7 @@ def test_a_preset_gives_the_same_models_however_it_is_saved(artifact, tmp_path, 
     preset.write_bytes(FORMS[form](artifact))
     with Gateway("--models-preset", preset) as server:
         wait_for(lambda: server.loaded() == {"first"})
-        assert [reply_length(server, name) for name in ("één", "second one")] == [3, 2]
+        assert [reply_length(server, name) for name in ("e\u0301én", "second one")] == [3, 2]
         listed = [(m["id"], m["aliases"], m["context_length"]) for m in server.models().values()]
         assert listed == [("first", ["uno", "één"], 1024), ("second one", [], 2048)]
         assert "warning" not in server.log

@@ -125,6 +125,16 @@ def test_a_model_that_can_never_fit_unloads_nothing(
         assert server.loaded() == {"cpu"}
 
 
+def test_a_single_model_that_may_sleep_is_unhealthy_after_a_fault(artifacts, simulate):
+    simulate(TARGET, fault="nan:split_attention:2")
+    with Gateway("-m", artifacts["a"], "--sleep-idle-seconds", 3600) as server:
+        request = {"prompt": PROMPTS[0], "max_tokens": 8, "ignore_eos": True}
+        assert "NaN" in server.refusal(COMPLETIONS, request, 500)
+        server.refusal("/health", status=503)
+        server.complete([5], max_tokens=1)
+        server.request("/health")
+
+
 @pytest.mark.parametrize("kind", choose([("launch",), ("hang",)], [("launch",)]))
 def test_a_model_whose_gpu_has_failed_is_loaded_again(artifacts, simulate, tmp_path, kind):
     # Each process counts its own launches, and a reply of one token does not get this far.
