@@ -15,6 +15,7 @@ class Card(NamedTuple):
     gigahertz: float
     gigabytes_per_second: float
     matrix_multiplies: int  # the f16 multiplications of a SIMD's matrix unit in each cycle, or 0
+    lds_bytes: int  # the bytes that a unit's LDS moves in each cycle
     launch_microseconds: float  # the cost of an empty launch in a graph
 
     @property
@@ -29,11 +30,11 @@ class Card(NamedTuple):
 # Users have reported the cost of a launch for gfx1151, gfx1201 and gfx1100. The other AMD GPUs are
 # given the slowest of those figures, and NVIDIA's the fastest.
 CARDS = {
-    "gfx906": Card("MI50", 32, 60, 64, 16, 1.725, 1024, 0, 2.8),
-    "gfx1031": Card("RX 6700 XT", 12, 20, 32, 32, 2.581, 384, 0, 2.8),
-    "gfx1151": Card("Strix Halo", 120, 20, 32, 32, 2.9, 256, 128, 1.75),
-    "gfx1201": Card("R9700", 32, 32, 32, 32, 2.92, 640, 256, 2.15),
-    "gfx942": Card("MI300X", 192, 304, 64, 16, 2.1, 5300, 256, 2.8),
-    "sm_90": Card("H100", 80, 132, 32, 32, 1.83, 3350, 512, 1.75),
+    "gfx906": Card("MI50", 32, 60, 64, 16, 1.725, 1024, 0, 128, 2.8),
+    "gfx1031": Card("RX 6700 XT", 12, 20, 32, 32, 2.581, 384, 0, 256, 2.8),
+    "gfx1151": Card("Strix Halo", 120, 20, 32, 32, 2.9, 256, 128, 256, 1.75),
+    "gfx1201": Card("R9700", 32, 32, 32, 32, 2.92, 640, 256, 256, 2.15),
+    "gfx942": Card("MI300X", 192, 304, 64, 16, 2.1, 5300, 256, 128, 2.8),
+    "sm_90": Card("H100", 80, 132, 32, 32, 1.83, 3350, 512, 128, 1.75),
 }
 AMD_TARGETS = [target for target in CARDS if target.startswith("gfx")]

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 from predict.assembly import DOT, MATRIX, Assembly
-from predict.cards import Card
+from predict.cards import SIMDS, Card
 from predict.work import Kernel, Program
 
 MATMULS = ("mat_vec", "skinny_mat_mul", "mat_mul")
@@ -35,8 +35,19 @@ def multiplies_of(instruction: str, wave: int) -> int:
     return 0
 
 
+def lds_bytes_of(instruction: str) -> int:
+    """Returns the bytes that each lane moves to or from LDS."""
+    if amd := re.match(r"ds_(?:read|write|load|store)(2|_2addr)?\w*_[bui](\d+)", instruction):
+        return (2 if amd[1] else 1) * int(amd[2]) // 8
+    if nvidia := re.match(r"(?:ld|st)\.shared(?:\.v(\d))?\.\w(\d+)", instruction):
+        return int(nvidia[1] or 1) * int(nvidia[2]) // 8
+    return 16 if instruction.startswith("ldmatrix") else 0
+
+
 def cycles_of(instruction: str, card: Card) -> float:
-    """Returns the cycles for which an instruction occupies a SIMD, whose units never overlap."""
+    """Returns the cycles for which an instruction occupies a SIMD. No two are taken to overlap."""
+    if lane_bytes := lds_bytes_of(instruction):
+        return lane_bytes * card.wave * SIMDS / card.lds_bytes
     if MATRIX.match(instruction):
         rate = card.matrix_multiplies * (2 if re.search(r"iu8|_i8|\.s8", instruction) else 1)
         return multiplies_of(instruction, card.wave) / rate

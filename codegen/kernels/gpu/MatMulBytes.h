@@ -212,15 +212,21 @@ private:
   template <class Group, class Sums>
   static DS4_INLINE void addDots(Sums &sums, Dots dots, u32 s, const Factors &weights,
                                  const Factors &inputs) {
+    // Each kind of FMA has its own loop, so that RDNA can issue neighbours in pairs.
+    if constexpr (Group::kHasMinimum) {
 #pragma unroll
-    for (u32 e = 0; e < Tile::kSums; ++e) {
-      float scale = weights.values[2 * s][e];
-      float dot = multiplyAdd(bitsToFloat(dots[e]), scale, -kRounder * scale);
-      sums[e] = multiplyAdd<float>(dot, inputs.values[0][e], sums[e]);
-      if constexpr (Group::kHasMinimum)
+      for (u32 e = 0; e < Tile::kSums; ++e)
         sums[e] = multiplyAdd<float>(weights.values[2 * s + 1][e],
                                      inputs.values[Group::kScales + s][e], sums[e]);
     }
+    const float *scales = weights.values[2 * s];
+    float scaled[Tile::kSums];
+#pragma unroll
+    for (u32 e = 0; e < Tile::kSums; ++e)
+      scaled[e] = multiplyAdd(bitsToFloat(dots[e]), scales[e], -kRounder * scales[e]);
+#pragma unroll
+    for (u32 e = 0; e < Tile::kSums; ++e)
+      sums[e] = multiplyAdd<float>(scaled[e], inputs.values[0][e], sums[e]);
   }
 
   /// Without this, the scheduler starts all of a step's products at once, and runs out of
@@ -228,8 +234,17 @@ private:
   template <class T, u32 Count>
   static DS4_INLINE void finish(T (&tiles)[Count]) {
 #pragma unroll
-    for (T &tile : tiles)
-      tile = settled(tile);
+    for (T &tile : tiles) {
+      // A whole tile needs adjacent registers. That costs copies on RDNA, but lets CDNA do two FMAs
+      // in one instruction.
+      if constexpr (kWaveSize == 64) {
+        tile = settled(tile);
+      } else {
+#pragma unroll
+        for (u32 e = 0; e < Tile::kSums; ++e)
+          tile[e] = settled(tile[e]);
+      }
+    }
     keepOrder();
   }
 
