@@ -65,7 +65,8 @@ def predict(model: Path, target: str, chunk: int, others: list[str]) -> list[str
     """Returns the launches of a token, and the rates of decode and of prefill."""
     flags = ["--device", f"{target}:512GiB", "--ctx", "8192", "--ubatch", str(chunk), "--emit"]
     planned, hip = (
-        output_of(BUILD / "bin/ds4-compile", model, *others, *flags, stage) for stage in ("planned", "hip")
+        output_of(BUILD / "bin/ds4-compile", model, *others, *flags, stage)
+        for stage in ("planned", "hip")
     )
     decoding = Program(planned, DECODE_DEPTH)
     figures = [
@@ -99,7 +100,11 @@ def main() -> None:
             card = CARDS[target]
             for model, path in paths.items():
                 if path.stat().st_size < card.gibibytes << 30:
-                    cells = [card.name, model, *predict(path, target, args.chunk, ["--tuning", args.tuning])]
+                    cells = [
+                        card.name,
+                        model,
+                        *predict(path, target, args.chunk, ["--tuning", args.tuning]),
+                    ]
                     print("|", " | ".join(cells), "|", flush=True)
 
 

@@ -45,12 +45,16 @@ double countRounds(const Site &site, int64_t blocks, int64_t resident) {
          (lastRoundIsThin(blocks, places) ? kThinRoundCost : 1);
 }
 
+/// Returns the blocks that a unit holds if each declares as much LDS as it may.
+static int64_t leastByPadding(const Site &site) {
+  return site.target->units->ldsBytes / site.family().ldsBytes;
+}
+
 int64_t fitResident(const Site &site, int64_t blocks, int64_t threads, int64_t most) {
   int64_t units = site.target->computeUnits;
-  // Padding cannot go beyond the LDS that one block may declare.
   int64_t least =
       std::max({divideUp<int64_t>(most, 2), divideUp(threadsOfTwoWavesPerSimd(site), threads),
-                int64_t{site.target->units->ldsBytes} / site.family().ldsBytes});
+                leastByPadding(site)});
   int64_t best = most;
   for (int64_t resident = most; resident >= least; --resident) {
     if (!lastRoundIsThin(blocks, units * resident))
@@ -67,7 +71,7 @@ int64_t ldsPadding(const Site &site, int64_t blocks, int64_t threads, int64_t ld
   const GpuUnits &units = *site.target->units;
   int64_t unpadded = residentBlocks(site, {threads, /*registers=*/1, ldsBytes});
   if (blocks <= units.count * resident || blocks >= kManyRounds * units.count * unpadded ||
-      unpadded <= resident)
+      unpadded <= resident || resident < leastByPadding(site))
     return 0;
   int64_t share = units.ldsBytes / resident / units.ldsGranule * units.ldsGranule;
   // Rounding down leaves room for the alignment of the block's other arrays.

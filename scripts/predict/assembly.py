@@ -42,6 +42,38 @@ def instructions_of(text: str) -> list[str]:
     return [line for line in code if re.match(r"[a-z@]", line) and not line.endswith(":")]
 
 
+def loop_order(blocks: list[str], header: int) -> list[int]:
+    """Returns the basic blocks of a loop, each after those that lead to it.
+
+    LLVM prints them in another order, and its comments say which loop each is in.
+    """
+    labels = {
+        label[1]: index
+        for index, block in enumerate(blocks)
+        if (label := re.match(r"[.$]L_*(BB\w+):", block))
+    }
+    name = next(label for label, index in labels.items() if index == header)
+    seen, finished = {header}, []
+
+    def visit(index: int) -> None:
+        code = instructions_of(blocks[index])
+        following = [labels[label] for label in re.findall(r"L_*(BB\d\w*)", " ".join(code))]
+        if not code or not re.match(r"s_branch|s_endpgm|bra|ret", code[-1]):
+            following.append(index + 1)
+        for other in following:
+            if other not in seen and re.search(rf"(Header=|Parent Loop ){name}\b", blocks[other]):
+                seen.add(other)
+                visit(other)
+        finished.append(index)
+
+    visit(header)
+    return [
+        index
+        for index in reversed(finished)
+        if "Parent Loop" not in blocks[index] or index == header
+    ]
+
+
 @dataclass
 class Assembly:
     text: str
@@ -60,22 +92,14 @@ class Assembly:
 
     @cached_property
     def product_loops(self) -> list[list[str]]:
-        """The instructions of each loop that has matrix or dot instructions, less its inner loops.
-
-        LLVM's comments say which loop a basic block is in. A loop's last blocks may be printed
-        before its header, and are put back at the end.
-        """
-        loops: dict[str, list[str]] = {}
-        for block in re.split(r"^(?=[.$]L_*BB\d|(?:;|//) %bb\.)", self.text, flags=re.M):
-            if member := re.search(r"in Loop: Header=(BB\w+)", block):
-                loops.setdefault(member[1], []).append(block)
-            elif header := re.match(r"[.$]L_*(BB\w+):.*Loop Header", block, re.S):
-                loops.setdefault(header[1], []).append(block)
-        found = []
-        for blocks in loops.values():
-            first = next(index for index, block in enumerate(blocks) if "Loop Header" in block)
-            found.append(instructions_of("".join(blocks[first:] + blocks[:first])))
-        return [loop for loop in found if any(map(PRODUCT.match, loop))]
+        """The instructions of each loop with matrix or dot instructions, less its inner loops."""
+        blocks = re.split(r"^(?=[.$]L_*BB\d|(?:;|//) %bb\.)", self.text, flags=re.M)
+        loops = [
+            instructions_of("".join(blocks[index] for index in loop_order(blocks, header)))
+            for header, block in enumerate(blocks)
+            if "Loop Header" in block
+        ]
+        return [loop for loop in loops if any(map(PRODUCT.match, loop))]
 
 
 def compile_kernel(source: str, target: str) -> Assembly:
