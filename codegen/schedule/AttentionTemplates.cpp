@@ -269,7 +269,6 @@ private:
 } // namespace
 
 Result<int64_t> matrixFlashLds(const AttentionTiling &tiling, MatrixAttentionTile tile) {
-  const Site &site = tiling.site;
   if (!tiling.usesMatrixFlash)
     return fail("it needs a matrix unit, and neither exact precision nor a cache of f32");
   DS4_TRY(checkPowerOfTwo("queries", tile.queries, kTileSide, 256));

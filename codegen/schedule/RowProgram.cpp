@@ -51,6 +51,19 @@ int64_t chooseRun(const Site &site, const RowProgram &program) {
   return program.isCostly && program.sums.empty() ? site.table.gatherRun : site.table.mapRun;
 }
 
+/// Returns the threads of a block that takes a whole row of a chunk. Such blocks need few
+/// registers, so twice as many fit if they are half as large, which may avoid a thin last round.
+int64_t prefillRowThreads(const Site &site) {
+  int64_t usual = site.table.prefillRowThreads, half = site.blockSize(usual / 2);
+  if (!site.table.fitsRounds || site.target->isCpu())
+    return usual;
+  auto isThin = [&](int64_t threads) {
+    return lastRoundIsThin(site.rows,
+                           site.target->computeUnits * residentBlocks(site, {threads, 0, 0}));
+  };
+  return isThin(usual) && !isThin(half) && half > site.family().waveSize ? half : usual;
+}
+
 RowTile chooseRowTile(const Site &site, const RowProgram &program) {
   RowTile tile = {};
   tile.lanes = site.family().waveSize;
@@ -70,7 +83,7 @@ RowTile chooseRowTile(const Site &site, const RowProgram &program) {
   constexpr int64_t kLongestSpanOfWave = 1024;
   if ((isWholePart && (program.parts == 1 || !program.sums.empty())) ||
       tile.span > kLongestSpanOfWave)
-    tile.lanes = site.isPrefill() ? site.table.prefillRowThreads : site.table.decodeThreads;
+    tile.lanes = site.isPrefill() ? prefillRowThreads(site) : site.table.decodeThreads;
   return tile;
 }
 

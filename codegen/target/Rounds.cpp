@@ -39,10 +39,14 @@ bool lastRoundIsThin(int64_t blocks, int64_t places) {
 }
 
 double countRounds(const Site &site, int64_t blocks, int64_t resident) {
-  constexpr double kThinRoundCost = 1.15;
+  constexpr double kThinRoundCost = 1.15, kNearlyEmptyRoundCost = 1.4;
+  constexpr int64_t kFewRounds = 5;
   int64_t places = site.target->computeUnits * std::max<int64_t>(resident, 1);
-  return static_cast<double>(divideUp(blocks, places)) *
-         (lastRoundIsThin(blocks, places) ? kThinRoundCost : 1);
+  int64_t rounds = divideUp(blocks, places);
+  if (!lastRoundIsThin(blocks, places))
+    return static_cast<double>(rounds);
+  bool isNearlyEmpty = rounds <= kFewRounds && 4 * blocksOfLastRound(blocks, places) < places;
+  return static_cast<double>(rounds) * (isNearlyEmpty ? kNearlyEmptyRoundCost : kThinRoundCost);
 }
 
 /// Returns the blocks that a unit holds if each declares as much LDS as it may.

@@ -27,7 +27,7 @@ int64_t registersForTwoWaves(const Site &site);
 bool lastRoundIsThin(int64_t blocks, int64_t places);
 
 /// Returns the rounds of a grid if each unit holds `resident` of its blocks. A thin last round
-/// counts a little more than a full one, so that it loses a close comparison.
+/// counts more than a full one, so that it loses a close comparison.
 double countRounds(const Site &site, int64_t blocks, int64_t resident);
 
 /// Returns how many of a grid's blocks each unit should hold: `most`, or up to half as many if that

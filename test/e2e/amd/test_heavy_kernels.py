@@ -81,11 +81,16 @@ def test_the_code_has_the_occupancy_of_its_schedule_without_spills(build):
 
 
 def test_no_grid_has_a_nearly_empty_last_round(build):
-    _, heavy = build
-    # The choices of experts decide the rounds of a sorted matmul. After five rounds, even an empty
-    # one adds little.
-    rounds = {k.name: k.blocks / resident for k, _, resident in heavy if not k.is_sorted}
-    assert {name: n for name, n in rounds.items() if 1 < n < 5 and 0 < n % 1 < 0.25} == {}
+    target, heavy = build
+    for kernel, _, resident in heavy:
+        full_rounds, rest = divmod(kernel.blocks, resident)
+        # A map waits for memory, which one block on each unit keeps busy.
+        is_map = all(schedule.template == "map" for schedule in kernel.schedules)
+        least = min(resident / 4, CARDS[target].units) if is_map else resident / 4
+        # The choices of experts decide the rounds of a sorted matmul. After five rounds, even an
+        # empty one adds little.
+        if 0 < full_rounds < 5 and not kernel.is_sorted:
+            assert not 0 < rest < least, kernel.name
 
 
 def test_a_kernel_that_streams_weights_has_several_waves_on_a_simd(build):
