@@ -28,7 +28,7 @@ namespace {
 struct ShardName {
   explicit ShardName(const std::string &path) {
     constexpr std::string_view kPattern = "-#####-of-#####";
-    auto matches = [](unsigned char c, char wanted) {
+    auto matches = [](unsigned char c, unsigned char wanted) {
       return wanted == '#' ? std::isdigit(c) != 0 : c == wanted;
     };
     prefix = path.substr(0, path.rfind('.'));
