@@ -38,6 +38,8 @@ struct TeamFlash {
   Piece queries[kHeads][kPieces];
   Vec<float, 8> weighted[kHeads][kPieces] = {};
   SoftmaxStart softmax;
+  /// `settled` stops LLVM from holding what follows from this in registers between two tasks.
+  u32 thread = settled(threadIndex());
 
   /// Loads the queries from `heads`, and starts the softmax of head `h` at `startOf(h)`.
   template <class StartOf>
@@ -121,7 +123,7 @@ struct TeamFlash {
           weighted[i / kPieces][i % kPieces] * factors[i / kPieces];
     ldsBarrier();
     using Pair = Vec<float, 2>;
-    for (u32 i = threadIndex(); i < Config.heads * kHeadSize / 2; i += Config.threads) {
+    for (u32 i = thread; i < Config.heads * kHeadSize / 2; i += Config.threads) {
       u32 head = i / (kHeadSize / 2), pair = i % (kHeadSize / 2);
       Pair sum = 0;
 #pragma unroll 16
@@ -150,15 +152,15 @@ private:
     return copy;
   }
 
-  static DS4_INLINE u32 team() { return threadIndex() / kLanes; }
-  static DS4_INLINE u32 lane() { return threadIndex() % kLanes; }
+  DS4_INLINE u32 team() const { return thread / kLanes; }
+  DS4_INLINE u32 lane() const { return thread % kLanes; }
   /// Teams that are left over repeat the work of the last set, and their results are not read.
-  static DS4_INLINE u32 set() { return smaller(team() / kSetTeams, kSets - 1); }
-  static DS4_INLINE u32 ownHead() { return set() * kHeads + lane() % kHeads; }
+  DS4_INLINE u32 set() const { return smaller(team() / kSetTeams, kSets - 1); }
+  DS4_INLINE u32 ownHead() const { return set() * kHeads + lane() % kHeads; }
   // Lanes past the head's end load its start, and have queries of zero.
-  static DS4_INLINE bool isInHead() { return lane() * kRun < kHeadSize; }
-  static DS4_INLINE u32 column() { return isInHead() ? lane() * kRun : 0; }
-  static DS4_INLINE u32 keyAt(u32 first, u32 k) {
+  DS4_INLINE bool isInHead() const { return lane() * kRun < kHeadSize; }
+  DS4_INLINE u32 column() const { return isInHead() ? lane() * kRun : 0; }
+  DS4_INLINE u32 keyAt(u32 first, u32 k) const {
     return first + k * kSetTeams + team() % kSetTeams;
   }
 
