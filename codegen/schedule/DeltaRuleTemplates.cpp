@@ -72,6 +72,18 @@ const PrefillTile *fitPrefillTile(const Work &work) {
   return std::ranges::min_element(kPrefillTiles, {}, time);
 }
 
+/// Whether a decode step with one column for each team would end in a thin round.
+bool overflowsRound(const Work &work) {
+  constexpr DeltaRuleTile kTile = {.threads = 256, .lanes = 8, .columns = 1, .tokens = 1};
+  constexpr int64_t kRegisters = 64;
+  const Site &site = work.site;
+  if (!site.table.fitsRounds || stateOf(work).getHeadSize() != kUsualHead)
+    return false;
+  Footprint footprint = footprintOf(work, kTile);
+  int64_t resident = residentBlocks(site, {kTile.threads, kRegisters, footprint.ldsBytes});
+  return lastRoundIsThin(footprint.blocks, site.target->computeUnits * resident);
+}
+
 template <class Tile>
 class DeltaRuleTemplate : public TiledTemplate<Tile> {
 public:
@@ -111,7 +123,8 @@ private:
     DeltaRuleTile tile = {.lanes = size % 32 == 0 ? 8U : 4U};
     // Two columns share their reads of LDS, but need twice the registers. That makes the wait for a
     // short step longer, and in prefill leaves too few waves of 64.
-    bool pairsPay = isChunked ? site.family().waveSize == 32 : site.rows > 2;
+    bool pairsPay =
+        isChunked ? site.family().waveSize == 32 : site.rows > 2 || overflowsRound(work);
     tile.columns = pairsPay && size % 32 == 0 && size <= 128 ? 2 : 1;
     // Prefill has one sequence, and needs small blocks to fill the device. In decode, a large block
     // shares the work of computing the inputs.
