@@ -114,6 +114,11 @@ KERNEL_CASES = {
     "qwen-many": KernelCase(file_of(QWEN), MATRIX_TARGETS, MANY_SEQUENCES),
     "llama-exact": KernelCase(file_of(LLAMA), EXACT_TARGETS, precision="exact"),
     "deepseek-exact": KernelCase(file_of(DEEPSEEK), EXACT_TARGETS, precision="exact"),
+    # Prefill does not split these short windows, nor a real chunk that fills a small GPU.
+    "narrow-window-exact": KernelCase(
+        file_of(FAMILY_MODELS["gemma4"]), ["gfx1151"], precision="exact"
+    ),
+    "gemma-exact": KernelCase(file_of(GEMMA), ["gfx1151"], precision="exact"),
     "llama-caches": KernelCase(file_of(LLAMA), CACHE_TARGETS, ("-ctk", "q8_0", "-ctv", "q4_0")),
     "gemma-caches": KernelCase(file_of(GEMMA), CACHE_TARGETS, ("-ctk", "q4_0", "-ctv", "q8_0")),
     "deepseek-fp8": KernelCase(file_of(INDEXED), CACHE_TARGETS, ("-ctk", "fp8")),

@@ -156,6 +156,16 @@ static std::string expand(std::string name, Statement &statement, Operands &oper
     operands.push_back(Operand::constant(statement.takeNumber("bitop3")));
   if (name == "dot2_f32_f16" && isa.flushesInProducts())
     name += "_flush";
+  if (name == "dot2_f32_f16") {
+    // These choose the half of each source that the first and the second product take.
+    std::vector<int> first = statement.takeList("op_sel", {0, 0, 0});
+    std::vector<int> second = statement.takeList("op_sel_hi", {1, 1, 1});
+    if (first[0] || first[1] || !second[0] || !second[1]) {
+      operands.push_back(
+          Operand::constant(first[0] | second[0] << 1 | first[1] << 2 | second[1] << 3));
+      name += "_select";
+    }
+  }
   if (name == "dot4_i32_iu8") {
     constexpr std::string_view kBySigns[2][2] = {{"dot4_u32_u8", "dot4_i32_u8_i8"},
                                                  {"dot4_i32_i8_u8", "dot4_i32_i8"}};

@@ -331,6 +331,12 @@ void addFloatOpcodes(Table &t) {
   t.add("sin_f32:ff", [](F turns) { return F(std::sin(2 * std::numbers::pi * turns)); });
   t.add("cos_f32:ff", [](F turns) { return F(std::cos(2 * std::numbers::pi * turns)); });
   t.add("dot2_f32_f16:fppf", [](U a, U b, F c) { return dot2(a, b, c); });
+  t.add("dot2_f32_f16_select:fppfu", [](U a, U b, F c, U halves) {
+    auto select = [](U word, U bits) {
+      return (word >> (bits & 1) * 16 & 0xffff) | word >> (bits & 2) * 8 << 16;
+    };
+    return dot2(select(a, halves), select(b, halves >> 2), c);
+  });
   t.add("dot2_f32_f16_flush:fppf",
         [](U a, U b, F c) { return flush(dot2(flushHalves(a), flushHalves(b), flush(c))); });
 
