@@ -13,6 +13,10 @@ namespace {
 
 constexpr int64_t kTileSide = 16;
 
+bool hasTwoScales(graph::MatmulOp matmul) {
+  return graph::weightTypeOf(matmul.getWeight()).groupScales == 2;
+}
+
 class MatMul : public TiledTemplate<MatMulTile> {
 public:
   MatMul() : TiledTemplate("mat_mul", {"gpu/MatMul.h", "matMul"}) {}
@@ -39,9 +43,13 @@ private:
     constexpr int64_t kOperandRegisters = 96, kSpareRegisters = 16;
     const Site &site = work.site;
     int64_t needed = sumsInLane(tile) + kOperandRegisters;
-    // Without a matrix unit, each sum also has its integer dot product, and operands are smaller.
-    if (elementBytes(work) == 1 && site.family().matrixTileRows == 0)
+    if (elementBytes(work) == 1 && site.family().matrixTileRows == 0) {
+      // Without a matrix unit, each sum also has its integer dot product, and operands are smaller.
       needed += sumsInLane(tile) - kSpareRegisters;
+    } else if (elementBytes(work) == 1 && llvm::any_of(work.part.products(), hasTwoScales)) {
+      // A lane holds the factors of all its tiles, which a second scale doubles.
+      needed += sumsInLane(tile) / 2;
+    }
     // With two formats, a lane has registers for the loads of both.
     if (!hasUniformStrips(work))
       needed += kSpareRegisters;

@@ -103,14 +103,14 @@ MUTANTS = {
     ),
     "a matmul does not scale its second sum": Mutant(
         "gpu/MatMul.h", "sums[m][2 * s + 1][e] * scale", "sums[m][2 * s + 1][e]",
-        "llama", "gfx1201", r"matmul\w*_512x256_r32",
+        "llama", "gfx1151", r"matmul\w*_512x256_r32",
     ),
     "a format loses its zero point in a matmul": Mutant(
         "gpu/Unpack.h", "f16(1024 + Zero)", "f16(1024)",
         "formats", "gfx1151", r"matmul\w*_q5_0\w*_r32",
     ),
     "a matmul of bytes keeps the zero point in its codes": Mutant(
-        "gpu/MatMulBytes.h", "(128 - Group::kZero)", "128",
+        "gpu/MatMulBytes.h", "(128 - Group::kZero)", "128U",
         "formats", "gfx1031", r"matmul\w*_q5_0\w*_r32",
     ),
     "a matmul of bytes gives an instruction both halves of a group": Mutant(
@@ -123,7 +123,7 @@ MUTANTS = {
     ),
     "a skinny matmul adds its slices too early": Mutant(
         "gpu/SkinnyMatMul.h", "[own][e]; } ldsBarrier();", "[own][e]; }",
-        "llama", "gfx1201", r"matmul\w*_512x256_r16", RACE,
+        "gemma", "gfx1201", r"matmul_q8_0_256x256_r16\w*", RACE,
     ),
     "a skinny matmul multiplies both halves of a group": Mutant(
         "wave/AmdSkinnyTile.h", "== half ? b : Panel<8>(0)", "== half ? b : b",
