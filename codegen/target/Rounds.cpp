@@ -39,7 +39,7 @@ bool lastRoundIsThin(int64_t blocks, int64_t places) {
 }
 
 double countRounds(const Site &site, int64_t blocks, int64_t resident) {
-  constexpr double kThinRoundCost = 1.15, kNearlyEmptyRoundCost = 1.4;
+  constexpr double kThinRoundCost = 1.15, kNearlyEmptyRoundCost = 1.5;
   constexpr int64_t kFewRounds = 5;
   int64_t places = site.target->computeUnits * std::max<int64_t>(resident, 1);
   int64_t rounds = divideUp(blocks, places);
