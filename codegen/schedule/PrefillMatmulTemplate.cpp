@@ -82,7 +82,7 @@ private:
     double bestTime = std::numeric_limits<double>::infinity();
     for (; tile.rows >= kTileSide; tile.rows -= kTileSide) {
       for (tile.strips = largest.strips; tile.strips > 0; tile.strips /= 2) {
-        // Without a matrix unit, a lane holds whole groups, and has room for those of one strip.
+        // Without a matrix unit, a lane has registers for the weights of only one strip.
         unsigned wanted = site.family().matrixTileRows ? largest.rowWaves : 1;
         tile.rowWaves = std::max(std::gcd<unsigned, unsigned>(wanted, tile.rows / kTileSide),
                                  waves / tile.strips);

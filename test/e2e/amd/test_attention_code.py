@@ -6,15 +6,11 @@ from functools import cached_property
 import pytest
 
 from predict.assembly import DOT, KERNEL, LOAD, MATRIX, compile_kernel, source_of
+from predict.cards import CARDS
 from support.amd import FAMILIES
 from support.harness import run
 
 CHUNK = 512
-# The compute units or workgroup processors of each card, and the lanes of its waves.
-CARDS = {
-    "gfx906": (60, 64), "gfx1031": (20, 32), "gfx1151": (20, 32), "gfx1201": (32, 32),
-    "gfx942": (304, 64),
-}  # fmt: skip
 DOT_TARGETS = ["gfx906", "gfx1031"]
 LLAMA, QWEN = "llama-3.1-8b-q4_k_m", "qwen3.6-35b-a3b-q4_k_m"
 GEMMA, DEEPSEEK = "gemma-4-31b-q4_k", "deepseek-v4-flash-q2"
@@ -140,12 +136,10 @@ class Kernel:
         self.flow = Flow(
             re.findall(r"^(?:\t|(?=\.LBB))(\.LBB\w+:|[a-z][^;\n]*)", self.code.text, re.M)
         )
-        self.waves = self.threads // CARDS[target][1]
-
-    @property
-    def held_blocks(self):
-        """The blocks that the four SIMDs of a unit hold, by LLVM's count of registers and LDS."""
-        return 4 * self.code.number("Occupancy") // self.waves
+        card = CARDS[target]
+        self.waves = self.threads // card.wave
+        # These are the blocks that one unit holds.
+        self.held_blocks = self.code.resident_blocks(card, self.threads) // card.units
 
     def field(self, pattern):
         return int(re.search(pattern + r"(\d+)", self.text)[1])
@@ -229,7 +223,7 @@ def test_a_unit_holds_the_scheduled_blocks_without_spills(build):
 
 
 def test_grids_fill_the_device(build):
-    units, _ = CARDS[build.target]
+    units = CARDS[build.target].units
     for kernel in build.kernels:
         # In a step of several rows, the sequences decide how many blocks of the delta rule work.
         if kernel.name == "delta_rule_r8":
